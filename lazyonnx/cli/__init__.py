@@ -1,0 +1,1 @@
+"""The `lazyonnx` command: arguments and display, one module per command."""

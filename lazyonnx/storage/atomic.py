@@ -1,0 +1,150 @@
+"""Outputs that appear whole or not at all.
+
+Bytes go to a hidden file beside the destination, and a rename commits them. A rename replaces
+the name and not the file behind it, so links are never written through and maps of the old file
+stay right.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+from types import TracebackType
+from typing import Self
+
+from ..errors import SaveError
+
+StrPath = str | os.PathLike[str]
+Bytes = bytes | bytearray | memoryview
+
+# Dirty pages are handed to the disk this often, so that the final fsync has little left to do.
+_WRITE_BEHIND = 32 << 20
+
+
+class AtomicFile:
+    """A binary output. As a context manager it commits on success and discards on failure."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = os.path.abspath(path)
+        self.size = 0
+        self._handed_over = 0
+        mode = _mode_to_keep(self.path)
+        self.temporary = temporary_name(self.path)
+        try:
+            self._file = open(self.temporary, "x+b", buffering=1 << 18)  # noqa: SIM115
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        if mode is not None:
+            with contextlib.suppress(OSError):  # FAT and some network shares have no modes
+                os.chmod(self.temporary, mode)
+
+    def write(self, data: Bytes) -> int:
+        """Append `data`, and return its length in bytes."""
+        count = self._file.write(data)
+        self._grew(count)
+        return count
+
+    def copy(self, descriptor: int, offset: int, count: int) -> int:
+        """Append a range of another file inside the kernel, and return how much of it that took.
+
+        Only Linux can, and it may refuse: the caller writes whatever is left.
+        """
+        if not hasattr(os, "copy_file_range"):
+            return 0
+        self._file.flush()
+        try:
+            done = os.copy_file_range(descriptor, self._file.fileno(), count, offset, self.size)
+        except OSError:
+            return 0  # a real fault, such as a full disk, comes back from the plain write
+        self._file.seek(self.size + done)
+        self._grew(done)
+        return done
+
+    def patch(self, offset: int, data: Bytes) -> None:
+        """Overwrite bytes that are already written."""
+        self._file.seek(offset)
+        self._file.write(data)
+        self._file.seek(self.size)
+
+    def flush(self) -> None:
+        """Let readers of `temporary` see all that is written."""
+        self._file.flush()
+
+    def finish(self) -> None:
+        """Put the bytes on the disk. After this, only the rename can fail."""
+        if not self._file.closed:
+            self._file.flush()
+            os.fsync(self._file.fileno())
+            self._file.close()
+
+    def commit(self) -> None:
+        """Finish, and take the destination's name."""
+        try:
+            self.finish()
+            os.replace(self.temporary, self.path)
+        except BaseException:
+            self.discard()
+            raise
+        sync_folder(os.path.dirname(self.path))
+
+    def discard(self) -> None:
+        """Drop the temporary file. Harmless after a commit."""
+        with contextlib.suppress(OSError):
+            self._file.close()
+        with contextlib.suppress(OSError):
+            os.unlink(self.temporary)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if kind is None:
+            self.commit()
+        else:
+            self.discard()
+
+    def _grew(self, count: int) -> None:
+        self.size += count
+        waiting = self.size - self._handed_over
+        if waiting >= _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
+            # On dirty pages this advice starts the write and returns at once.
+            os.posix_fadvise(
+                self._file.fileno(), self._handed_over, waiting, os.POSIX_FADV_DONTNEED
+            )
+            self._handed_over = self.size
+
+
+def temporary_name(path: str) -> str:
+    """A fresh hidden name beside `path`."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name[:48]}.{os.urandom(6).hex()}.tmp")
+
+
+def sync_folder(folder: str) -> None:
+    """Make a rename outlive a power cut, on systems that can sync a folder."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _mode_to_keep(path: str) -> int | None:
+    """The permissions of the file that `path` would replace; None leaves them to the umask."""
+    try:
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    if not stat.S_ISREG(mode):
+        raise SaveError(f"{path} is a device, pipe or socket; outputs must be regular files")
+    return None if os.path.islink(path) else stat.S_IMODE(mode)
