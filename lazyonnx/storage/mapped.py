@@ -6,13 +6,13 @@ import errno
 import mmap
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..errors import FormatError
+from ..wire.scalars import Buffer
 from .atomic import StrPath
-
-Buffer = bytes | mmap.mmap
 
 PIECE = 1 << 20
 """Long passes work on this many bytes at a time."""
@@ -33,6 +33,27 @@ class Identity(NamedTuple):
         return cls(status.st_size, status.st_mtime_ns, status.st_ino)
 
 
+class Region(NamedTuple):
+    """A range of a buffer. If that maps a file, `path` and `identity` say which."""
+
+    buffer: Buffer
+    start: int
+    end: int
+    path: str | None = None
+    identity: Identity | None = None
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+    def part(self, start: int, end: int) -> Region:
+        """Another range of the same buffer."""
+        return Region(self.buffer, start, end, self.path, self.identity)
+
+    def view(self) -> memoryview:
+        return memoryview(self.buffer)[self.start : self.end]
+
+
 def open_regular(path: StrPath) -> tuple[int, Identity]:
     """Open a file for reading. A pipe or a device is refused, not waited for."""
     flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -49,6 +70,31 @@ def open_regular(path: StrPath) -> tuple[int, Identity]:
 def map_descriptor(descriptor: int, size: int) -> Buffer:
     """Map a whole open file. The map outlives the descriptor."""
     return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ) if size else b""
+
+
+def map_untracked(descriptor: int, size: int) -> Buffer:
+    """Like `map_descriptor`, whose map keeps a descriptor of its own, but keeping none."""
+    if sys.platform == "win32" or not size:
+        return map_descriptor(descriptor, size)  # Windows has handles to spare
+    if sys.version_info >= (3, 13):
+        return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ, trackfd=False)
+    import ctypes
+
+    import numpy as np
+
+    # Before `trackfd`, the way is to let Python own an anonymous map and lay the file over it.
+    owner = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+    address = np.frombuffer(owner, np.uint8).ctypes.data
+    overlay = ctypes.CDLL(None, use_errno=True).mmap
+    overlay.restype = ctypes.c_void_p
+    overlay.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+    map_fixed = 0x10
+    if (
+        overlay(address, size, mmap.PROT_READ, mmap.MAP_SHARED | map_fixed, descriptor, 0)
+        != address
+    ):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return owner
 
 
 def map_file(path: StrPath) -> Buffer:

@@ -1,0 +1,202 @@
+"""The kinds of field that hold numbers, text or bytes."""
+
+from __future__ import annotations
+
+import operator
+import struct
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..wire import lists
+from ..wire.scalars import FIXED32, LENGTH, VARINT, decode_text, signed, text_record, varint
+from .message import Field, Message
+from .source import Source
+
+if TYPE_CHECKING:
+    from ..wire.bulk import Array
+
+T = TypeVar("T")
+E = TypeVar("E", bound=IntEnum)
+
+
+def is_array(value: object) -> bool:
+    """Whether `value` is a numpy array or scalar, told without importing numpy."""
+    return hasattr(value, "__array_interface__")
+
+
+class Text(Field[str]):
+    default = ""
+
+    def __init__(self, number: int, proto: str = "") -> None:
+        super().__init__(number, LENGTH, proto)
+
+    def read(self, message: Message, source: Source) -> str:
+        entry = message._fields_found().get(self.key)
+        return "" if entry is None else decode_text(source.buffer[entry[2] : entry[3]])
+
+    def accept(self, value: Any) -> str:
+        return as_text(self, value)
+
+    def encode(self, kept: str) -> bytes:
+        return text_record(self.tag, kept)
+
+
+def as_text(field: Field[Any], value: Any) -> str:
+    if isinstance(value, str):
+        return str.__str__(value)  # a plain str, even of a subclass such as numpy's or an enum
+    if isinstance(value, bytes):
+        return decode_text(value)
+    raise field.wrong(value, "str")
+
+
+class Texts(Field[tuple[str, ...]]):
+    default = ()
+    cached = True
+
+    def __init__(self, number: int, proto: str = "") -> None:
+        super().__init__(number, LENGTH, proto)
+
+    def read(self, message: Message, source: Source) -> tuple[str, ...]:
+        return lists.read_texts(source, self.extent(message), self.key)
+
+    def accept(self, value: Any) -> tuple[str, ...]:
+        if isinstance(value, (str, bytes)):
+            raise self.wrong(value, "a list of str")
+        return tuple([text if type(text) is str else as_text(self, text) for text in value])
+
+    def encode(self, kept: tuple[str, ...]) -> bytes:
+        return b"".join([text_record(self.tag, text) for text in kept])
+
+
+class Integer(Field[T]):
+    """A signed varint, seen as `convert` makes it."""
+
+    def __init__(
+        self, number: int, convert: Callable[[int], T], bits: int = 64, proto: str = ""
+    ) -> None:
+        super().__init__(number, VARINT, proto)
+        self._convert, self._bits = convert, bits
+        self.default = convert(0)
+
+    def read(self, message: Message, source: Source) -> T:
+        entry = message._fields_found().get(self.key)
+        value = 0 if entry is None else entry[2]
+        return self._convert(value if value < 0x80 else signed(value, self._bits))
+
+    def accept(self, value: Any) -> T:
+        if not hasattr(value, "__index__"):
+            raise self.wrong(value, "int")
+        number = int(operator.index(value))
+        if number != signed(number, self._bits):
+            raise ValueError(f"{self.proto} holds {self._bits} bits, which {number} exceeds")
+        return self._convert(number)
+
+    def encode(self, kept: int) -> bytes:
+        return self.tag + varint(kept)
+
+
+class Choice(Integer[E]):
+    """A closed enum. Protobuf treats a number that it does not list as an unknown field."""
+
+    def __init__(self, number: int, enum: type[E]) -> None:
+        super().__init__(number, enum, 32)
+        self._members = {member.value: member for member in enum}
+
+    def read(self, message: Message, source: Source) -> Any:
+        entry = message._fields_found().get(self.key)
+        if entry is not None and entry[2] in self._members:
+            return self._members[entry[2]]
+        if entry is None:
+            return self.default
+        stored = lists.read_numbers(source, self.extent(message), self.number, "i", packed=False)
+        return next((self._members[n] for n in stored[::-1] if n in self._members), self.default)
+
+
+class Float(Field[float]):
+    default = 0.0
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number, FIXED32)
+
+    def read(self, message: Message, source: Source) -> float:
+        entry = message._fields_found().get(self.key)
+        return 0.0 if entry is None else float(struct.unpack_from("<f", source.buffer, entry[2])[0])
+
+    def accept(self, value: Any) -> float:
+        return float(array("f", [value])[0])
+
+    def encode(self, kept: float) -> bytes:
+        return self.tag + struct.pack("<f", kept)
+
+    def same(self, one: Message, other: Message) -> bool:
+        return self.encode(self.__get__(one)) == self.encode(self.__get__(other))
+
+
+class Numbers(Field[tuple[T, ...]]):
+    """A list of numbers, whose type `code` is one of `wire.lists`."""
+
+    default = ()
+    cached = True
+
+    def __init__(self, number: int, code: str, *, packed: bool = False, proto: str = "") -> None:
+        super().__init__(number, lists.WIRE_TYPE[code], proto)
+        self.packed_key = number << 3 | LENGTH
+        self.keys = (self.key, self.packed_key)
+        self.code, self._packed = code, packed
+
+    def read(self, message: Message, source: Source) -> tuple[T, ...]:
+        return lists.read_numbers(source, self.extent(message), self.number, self.code)
+
+    def arrays(self, message: Message) -> Iterator[Array]:
+        """The values in pieces, without making a Python object of each."""
+        import numpy as np
+
+        if (kept := message._given.get(self.name)) is not None:
+            yield np.array(kept, lists.NUMPY_TYPE[self.code])
+        elif message._source is not None and self.name not in message._given:
+            spans = self.extent(message)
+            yield from lists.read_arrays(message._source, spans, self.number, self.code)
+
+    def array(self, message: Message) -> Array:
+        import numpy as np
+
+        return np.concatenate([np.empty(0, lists.NUMPY_TYPE[self.code]), *self.arrays(message)])
+
+    def accept(self, value: Iterable[Any]) -> Any:
+        if isinstance(value, (str, bytes)):
+            raise self.wrong(value, "a list of numbers")
+        try:
+            if is_array(value):
+                return array(self.code, self._array_bytes(value))
+            return array(self.code, list(value))
+        except OverflowError:
+            raise ValueError(f"a value is out of range for {self.proto}") from None
+
+    def _array_bytes(self, value: Any) -> bytes:
+        import numpy as np
+
+        if value.ndim != 1:
+            raise ValueError(f"{self.proto} takes one dimension, not shape {value.shape}")
+        integers = lists.WIRE_TYPE[self.code] == VARINT
+        if value.size and value.dtype.kind not in ("biu" if integers else "biufV"):
+            raise TypeError(f"{self.proto} cannot hold an array of {value.dtype}")
+        if integers and value.size:
+            array(self.code, [int(value.min()), int(value.max())])  # overflows if they do not fit
+        with np.errstate(over="ignore"):
+            return bytes(value.astype(self.code).tobytes())
+
+    def present(self, kept: Any) -> tuple[T, ...]:
+        return tuple(kept)
+
+    def encode(self, kept: Any) -> bytes:
+        if not self._packed or not kept:
+            return lists.encode_numbers(kept, self.tag)
+        data = lists.encode_numbers(kept, b"")
+        return varint(self.packed_key) + varint(len(data)) + data
+
+    def same(self, one: Message, other: Message) -> bool:
+        # As bytes, so that NaN equals itself.
+        mine, theirs = (array(self.code, getattr(m, self.name)).tobytes() for m in (one, other))
+        return mine == theirs

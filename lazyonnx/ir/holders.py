@@ -1,0 +1,181 @@
+"""The kinds of field that hold messages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from ..wire.scalars import varint
+from ..wire.scan import clip, payloads
+from .fields import Integer, Text
+from .message import NOTHING, Holder, M, Message
+from .sequences import ByName, Stream, Views
+from .source import Source
+
+T = TypeVar("T")
+
+
+class One(Holder[T]):
+    """A singular message, or None. `rivals` are the numbers of the other fields of its oneof."""
+
+    repeated = False
+
+    def __init__(self, number: int, kind: str, proto: str = "", rivals: Iterable[int] = ()) -> None:
+        super().__init__(number, kind, proto)
+        self._rivals = [rival << 3 | self.key & 7 for rival in rivals if rival != number]
+
+    def read(self, message: Message, source: Source) -> Any:
+        found = message._fields_found()
+        if self.key not in found:
+            return None
+        first, last, start, end = found[self.key]
+        # Setting one field of a oneof clears what the others held.
+        first = max([first, *(found[rival][3] for rival in self._rivals if rival in found)])
+        if first > last:
+            return None
+        spans: Sequence[int] = (start, end)
+        if first < last:
+            parts = payloads(source, clip(message._spans, first, end), self.key)
+            spans = tuple(chain.from_iterable(parts))
+        return self.kind._view(source, spans, message._inner_depth())
+
+    def accept(self, value: Any) -> Any:
+        return next(self.checked([value]))
+
+    def children(self, message: Message) -> Iterable[Any]:
+        child = self.__get__(message)
+        return () if child is None else (child,)
+
+
+class _Repeated(Holder[T]):
+    """A list of messages. A `long` one is read lazily, and streamed if given as a generator."""
+
+    def __init__(self, number: int, kind: str, proto: str = "", *, long: bool = False) -> None:
+        super().__init__(number, kind, proto)
+        self._long = long
+
+    def read_all(self, message: Message, source: Source) -> Sequence[Any]:
+        # Looking for the field's extent first would put a whole pass before the first item.
+        unscanned = self._long and message._index is None
+        spans = message._spans if unscanned else self.extent(message)
+        if not spans:
+            return ()
+        kind, depth = self.kind, message._inner_depth()
+        if self._long:
+            return Views(source, spans, self.key, kind, depth)
+        return tuple(
+            [kind._view(source, span, depth) for span in payloads(source, spans, self.key)]
+        )
+
+    def accept_all(self, value: Any) -> Sequence[Any]:
+        if isinstance(value, (Views, Stream)) and self._long and value.kind is self.kind:
+            return value
+        if isinstance(value, Iterator) and self._long:
+            return Stream(self.checked(value), self.kind, self.name)
+        if isinstance(value, Message) or not isinstance(value, Iterable):
+            raise self.wrong(value, f"a list of {self.kind.__name__}")
+        return tuple(self.checked(value))
+
+
+class Many(_Repeated[Sequence[M]]):
+    default = ()
+
+    def read(self, message: Message, source: Source) -> Sequence[M]:
+        return self.read_all(message, source)
+
+    def accept(self, value: Any) -> Sequence[M]:
+        return self.accept_all(value)
+
+    def children(self, message: Message) -> Iterable[M]:
+        return self.__get__(message)
+
+
+class Named(_Repeated[Mapping[str, M]]):
+    """Messages by name. Of a dict that is given, `from_items` makes the messages."""
+
+    def __init__(
+        self,
+        number: int,
+        kind: str,
+        proto: str,
+        from_items: Callable[[Mapping[str, Any]], Iterable[M]],
+        *,
+        long: bool = False,
+    ) -> None:
+        super().__init__(number, kind, proto, long=long)
+        self._from_items = from_items
+        self.default = ByName((), proto)
+
+    def read(self, message: Message, source: Source) -> Mapping[str, M]:
+        return ByName(self.read_all(message, source), self.proto)
+
+    def accept(self, value: Any) -> Mapping[str, M]:
+        if isinstance(value, ByName):
+            value = value.messages
+        elif isinstance(value, Mapping):
+            value = self._from_items(value)
+        return ByName(self.accept_all(value), self.proto)
+
+    def children(self, message: Message) -> Iterable[M]:
+        return getattr(message, self.name).messages  # type: ignore[no-any-return]
+
+    def same(self, one: Message, other: Message) -> bool:
+        return self.children(one) == self.children(other)
+
+
+class _Entry(Message):
+    __slots__ = ()
+    key = Text(1)
+    value = Text(2)
+
+
+class _Opset(Message):
+    __slots__ = ()
+    key = Text(1, "domain")
+    value = Integer(2, int, proto="version")
+
+
+class Pairs(_Repeated[Mapping[str, T]]):
+    """A list of key and value messages, seen as a mapping. The last of a repeated key wins."""
+
+    default = NOTHING
+
+    def __init__(self, number: int, proto: str = "", kind: str = "_Entry") -> None:
+        super().__init__(number, kind, proto)
+
+    def read(self, message: Message, source: Source) -> Mapping[str, T]:
+        pairs = {self.spell(e.key): e.value for e in self.read_all(message, source)}
+        return MappingProxyType(pairs)
+
+    def accept(self, value: Any) -> dict[str, T]:
+        if not isinstance(value, Mapping):
+            raise self.wrong(value, "a mapping")
+        key, item = self.kind.key, self.kind.value
+        return {key.accept(name): item.accept(value[name]) for name in value}
+
+    def present(self, kept: dict[str, T]) -> Mapping[str, T]:
+        return MappingProxyType({self.spell(key): value for key, value in kept.items()})
+
+    def encode(self, kept: dict[str, T]) -> bytes:
+        entries = (self.kind.key.encode(k) + self.kind.value.encode(v) for k, v in kept.items())
+        return b"".join(self.tag + varint(len(entry)) + entry for entry in entries)
+
+    def spell(self, key: str) -> str:
+        return key
+
+
+class Metadata(Pairs[str]):
+    def __init__(self, number: int) -> None:
+        super().__init__(number, "metadata_props")
+
+
+class Opsets(Pairs[int]):
+    """Versions by domain. "ai.onnx" is another spelling of ""."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number, "opset_import", "_Opset")
+
+    def spell(self, key: str) -> str:
+        return "" if key == "ai.onnx" else key

@@ -1,0 +1,263 @@
+"""What all messages share: fields declared once, lazy reading, and `replace`.
+
+A message is a range of a source, or values that were given by hand, or both: `replace` lays given
+values over a range, and the writer copies whatever they do not cover.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
+
+from ..errors import FormatError, near_names
+from ..wire.scalars import LENGTH, varint
+from ..wire.scan import Index, Spans, clip, index
+from .source import Source
+
+if TYPE_CHECKING:
+    from ..wire.bulk import Array
+
+T = TypeVar("T")
+
+MAX_DEPTH = 128
+"""How deep messages may nest. Protobuf's own parsers stop at 100."""
+
+NOTHING: Mapping[Any, Any] = MappingProxyType({})
+KINDS: dict[str, type[Message]] = {}
+
+
+class Field(Generic[T]):
+    """One field of a message: its number and kind, and how it is read, checked and encoded."""
+
+    default: Any = None
+    cached = False
+
+    def __init__(self, number: int, wire_type: int, proto: str = "") -> None:
+        self.number = number
+        self.key = number << 3 | wire_type
+        self.keys: tuple[int, ...] = (self.key,)
+        self.tag = varint(self.key)
+        self.proto = proto
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+        self.proto = self.proto or name.lstrip("_")
+
+    @overload
+    def __get__(self, message: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, message: Message, owner: type | None = None) -> T: ...
+    def __get__(self, message: Message | None, owner: type | None = None) -> Any:
+        if message is None:
+            return self
+        if self.name in message._given:
+            given = message._given[self.name]
+            return self.default if given is None else self.present(given)
+        source = message._source
+        if source is None:
+            return self.default
+        if not self.cached:
+            return self.read(message, source)
+        if message._cache is None:
+            message._cache = {}
+        if self.name not in message._cache:
+            message._cache[self.name] = self.read(message, source)
+        return message._cache[self.name]
+
+    def is_set(self, message: Message) -> bool:
+        """Whether the message has this field at all, even as a default value."""
+        if self.name in message._given:
+            return message._given[self.name] is not None
+        return any(key in message._fields_found() for key in self.keys)
+
+    def extent(self, message: Message) -> Spans:
+        """The part of a view from this field's first record to its last."""
+        found = message._fields_found()
+        entries = [found[key] for key in self.keys if key in found]
+        if len(entries) == 1:
+            return clip(message._spans, entries[0][0], entries[0][3])
+        if not entries:
+            return ()
+        return clip(message._spans, min(e[0] for e in entries), max(e[3] for e in entries))
+
+    def read(self, message: Message, source: Source) -> T:
+        """Decode the field from a view."""
+        raise NotImplementedError
+
+    def accept(self, value: Any) -> Any:
+        """Check a value that is given by hand, and return the form to keep."""
+        raise NotImplementedError
+
+    def present(self, kept: Any) -> Any:
+        """What a caller sees of a kept value: the same as a view would give."""
+        return kept
+
+    def encode(self, kept: Any) -> bytes:
+        """A kept value as whole records. Fields that hold messages leave this to the writer."""
+        raise NotImplementedError
+
+    def same(self, one: Message, other: Message) -> bool:
+        return bool(getattr(one, self.name) == getattr(other, self.name))
+
+    def wrong(self, value: Any, wanted: str) -> TypeError:
+        return TypeError(f"{self.name.lstrip('_')} takes {wanted}, not {type(value).__name__}")
+
+
+class Message:
+    """An immutable protobuf message. Two are equal when all their known fields are."""
+
+    __slots__ = ("_cache", "_depth", "_given", "_index", "_source", "_spans")
+
+    _fields: ClassVar[dict[str, Field[Any]]] = {}
+    _by_key: ClassVar[dict[int, Field[Any]]] = {}
+    _shown: ClassVar[tuple[str, ...]] = ()
+    _tensor_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields under which there can be a tensor, at any depth."""
+
+    _source: Source | None
+    _spans: Spans
+    _depth: int
+    _given: Mapping[str, Any]
+    _index: Index | None
+    _cache: dict[str, Any] | None
+
+    def __init_subclass__(cls) -> None:
+        own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
+        cls._fields = dict(sorted({**cls._fields, **own}.items(), key=lambda item: item[1].number))
+        cls._by_key = {key: field for field in cls._fields.values() for key in field.keys}
+        KINDS.setdefault(cls.__name__, cls)
+
+    def __init__(self, **fields: Any) -> None:
+        self._start(None, (), 0, self._accept({k: v for k, v in fields.items() if v is not None}))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed; None clears one. All else is kept, byte for byte."""
+        given = {**self._given, **self._accept(changes)}
+        changed = object.__new__(type(self))
+        changed._start(self._source, self._spans, self._depth, given, self)
+        return changed
+
+    def _start(
+        self,
+        source: Source | None,
+        spans: Spans,
+        depth: int,
+        given: Mapping[str, Any],
+        base: Self | None = None,
+    ) -> None:
+        """Fill the slots. `base` is a message over the same bytes, whose decoding is reused."""
+        self._source = source
+        self._spans = spans
+        self._depth = depth
+        self._given = given
+        self._index = None if base is None else base._index
+        self._cache = None
+
+    @classmethod
+    def _view(cls, source: Source, spans: Spans, depth: int) -> Self:
+        message = cls.__new__(cls)
+        message._start(source, spans, depth, NOTHING)
+        return message
+
+    @classmethod
+    def _views(cls, source: Source, bounds: Array, depth: int) -> Iterable[Self]:
+        """Views of a run of messages that was found in bulk."""
+        return (cls._view(source, span, depth) for span in zip(*bounds.tolist(), strict=True))
+
+    def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Check values given by hand. A subclass may first turn its own keywords into fields."""
+        accepted = {}
+        for name, value in values.items():
+            if name not in self._fields:
+                near = near_names(name, (known for known in self._fields if known[0] != "_"))
+                hint = f"; did you mean {near[0]!r}?" if near else ""
+                raise TypeError(f"{type(self).__name__} has no field {name!r}{hint}")
+            accepted[name] = None if value is None else self._fields[name].accept(value)
+        return accepted
+
+    @property
+    def _exists(self) -> bool:
+        """Whether `_accept` is serving `replace`, rather than the constructor."""
+        return hasattr(self, "_given")
+
+    def _fields_found(self) -> Index:
+        if self._index is None:
+            self._index = {} if self._source is None else index(self._source, self._spans)
+        return self._index
+
+    def _inner_depth(self) -> int:
+        if self._depth >= MAX_DEPTH:
+            raise self._error(f"messages are nested more than {MAX_DEPTH} deep")
+        return self._depth + 1
+
+    def _error(self, reason: str) -> FormatError:
+        """An error at this message's place in its file."""
+        if self._source is None:
+            return FormatError(reason)
+        return self._source.error(reason, self._spans[0])
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Message) or type(other) is not type(self):
+            return NotImplemented
+        untouched = not self._given and not other._given
+        if untouched and self._source is other._source and self._spans == other._spans:
+            return True
+        return all(field.same(self, other) for field in self._fields.values())
+
+    def __hash__(self) -> int:
+        return hash((type(self), getattr(self, "name", None)))
+
+    def __repr__(self) -> str:
+        names = self._shown or (name for name in self._fields if name[0] != "_")
+        return f"{type(self).__name__}({', '.join(f'{n}={getattr(self, n)!r}' for n in names)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        given = {
+            name: value.tobytes() if isinstance(value, memoryview) else value
+            for name, value in self._given.items()
+        }
+        return _restore, (type(self), self._source, self._spans, self._depth, given)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+M = TypeVar("M", bound=Message)
+
+
+def _restore(
+    kind: type[M], source: Source | None, spans: Spans, depth: int, given: Mapping[str, Any]
+) -> M:
+    message = kind.__new__(kind)
+    message._start(source, spans, depth, given)
+    return message
+
+
+class Holder(Field[T]):
+    """A field that holds messages. Their kind goes by name, because the format is recursive."""
+
+    cached = True
+    repeated = True
+
+    def __init__(self, number: int, kind: str, proto: str = "") -> None:
+        super().__init__(number, LENGTH, proto)
+        self._kind = kind
+
+    @property
+    def kind(self) -> type[Any]:
+        return KINDS[self._kind]
+
+    def children(self, message: Message) -> Iterable[Any]:
+        """The messages that `message` has in this field."""
+        raise NotImplementedError
+
+    def checked(self, children: Iterable[Any]) -> Iterator[Any]:
+        kind = self.kind
+        for child in children:
+            if not isinstance(child, kind):
+                raise self.wrong(child, kind.__name__)
+            yield child

@@ -1,0 +1,173 @@
+"""Nodes. Nearly every pass reads the same four fields of each, so those are decoded at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Self
+
+from ..wire.scalars import decode_text
+from ..wire.scan import Index, Spans, scan
+from .attribute import Attribute, AttributeType, attributes_from
+from .devices import NodeDeviceConfiguration
+from .fields import Text, Texts
+from .holders import Many, Metadata, Named
+from .message import NOTHING, Message
+from .sequences import ByName
+from .source import Source
+
+if TYPE_CHECKING:
+    from ..wire.bulk import Array
+    from .graph import Graph
+
+BARE: Index = {}
+"""The index of a view that has only the four eager fields, which never consult it."""
+
+
+class Node(Message):
+    """A NodeProto. `attributes` maps names to values or to `Attribute`s."""
+
+    __slots__ = ("_inputs", "_name", "_op_type", "_outputs")
+    _shown = ("op_type", "inputs", "outputs", "name")
+    _tensor_fields = ("attributes",)
+
+    inputs = Texts(1, "input")
+    outputs = Texts(2, "output")
+    name = Text(3)
+    op_type = Text(4)
+    attributes = Named[Attribute](5, "Attribute", "attribute", attributes_from)
+    doc_string = Text(6)
+    domain = Text(7)
+    overload = Text(8)
+    metadata = Metadata(9)
+    device_configurations = Many[NodeDeviceConfiguration](10, "NodeDeviceConfiguration")
+
+    def __init__(
+        self,
+        op_type: str,
+        inputs: Iterable[str] = (),
+        outputs: Iterable[str] = (),
+        *,
+        name: str | None = None,
+        domain: str | None = None,
+        attributes: Mapping[str, Any] | Iterable[Attribute] | None = None,
+        **fields: Any,
+    ) -> None:
+        # Written out, where other messages loop over keywords, because graphs have many nodes.
+        given = {
+            "inputs": _INPUTS.accept(inputs),
+            "outputs": _OUTPUTS.accept(outputs),
+            "name": _NAME.accept(name) if name else None,
+            "op_type": _OP_TYPE.accept(op_type),
+        }
+        if attributes:
+            if not isinstance(attributes, Mapping):
+                attributes = sorted(Node.attributes.checked(attributes), key=attrgetter("name"))
+            fields["attributes"] = attributes
+        if domain is not None:
+            fields["domain"] = domain
+        self._start(None, (), 0, given | self._accept(fields) if fields else given)
+
+    def subgraphs(self) -> list[Graph]:
+        """The graphs that this node's attributes hold."""
+        graphs: list[Graph] = []
+        for attribute in self._attribute_list():
+            kind = attribute.type
+            if kind == AttributeType.GRAPHS:
+                graphs += attribute._graphs
+            elif kind == AttributeType.GRAPH and attribute.value is not None:
+                graphs.append(attribute.value)
+        return graphs
+
+    def _attribute_list(self) -> Iterable[Attribute]:
+        """`attributes.values()`, at no cost for the many nodes that have none."""
+        if self._index is BARE and not self._given:
+            return ()
+        attributes = self.attributes
+        assert isinstance(attributes, ByName)
+        return attributes.messages
+
+    def __hash__(self) -> int:
+        return hash((self._op_type, self._name, self._outputs))
+
+    def _start(
+        self,
+        source: Source | None,
+        spans: Spans,
+        depth: int,
+        given: Mapping[str, Any],
+        base: Self | None = None,
+    ) -> None:
+        self._source, self._spans, self._depth, self._given = source, spans, depth, given
+        self._index, self._cache = None if base is None else base._index, None
+        if base is not None:
+            eager = base._inputs, base._outputs, base._name, base._op_type
+        else:
+            eager = ((), (), "", "") if source is None else self._decode(source)
+        self._inputs: tuple[str, ...] = given.get("inputs", eager[0]) or ()
+        self._outputs: tuple[str, ...] = given.get("outputs", eager[1]) or ()
+        self._name: str = given.get("name", eager[2]) or ""
+        self._op_type: str = given.get("op_type", eager[3]) or ""
+
+    def _decode(self, source: Source) -> tuple[tuple[str, ...], tuple[str, ...], str, str]:
+        buffer = source.buffer
+        inputs: list[str] = []
+        outputs: list[str] = []
+        names, op_types = [""], [""]
+        texts = {
+            _INPUTS.key: inputs,
+            _OUTPUTS.key: outputs,
+            _NAME.key: names,
+            _OP_TYPE.key: op_types,
+        }
+        others: Index = {}
+        for key, at, value, end in scan(source, self._spans):
+            if key not in texts:
+                others[key] = (others[key][0] if key in others else at, at, value, end)
+            elif type(value) is int:
+                texts[key].append(decode_text(buffer[value:end]))
+            else:
+                texts[key] += [decode_text(buffer[a:b]) for a, b in value.T.tolist()]
+        self._index = others or BARE
+        return tuple(inputs), tuple(outputs), names[-1], op_types[-1]
+
+    @classmethod
+    def _views(cls, source: Source, bounds: Array, depth: int) -> Iterator[Self]:
+        from ..wire.bulk import Table
+
+        table = Table(source.buffer, bounds)
+        rows = zip(
+            zip(*bounds.tolist(), strict=True),
+            table.irregular.tolist(),
+            table.has_other_than(_EAGER_KEYS).tolist(),
+            table.all_texts(_INPUTS.key),
+            table.all_texts(_OUTPUTS.key),
+            table.last_texts(_NAME.key),
+            table.last_texts(_OP_TYPE.key),
+            strict=True,
+        )
+        new = object.__new__
+        # This is `_start` without the calls, which would cost as much as all the decoding.
+        for span, irregular, has_more, inputs, outputs, name, op_type in rows:
+            if irregular:
+                yield cls._view(source, span, depth)
+                continue
+            node = new(cls)
+            node._source = source
+            node._spans = span
+            node._depth = depth
+            node._given = NOTHING
+            node._index = None if has_more else BARE
+            node._cache = None
+            node._inputs = inputs
+            node._outputs = outputs
+            node._name = name
+            node._op_type = op_type
+            yield node
+
+
+_EAGER = _INPUTS, _OUTPUTS, _NAME, _OP_TYPE = Node.inputs, Node.outputs, Node.name, Node.op_type
+_EAGER_KEYS = tuple(field.key for field in _EAGER)
+for _field in _EAGER:
+    # A getter written in C reads the slot three times faster than a field does.
+    setattr(Node, _field.name, property(attrgetter("_" + _field.name)))

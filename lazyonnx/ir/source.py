@@ -1,0 +1,101 @@
+"""The bytes that views point into: a mapped file, or a buffer in memory."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NoReturn
+
+from ..errors import FormatError
+from ..storage.atomic import StrPath
+from ..storage.external import DataFolder
+from ..storage.mapped import Identity, Region, advise, map_descriptor, open_regular, release
+from ..wire.scalars import Buffer, Input
+
+Locate = Callable[[Buffer, int], str]
+"""Names the place of an offset, as in `graph.node[17]`."""
+
+# A fault can make 2 MiB resident, so this many stops cost at most 16 MiB.
+_STOPS_BETWEEN_RELEASES = 8
+
+
+def _closed(self: Source) -> NoReturn:
+    raise ValueError(f"{self.path or 'the model'} is closed")
+
+
+class Source(Input):
+    """One serialized message, and the folder of its external data.
+
+    A file is mapped twice. `buffer` is for structure and has read-ahead turned off: hopping over
+    900 tensors then reads 8 MB, not 240. `whole` is for payloads, which want read-ahead.
+    """
+
+    # The instance's own attributes hide these two until `close` deletes them.
+    buffer: Buffer = cached_property(_closed)  # type: ignore[assignment]
+    whole: Region = cached_property(_closed)  # type: ignore[assignment]
+
+    def __init__(
+        self, structure: Buffer, whole: Region, data_dir: StrPath | None, locate: Locate
+    ) -> None:
+        super().__init__(structure)
+        self.whole = whole
+        self.path = whole.path
+        folder = data_dir if data_dir is not None else whole.path and os.path.dirname(whole.path)
+        self.data = None if folder is None else DataFolder(folder, whole)
+        self._locate = locate
+        self._stops: set[int] = set()
+
+    @classmethod
+    def from_file(cls, path: StrPath, data_dir: StrPath | None, locate: Locate) -> Source:
+        descriptor, identity = open_regular(path)
+        try:
+            structure = map_descriptor(descriptor, identity.size)
+            payloads = map_descriptor(descriptor, identity.size)
+        finally:
+            os.close(descriptor)
+        advise(structure, "MADV_RANDOM", 0, identity.size)
+        # Not `abspath`, which would fold `link/..` without looking at the link.
+        absolute = os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+        whole = Region(payloads, 0, identity.size, absolute, identity)
+        return cls(structure, whole, data_dir, locate)
+
+    @classmethod
+    def from_buffer(cls, data: Any, data_dir: StrPath | None, locate: Locate) -> Source:
+        buffer = data if isinstance(data, bytes) else memoryview(data).cast("B").toreadonly()
+        return cls(buffer, Region(buffer, 0, len(buffer)), data_dir, locate)
+
+    def close(self) -> None:
+        """Let go of the maps. Each is unmapped when the last array over it goes."""
+        vars(self).pop("buffer", None)
+        vars(self).pop("whole", None)
+        if self.data is not None:
+            self.data.close()
+
+    def visit(self, offset: int) -> None:
+        stops = self._stops
+        stops.add(offset >> 21)
+        if len(stops) > _STOPS_BETWEEN_RELEASES:
+            self._stops = {offset >> 21}
+            behind = sorted(stops - {offset >> 21})
+            release(self.buffer, behind[0] << 21, behind[-1] + 1 << 21)
+
+    def prefetch(self, start: int, end: int) -> None:
+        advise(self.buffer, "MADV_WILLNEED", start, end)
+
+    def error(self, reason: str, offset: int) -> FormatError:
+        place = self._locate(self.buffer, offset)
+        return FormatError(f"{place}: {reason}" if place else reason, self.path, offset)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        data_dir = self.data and self.data.folder
+        if self.path is None:
+            return Source.from_buffer, (bytes(self.buffer), data_dir, self._locate)
+        return _reopen, (self.path, self.whole.identity, data_dir, self._locate)
+
+
+def _reopen(path: str, identity: Identity, data_dir: str, locate: Locate) -> Source:
+    source = Source.from_file(path, data_dir, locate)
+    if source.whole.identity != identity:
+        raise FormatError("the file has changed since this view of it was pickled", path)
+    return source

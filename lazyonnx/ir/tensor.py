@@ -1,0 +1,259 @@
+"""Tensors: a header that costs nothing, and values on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+from ..errors import FormatError
+from ..storage.mapped import pieces
+from ..wire.scan import payloads
+from . import payload
+from .datatype import LAYOUTS, DataType, data_type
+from .fields import Choice, Integer, Numbers, Text, Texts
+from .holders import Metadata, One, Pairs
+from .message import Message
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
+    from ..wire.bulk import Array
+
+
+class DataLocation(IntEnum):
+    DEFAULT = 0
+    EXTERNAL = 1
+
+
+class Segment(Message):
+    """The part of a larger tensor that a tensor holds."""
+
+    __slots__ = ()
+    begin = Integer(1, int)
+    end = Integer(2, int)
+
+
+def element_count(shape: Sequence[int]) -> int | None:
+    """The product of `shape`, or None if a dim is negative or the product passes 64 bits."""
+    count = 0 if 0 in shape else 1
+    for dim in shape:
+        count *= dim
+        if dim < 0 or count >> 63:
+            return None
+    return count
+
+
+class Tensor(Message):
+    """A TensorProto. `name`, `dtype`, `shape`, `size` and `nbytes` touch no payload."""
+
+    __slots__ = ()
+    _shown = ("name", "dtype", "shape")
+
+    shape = Numbers[int](1, "q", proto="dims")
+    dtype = Integer(2, data_type, 32, "data_type")
+    segment = One[Segment | None](3, "Segment")
+    float_data = Numbers[float](4, "f", packed=True)
+    int32_data = Numbers[int](5, "i", packed=True)
+    string_data = Texts(6)
+    int64_data = Numbers[int](7, "q", packed=True)
+    name = Text(8)
+    raw_data = payload.RawData(9)
+    double_data = Numbers[float](10, "d", packed=True)
+    uint64_data = Numbers[int](11, "Q", packed=True)
+    doc_string = Text(12)
+    external_data = Pairs[str](13)
+    data_location = Choice(14, DataLocation)
+    metadata = Metadata(16)
+
+    def __init__(
+        self,
+        name: str | None = None,
+        dtype: DataType | int | None = None,
+        shape: Iterable[int] = (),
+        raw_data: bytes | bytearray | memoryview | None = None,
+        **fields: Any,
+    ) -> None:
+        super().__init__(name=name or None, dtype=dtype, shape=shape, raw_data=raw_data, **fields)
+
+    @classmethod
+    def from_array(
+        cls, array: ArrayLike, name: str | None = None, dtype: DataType | int | None = None
+    ) -> Tensor:
+        """A tensor of an array's values, converted to `dtype` if that is given.
+
+        Floats round to nearest, ties to even. Integers that do not fit are refused.
+        """
+        import numpy as np
+
+        from . import elements
+
+        if isinstance(array, Tensor) and dtype is None:
+            dtype = array.dtype
+        values = np.asarray(array)
+        dtype = elements.type_of(values) if dtype is None else DataType(dtype)
+        if dtype == DataType.STRING:
+            return cls(name, dtype, values.shape, string_data=values.reshape(-1).tolist())
+        raw = bytearray()
+        for piece in elements.encode([values], _fixed_width(dtype)):
+            raw += piece
+        return cls(name, dtype, values.shape, memoryview(raw).toreadonly())
+
+    @classmethod
+    def from_chunks(
+        cls,
+        chunks: Iterable[ArrayLike],
+        name: str | None = None,
+        *,
+        dtype: DataType | int,
+        shape: Iterable[int | None],
+    ) -> Tensor:
+        """A tensor whose values are those of `chunks`, in order, drawn only when it is written.
+
+        A leading dim of None means as many rows as the chunks hold.
+        """
+        shape = tuple(shape)
+        first, *others = shape or [1]
+        if (first or 0) < 0 or any(dim is None or dim < 0 for dim in others):
+            raise ValueError("dims must not be negative, and only the first may be None")
+        tensor = cls(name, dtype, [-1 if dim is None else dim for dim in shape])
+        stream = payload.Chunks(chunks, _fixed_width(tensor.dtype), tensor.shape)
+        return tensor.replace(raw_data=stream)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        count = element_count(self.shape)
+        if count is None:
+            if payload.chunks_of(self):
+                raise ValueError(f"tensor {self.name!r} has no length until it is written")
+            raise self._fault(f"has the impossible shape {list(self.shape[:16])}")
+        return count
+
+    @property
+    def nbytes(self) -> int:
+        """The size of `raw()`; for strings and unknown types, the bytes that are stored."""
+        dtype = self.dtype
+        if dtype in LAYOUTS:
+            return LAYOUTS[dtype].nbytes(self.size)
+        if dtype != DataType.STRING:
+            where = payload.reference(self)
+            return len(self.raw_data) if where is None else where.length or 0
+        field = Tensor.string_data
+        if self._source is None or field.name in self._given:
+            return sum(len(text.encode(errors="surrogateescape")) for text in self.string_data)
+        return sum(b - a for a, b in payloads(self._source, field.extent(self), field.key))
+
+    def raw(self) -> memoryview:
+        """The bytes in `raw_data` layout, whatever the storage; not a copy if stored that way."""
+        region = payload.checked(self)
+        return self._raw_range(0, self.nbytes) if region is None else region.view()
+
+    def numpy(self) -> Array:
+        """The values, read-only. For numpy's own types in raw storage this is the map itself.
+
+        Types that numpy lacks give their true values as float32, int8 or uint8.
+        """
+        return self._shaped(self._elements(0, self.size), self.shape)
+
+    def chunks(self) -> Iterator[Array]:
+        """The values of `numpy()` in C order, as flat arrays of one size but for the last.
+
+        Memory stays flat: the pages behind each piece are released.
+        """
+        import numpy as np
+
+        from . import elements
+
+        left, step = self.size, elements.CHUNK
+        if self.dtype == DataType.STRING:
+            yield from elements.regroup([self._elements(0, left)], step)
+            return
+        size = payload.layout_of(self).nbytes(step)
+        raw: Iterable[Any]
+        if (region := payload.checked(self)) is not None:
+            raw = pieces(region.buffer, region.start, region.end, size)
+        else:
+            raw = elements.regroup(map(np.asarray, payload.raw_pieces(self)), size)
+        for piece in raw:
+            yield elements.decode(piece, self.dtype, min(left, step))
+            left -= step
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        values = self.numpy()
+        return values.astype(values.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __getitem__(self, index: Any) -> Any:
+        """Index like an array. A leading int or slice decodes only the rows that it spans."""
+        first, *others = index if isinstance(index, tuple) and index else (index,)
+        shape = self.shape
+        if not shape or not self.size or type(first) not in (int, slice):
+            return self.numpy()[index]
+        if isinstance(first, int) and not -shape[0] <= first < shape[0]:
+            raise IndexError(f"index {first} is out of range for {shape[0]} rows")
+        rows = range(shape[0])[first]
+        if isinstance(rows, int):
+            low, high, first = rows, rows + 1, 0
+        else:
+            low, high = (min(rows[0], rows[-1]), max(rows[0], rows[-1]) + 1) if rows else (0, 0)
+            first = slice(None, None, rows.step)
+        row = self.size // shape[0]
+        values = self._shaped(self._elements(low * row, high * row), (high - low, *shape[1:]))
+        return values[first, *others]
+
+    def _elements(self, start: int, stop: int) -> Array:
+        import numpy as np
+
+        from . import elements
+
+        if self.dtype == DataType.STRING:
+            texts = self.string_data
+            if len(texts) != self.size:
+                raise payload.mismatch(self, f"{len(texts):,} strings", f"{self.size:,}")
+            return np.array(texts[start:stop], dtype=object)
+        layout = payload.layout_of(self)
+        first = start - start % 4 if layout.bits < 8 else start  # four elements fill whole bytes
+        raw = self._raw_range(layout.nbytes(first), layout.nbytes(stop))
+        return elements.decode(raw, self.dtype, stop - first)[start - first :]
+
+    def _raw_range(self, start: int, stop: int) -> memoryview:
+        if (region := payload.checked(self)) is not None:
+            return region.view()[start:stop]
+        kept, at, whole = bytearray(), 0, stop == self.nbytes
+        for piece in payload.raw_pieces(self):
+            kept += piece[max(0, start - at) : max(0, stop - at)]
+            at += len(piece)
+            if at > stop and not whole:
+                break
+        return memoryview(kept).toreadonly()
+
+    def _shaped(self, values: Array, shape: tuple[int, ...]) -> Array:
+        try:
+            values = values.reshape(shape)
+        except ValueError as error:
+            raise self._fault(f"has a shape that numpy cannot hold: {error}"[:200]) from None
+        values.flags.writeable = False
+        return values
+
+    def _fault(self, reason: str) -> FormatError:
+        return self._error(f"tensor {self.name!r} {reason}")
+
+    def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
+        # New values must not be hidden by a storage that ranks above theirs.
+        inline = payload.STORAGE_FIELDS[:-2]
+        if self._exists and any(values.get(name) is not None for name in inline):
+            values = dict.fromkeys(payload.STORAGE_FIELDS) | values
+        return super()._accept(values)
+
+
+def _fixed_width(dtype: DataType) -> DataType:
+    if dtype not in LAYOUTS:
+        raise ValueError(f"values cannot be laid out as {dtype.name}")
+    return dtype
+
+
+def as_tensor(value: Tensor | ArrayLike, name: str) -> Tensor:
+    """A tensor or an array, as a tensor called `name`."""
+    if not isinstance(value, Tensor):
+        return Tensor.from_array(value, name)
+    return value if value.name == name else value.replace(name=name)

@@ -1,0 +1,287 @@
+"""The types of values, and the names that they are given to.
+
+A TypeProto wraps one of six bodies. Each class here is a view of the wrapper that shows its body's
+fields as its own, so that `value.type.shape` is one step and unknown fields survive at each level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Self
+
+from ..wire.scan import Spans
+from .datatype import DataType, data_type
+from .fields import Integer, Text
+from .holders import Many, Metadata, One
+from .message import NOTHING, Message
+from .source import Source
+
+Dim = int | str | None
+
+
+class Dimension(Message):
+    """One dim of a shape, with its denotation. `value` is a size, a symbol, or None if unknown."""
+
+    __slots__ = ()
+    _shown = ("value",)
+
+    _dim_value = Integer(1, int)
+    _dim_param = Text(2)
+    denotation = Text(3)
+
+    def __init__(self, value: Dim = None, *, denotation: str | None = None) -> None:
+        super().__init__(value=value, denotation=denotation)
+
+    @property
+    def value(self) -> Dim:
+        """The size, the symbol, or None."""
+        size, symbol = Dimension._dim_value, Dimension._dim_param
+        if not symbol.is_set(self):
+            return self._dim_value if size.is_set(self) else None
+        found = self._fields_found()
+        if size.is_set(self) and found[size.key][1] > found[symbol.key][1]:
+            return self._dim_value
+        return self._dim_param or None
+
+    def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
+        if "value" in values:
+            value = values.pop("value")
+            size, symbol = (None, value) if isinstance(value, str) else (value, None)
+            values |= {"_dim_value": size, "_dim_param": symbol}
+        return super()._accept(values)
+
+
+class _Shape(Message):
+    __slots__ = ()
+    dims = Many[Dimension](1, "Dimension", "dim")
+
+
+class _TensorBody(Message):
+    __slots__ = ()
+    dtype = Integer(1, data_type, 32, "elem_type")
+    shape = One[_Shape | None](2, "_Shape")
+
+    def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
+        if (shape := values.get("shape")) is not None:
+            if isinstance(shape, str):
+                raise TypeError("shape takes a list of dims, not str")
+            dims = [dim if isinstance(dim, Dimension) else Dimension(dim) for dim in shape]
+            old = self.shape if self._exists else None
+            values["shape"] = (old or _Shape()).replace(dims=dims)
+        return super()._accept(values)
+
+
+class _ElementBody(Message):
+    __slots__ = ()
+    elem_type = One["Type | None"](1, "Type")
+
+
+class _MapBody(Message):
+    __slots__ = ()
+    key_type = Integer(1, data_type, 32)
+    value_type = One["Type | None"](2, "Type")
+
+
+class _OpaqueBody(Message):
+    __slots__ = ()
+    domain = Text(1)
+    name = Text(2)
+
+
+_ONEOF = (1, 4, 5, 7, 8, 9)
+
+
+class Type(Message):
+    """A TypeProto: the base of the tensor, sparse, sequence, map, optional and opaque types."""
+
+    __slots__ = ()
+    _body_field: ClassVar[str] = ""
+
+    _tensor_type = One[Any](1, "_TensorBody", rivals=_ONEOF)
+    _sequence_type = One[Any](4, "_ElementBody", rivals=_ONEOF)
+    _map_type = One[Any](5, "_MapBody", rivals=_ONEOF)
+    denotation = Text(6)
+    _opaque_type = One[Any](7, "_OpaqueBody", rivals=_ONEOF)
+    _sparse_tensor_type = One[Any](8, "_TensorBody", rivals=_ONEOF)
+    _optional_type = One[Any](9, "_ElementBody", rivals=_ONEOF)
+
+    @classmethod
+    def _view(cls, source: Source, spans: Spans, depth: int) -> Self:
+        plain = super()._view(source, spans, depth)
+        found = plain._fields_found()
+        keys = [key for key in found if key in _KIND_BY_KEY]
+        if not keys:
+            return plain
+        kind = _KIND_BY_KEY[max(keys, key=lambda key: found[key][1])]
+        message: Self = kind.__new__(kind)
+        message._start(source, spans, depth, NOTHING)
+        message._index = found
+        return message
+
+    @property
+    def _body(self) -> Any:
+        return getattr(self, self._body_field)
+
+    def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
+        if self._body_field:
+            outer = {"denotation": values.pop("denotation")} if "denotation" in values else {}
+            kind = getattr(Type, self._body_field).kind
+            body = self._body.replace(**values) if self._exists else kind(**values)
+            values = {**outer, self._body_field: body}
+        return super()._accept(values)
+
+
+class _ShapedType(Type):
+    __slots__ = ()
+    _shown = ("dtype", "shape")
+
+    def __init__(
+        self,
+        dtype: DataType | int,
+        shape: Iterable[Dim | Dimension] | None = None,
+        *,
+        denotation: str | None = None,
+    ) -> None:
+        super().__init__(dtype=dtype, shape=shape, denotation=denotation)
+
+    @property
+    def dtype(self) -> DataType:
+        """The element type."""
+        dtype: DataType = self._body.dtype
+        return dtype
+
+    @property
+    def dims(self) -> Sequence[Dimension] | None:
+        """`shape` as messages, which also carry each dim's denotation."""
+        shape = self._body.shape
+        return None if shape is None else shape.dims
+
+    @property
+    def shape(self) -> tuple[Dim, ...] | None:
+        """Sizes, symbols, and None for unknown dims. `()` is a scalar, None an unknown rank."""
+        dims = self.dims
+        return None if dims is None else tuple(dim.value for dim in dims)
+
+
+class TensorType(_ShapedType):
+    """The type of a tensor: `dtype` and `shape`."""
+
+    __slots__ = ()
+    _body_field = "_tensor_type"
+
+
+class SparseTensorType(_ShapedType):
+    """The type of a sparse tensor: `dtype` and `shape`."""
+
+    __slots__ = ()
+    _body_field = "_sparse_tensor_type"
+
+
+class _ContainerType(Type):
+    __slots__ = ()
+    _shown = ("elem_type",)
+
+    def __init__(self, elem_type: Type | None, *, denotation: str | None = None) -> None:
+        super().__init__(elem_type=elem_type, denotation=denotation)
+
+    @property
+    def elem_type(self) -> Type | None:
+        """The type of what it holds."""
+        return _known(self._body.elem_type)
+
+
+class SequenceType(_ContainerType):
+    """The type of a sequence of `elem_type`."""
+
+    __slots__ = ()
+    _body_field = "_sequence_type"
+
+
+class OptionalType(_ContainerType):
+    """The type of an `elem_type` that may be absent."""
+
+    __slots__ = ()
+    _body_field = "_optional_type"
+
+
+class MapType(Type):
+    """The type of a map from `key_type` to `value_type`."""
+
+    __slots__ = ()
+    _body_field = "_map_type"
+    _shown = ("key_type", "value_type")
+
+    def __init__(
+        self, key_type: DataType | int, value_type: Type | None, *, denotation: str | None = None
+    ) -> None:
+        super().__init__(key_type=key_type, value_type=value_type, denotation=denotation)
+
+    @property
+    def key_type(self) -> DataType:
+        """The element type of the keys."""
+        key_type: DataType = self._body.key_type
+        return key_type
+
+    @property
+    def value_type(self) -> Type | None:
+        """The type of the values."""
+        return _known(self._body.value_type)
+
+
+class OpaqueType(Type):
+    """A type that only a runtime knows, by `domain` and `name`."""
+
+    __slots__ = ()
+    _body_field = "_opaque_type"
+    _shown = ("domain", "name")
+
+    def __init__(
+        self, domain: str | None = None, name: str | None = None, *, denotation: str | None = None
+    ) -> None:
+        super().__init__(domain=domain, name=name, denotation=denotation)
+
+    @property
+    def domain(self) -> str:
+        """Who defines the type."""
+        return str(self._body.domain)
+
+    @property
+    def name(self) -> str:
+        """The type's name in its domain."""
+        return str(self._body.name)
+
+
+_KIND_BY_KEY: dict[int, Any] = {
+    Type._fields[kind._body_field].key: kind
+    for kind in (TensorType, SparseTensorType, SequenceType, OptionalType, MapType, OpaqueType)
+}
+
+
+def _known(type: Type | None) -> Type | None:
+    """A wrapper around no body says nothing, so it reads as no type."""
+    return type if type is not None and type._body_field else None
+
+
+class ValueInfo(Message):
+    """A ValueInfoProto: a value's `name` and `type`."""
+
+    __slots__ = ()
+    _shown = ("name", "type")
+
+    name = Text(1)
+    _type = One[Type | None](2, "Type")
+    doc_string = Text(3)
+    metadata = Metadata(4)
+
+    def __init__(self, name: str, type: Type | None = None, **fields: Any) -> None:
+        super().__init__(name=name, type=type, **fields)
+
+    @property
+    def type(self) -> Type | None:
+        """The value's type, or None if the file gives none."""
+        return _known(self._type)
+
+    def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
+        if "type" in values:
+            values["_type"] = values.pop("type")
+        return super()._accept(values)

@@ -1,0 +1,94 @@
+"""Finds and maps the data files that a model names, and refuses those outside its folder."""
+
+from __future__ import annotations
+
+import ntpath
+import os
+import posixpath
+import time
+
+from ..errors import ExternalDataError, FormatError
+from .atomic import StrPath
+from .mapped import Identity, Region, map_descriptor, map_untracked, open_regular
+
+_ADVICE = "; if you trust it, open the model with data_dir= set to the folder that holds the data"
+
+# A plain map holds a descriptor, and macOS allows a process 256.
+_TRACKED_MAPS = 16
+
+
+def check_location(location: str, tensor: str) -> None:
+    """Refuse a location that, on any system, is not a path down from the model's folder."""
+    path = location.replace("\\", "/")
+    if not path or "\0" in path:
+        reason = "is not a file name"
+    elif path.startswith("/") or ntpath.splitdrive(path)[0]:
+        reason = "is absolute; a location must be relative to the model's folder or to data_dir"
+    elif any(posixpath.normpath(form).split("/")[0] == ".." for form in (path, location)):
+        reason = "leaves the model's folder; a location must stay under it or under data_dir"
+    else:
+        return
+    raise ExternalDataError(reason, tensor, location)
+
+
+class DataFolder:
+    """Where the data files of one model are. Each is mapped once, on first use."""
+
+    def __init__(self, folder: StrPath, model: Region | None = None) -> None:
+        self.folder = os.path.realpath(folder)
+        self._roots = [self.folder]
+        self._model = model and (model.path, model.identity)
+        self._opened_ns = time.time_ns()
+        self._by_location: dict[str, Region] = {}
+        self._by_path: dict[str, Region] = {}
+        if model and model.path and os.path.islink(model.path):
+            # In the Hugging Face cache a model and its data are both links into a folder of blobs.
+            self._roots.append(os.path.dirname(os.path.realpath(model.path)))
+
+    def resolve(self, location: str, tensor: str) -> str:
+        """The real path of a data file, which need not exist."""
+        check_location(location, tensor)
+        path = os.path.realpath(os.path.join(self.folder, location))
+        if not any(os.path.join(path, "").startswith(os.path.join(r, "")) for r in self._roots):
+            reason = f"is a link to {path}, outside the model's folder{_ADVICE}"
+            raise ExternalDataError(reason, tensor, location)
+        return path
+
+    def open(self, location: str, tensor: str) -> Region:
+        """A whole data file."""
+        if location not in self._by_location:
+            path = self.resolve(location, tensor)
+            if path not in self._by_path:
+                self._by_path.setdefault(path, self._map(path, location, tensor))
+            self._by_location[location] = self._by_path[path]
+        return self._by_location[location]
+
+    def close(self) -> None:
+        self._by_location.clear()
+        self._by_path.clear()
+
+    def _map(self, path: str, location: str, tensor: str) -> Region:
+        try:
+            descriptor, identity = open_regular(path)
+            try:
+                changed = os.fstat(descriptor).st_ctime_ns > self._opened_ns
+                mapper = map_descriptor if len(self._by_path) < _TRACKED_MAPS else map_untracked
+                buffer = mapper(descriptor, identity.size)
+            finally:
+                os.close(descriptor)
+        except FileNotFoundError:
+            reason = f"is missing from {self.folder}; if it is elsewhere, pass data_dir="
+        except (FormatError, IsADirectoryError):
+            reason = "is not a regular file under the model's folder or data_dir"
+        except OSError as error:
+            reason = f"cannot be read: {error.strerror}"
+        else:
+            if not (changed and self._model_was_replaced()):
+                return Region(buffer, 0, identity.size, path, identity)
+            reason = "and its model were both replaced after the model was opened; open it again"
+        raise ExternalDataError(reason, tensor, location)
+
+    def _model_was_replaced(self) -> bool:
+        if not self._model or not self._model[0] or not os.path.exists(self._model[0]):
+            return False
+        return Identity.of(os.stat(self._model[0])) != self._model[1]
