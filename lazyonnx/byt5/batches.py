@@ -1,0 +1,87 @@
+"""Ids in the rectangles that models take: padded batches and fixed-length windows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .table import END, PAD_ID, Ids, byte_ids, id_slices, utf8
+
+
+def encode_batch(
+    texts: Iterable[str],
+    max_length: int | None = None,
+    *,
+    padding: Literal["longest", "max_length"] = "longest",
+) -> dict[str, NDArray[np.int64]]:
+    """`input_ids` and `attention_mask` for `texts`: int64, a row each, padded on the right.
+
+    A text of more than `max_length` ids is cut between characters and keeps its EOS. Rows are as
+    wide as the longest one, or with `padding="max_length"` always that wide.
+    """
+    if isinstance(texts, str):
+        raise TypeError("texts must be a list of str; for one text, pass [text]")
+    if max_length is not None and max_length < 1:
+        raise ValueError(f"max_length must be at least 1, to hold the EOS, not {max_length}")
+    if padding not in ("longest", "max_length"):
+        raise ValueError(f"padding must be 'longest' or 'max_length', not {padding!r}")
+    if padding == "max_length" and max_length is None:
+        raise ValueError("padding='max_length' needs a max_length")
+    rows = [_row(text, max_length) for text in texts]
+    lengths = np.array([len(row) for row in rows], np.int64)
+    width = max_length if max_length and padding == "max_length" else int(lengths.max(initial=0))
+    mask = np.arange(width) < lengths[:, None]
+    ids = np.full(mask.shape, PAD_ID, np.int64)
+    ids[mask] = byte_ids(b"".join(rows))
+    return {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+
+
+def _row(text: str, max_length: int | None) -> bytes:
+    data = utf8(text, max_length)
+    if max_length is None or len(data) < max_length:
+        return data + END
+    end = max_length - 1
+    while data[end] & 0xC0 == 0x80:  # a continuation byte
+        end -= 1
+    return data[:end] + END
+
+
+def windows(
+    id_pieces: Iterable[Ids | int],
+    length: int,
+    *,
+    stride: int | None = None,
+    drop_last: bool = False,
+) -> Iterator[NDArray[np.int64]]:
+    """New int64 arrays of `length` ids each, from a stream of ids or one long array.
+
+    A window starts every `stride` ids, by default where the one before it ends. Ids that no full
+    window holds go in a last one that is padded with PAD, unless `drop_last` is set.
+    """
+    stride = length if stride is None else stride
+    if not 1 <= stride <= length:
+        raise ValueError(f"need 1 <= stride <= length, not stride {stride} and length {length}")
+    return _windows(id_pieces, length, stride, drop_last)
+
+
+def _windows(
+    id_pieces: Iterable[Ids | int], length: int, stride: int, drop_last: bool
+) -> Iterator[NDArray[np.int64]]:
+    overlap = length - stride
+    window = np.full(length, PAD_ID, np.int64)
+    filled = repeated = 0
+    for ids in id_slices(id_pieces):
+        while len(ids):
+            taken, ids = ids[: length - filled], ids[length - filled :]
+            window[filled : filled + len(taken)] = taken
+            filled += len(taken)
+            if filled == length:
+                full, window = window, np.full(length, PAD_ID, np.int64)
+                window[:overlap] = full[stride:]
+                filled = repeated = overlap
+                yield full
+    if filled > repeated and not drop_last:
+        yield window

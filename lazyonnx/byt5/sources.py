@@ -1,0 +1,166 @@
+"""What a corpus is made of: which files, in what order, and the bytes of each."""
+
+from __future__ import annotations
+
+import io
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from ..errors import FormatError
+from ..storage.atomic import StrPath
+from .archives import ARCHIVES, read_archive
+from .table import PIECE
+
+# The ids of ASCII text are valid UTF-8 themselves, so only its name gives a token file away.
+_TOKEN_FILES = (".npy", ".bin", ".idx", ".pb")
+
+
+class CorpusError(FormatError):
+    """A source cannot be tokenized. `line` counts from 1, and is None if no line is at fault."""
+
+    def __init__(self, reason: str, path: str, line: int | None = None) -> None:
+        super().__init__(reason, path)
+        self.args = (reason, path, line)
+        self.path: str = path
+        self.line = line
+
+    def __str__(self) -> str:
+        line = "" if self.line is None else f"line {self.line}: "
+        return f"{self.path}: {line}{self.reason}"
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A file or a stream, or the lines of a file that begin from byte `start` to before `stop`."""
+
+    name: str
+    origin: str | BinaryIO
+    size: int | None = None
+    """The bytes that are stored. None for a pipe or a stream, which only this process can read."""
+    start: int = 0
+    stop: int | None = None
+
+    @property
+    def archive(self) -> str | None:
+        """The extension of its compression, if it has any."""
+        return _suffix(self.name) if _suffix(self.name) in ARCHIVES else None
+
+    @property
+    def suffix(self) -> str:
+        """Its extension, under that of any compression."""
+        return _suffix(os.path.splitext(self.name)[0] if self.archive else self.name)
+
+    def status(self) -> os.stat_result | None:
+        """The status of the file behind it, if there is one."""
+        try:
+            return os.stat(self.origin if isinstance(self.origin, str) else self.origin.fileno())
+        except (OSError, AttributeError):
+            return None
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def find_sources(given: StrPath | BinaryIO | Iterable[StrPath | BinaryIO]) -> list[Source]:
+    """The sources in the order given, with each folder replaced by its files."""
+    items: Any = (
+        [given] if isinstance(given, str | os.PathLike) or hasattr(given, "read") else given
+    )
+    sources: list[Source] = []
+    for item in items:
+        if isinstance(item, str | os.PathLike):
+            path = os.fsdecode(item)
+            sources += _folder(path) if os.path.isdir(path) else [_file(path)]
+        elif hasattr(item, "read") and not isinstance(item, io.TextIOBase):
+            sources.append(_stream(item))
+        else:
+            raise TypeError(f"a source must be a path or a binary file, not {type(item).__name__}")
+    if not sources:
+        raise ValueError("no sources were given")
+    return sources
+
+
+def _stream(file: BinaryIO) -> Source:
+    # The brackets hide any extension: the caller may have decompressed the stream already.
+    name = getattr(file, "name", None)
+    return Source(f"<{name.strip('<>')}>" if name and isinstance(name, str) else "<stream>", file)
+
+
+def _file(path: str) -> Source:
+    status = os.stat(path)
+    # Workers have their own working directory and descriptors.
+    real = os.path.realpath(path)
+    if os.path.isfile(real) and not real.startswith("/dev/fd/"):
+        return Source(path, real, status.st_size)
+    return Source(path, path)
+
+
+def _folder(folder: str) -> list[Source]:
+    """The files under a folder, depth first and sorted by name, without the hidden ones."""
+    sources = []
+    pending = [folder]
+    while pending:
+        path = pending.pop()
+        mode = os.stat(path).st_mode  # a loop of links ends here, in ELOOP
+        if stat.S_ISDIR(mode):
+            names = sorted((name for name in os.listdir(path) if name[0] != "."), reverse=True)
+            pending += [os.path.join(path, name) for name in names]
+        elif not stat.S_ISREG(mode):
+            raise CorpusError("a pipe or device in a source folder; name the files to read", path)
+        elif _suffix(path) in _TOKEN_FILES:
+            raise CorpusError(
+                "looks like a token file, and is in a source folder; "
+                "keep outputs elsewhere, or name the files to read",
+                path,
+            )
+        else:
+            sources.append(_file(path))
+    if not sources:
+        raise CorpusError("the folder holds no files, hidden ones aside", folder)
+    return sources
+
+
+def read_source(source: Source) -> Iterator[tuple[bytes, int]]:
+    """Pieces of a source, decompressed, each with the number of stored bytes that it took."""
+    if not isinstance(source.origin, str):
+        yield from _read_plain(source.origin)
+        return
+    with open(source.origin, "rb") as file:
+        if source.archive:
+            yield from read_archive(file, source.archive)
+        elif source.start or source.stop is not None:
+            yield from _read_lines(file, source.start, source.stop)
+        else:
+            yield from _read_plain(file)
+
+
+def _read_plain(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
+    while piece := file.read(PIECE):
+        yield piece, len(piece)
+
+
+def _read_lines(file: BinaryIO, start: int, stop: int | None) -> Iterator[tuple[bytes, int]]:
+    if start:
+        # The line that reaches in from before `start` belongs to an earlier range.
+        file.seek(start - 1)
+        for _ in _rest_of_line(file):
+            if stop is not None and file.tell() >= stop:
+                return
+    if stop is None:
+        yield from _read_plain(file)
+        return
+    while piece := file.read(min(PIECE, stop - 1 - file.tell())):
+        yield piece, len(piece)
+    for piece in _rest_of_line(file):
+        yield piece, len(piece)
+
+
+def _rest_of_line(file: BinaryIO) -> Iterator[bytes]:
+    while piece := file.readline(PIECE):
+        yield piece
+        if piece.endswith(b"\n"):
+            return

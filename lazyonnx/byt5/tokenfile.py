@@ -1,0 +1,121 @@
+"""A mapped token file and its index. Whatever the index says is checked against the EOS ids."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..errors import FormatError
+from ..storage.mapped import Identity, map_descriptor, open_regular, release
+from ..wire.scalars import Buffer
+from . import megatron, npy
+from .outputs import LAYOUTS
+from .table import EOS_ID, PIECE, IdArray
+
+# Bounds the Python objects that a piece of very short documents becomes.
+_SCAN = PIECE // 4
+# A pass over a file gives its pages back after this many pieces.
+_RELEASE_EVERY = 4
+
+
+class TokenFile:
+    """Opening checks the sizes and a few documents. The rest is checked as it is read."""
+
+    def __init__(self, path: str, expected: tuple[Identity, Identity] | None = None) -> None:
+        stem, suffix = os.path.splitext(path)
+        layout = LAYOUTS.get(suffix.lower())
+        if layout is None or path.lower().endswith(npy.INDEX_SUFFIX):
+            raise ValueError(f"{path}: name a token file that ends in .npy or .bin, not its index")
+        self.path = path
+        self._absolute = os.path.abspath(path)
+        self._index_path = stem + layout.INDEX_SUFFIX
+        tokens, tokens_identity = _map(path)
+        try:
+            index, index_identity = _map(self._index_path)
+        except FileNotFoundError:
+            raise FormatError(
+                f"its index {self._index_path} is missing; keep the two together, "
+                "or tokenize the corpus again if that was interrupted",
+                path,
+            ) from None
+        self._maps = tokens, index
+        self._identity = tokens_identity, index_identity
+        if expected not in (None, self._identity):
+            raise FormatError("has changed since its documents were pickled", path)
+        self.index: npy.Index | megatron.Index = layout.Index(tokens, path, index, self._index_path)
+        count, ids = self.index.count, len(self.index.ids)
+        if self.index.bounds(0, 0)[0] != 0 or self.index.bounds(count, count)[0] != ids:
+            raise self._disagreement(f"on the number of ids, which is {ids}")
+        for number in range(0, count, count // 16 + 1):
+            self.document(number)
+            self.document(count - 1 - number)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TokenFile, (self._absolute, self._identity)
+
+    def span(self, first: int, stop: int) -> tuple[int, int]:
+        """Where a run of documents starts and ends among the ids."""
+        ids = self.index.ids
+        bounds = self.index.bounds(first, first + 1)
+        start = int(bounds[0])
+        end = int((bounds if stop == first + 1 else self.index.bounds(stop - 1, stop))[1])
+        if not (
+            0 <= start < end <= len(ids)
+            and ids[end - 1] == EOS_ID
+            and (ids[start - 1] == EOS_ID if start else first == 0)
+        ):
+            raise self._disagreement(f"from document {first} on")
+        return start, end
+
+    def document(self, number: int) -> IdArray:
+        start, end = self.span(number, number + 1)
+        ids = self.index.ids[start:end]
+        # Only so much is searched, so that asking for a huge document does not read it.
+        if np.count_nonzero(ids[:-1][:_SCAN] == EOS_ID):
+            raise self._disagreement(f"from document {number} on")
+        return ids
+
+    def scan(self, first: int, stop: int) -> Iterator[tuple[IdArray, IdArray]]:
+        """A run of documents as pieces of ids, each with where in the file its documents end."""
+        start, end = self.span(first, stop)
+        kept_from = first, start
+        for step, at in enumerate(range(start, end, _SCAN), 1):
+            ids = self.index.ids[at : min(at + _SCAN, end)]
+            ends = np.flatnonzero(ids == EOS_ID) + (at + 1)
+            reached = first + len(ends)
+            if (
+                reached > stop
+                or (at + _SCAN >= end and reached < stop)
+                or not np.array_equal(self.index.bounds(first, reached)[1:], ends)
+            ):
+                raise self._disagreement(f"from document {first} on")
+            yield ids, ends
+            first = reached
+            if step % _RELEASE_EVERY == 0:
+                self._release(kept_from[0], reached, kept_from[1], at + len(ids))
+                kept_from = reached, at + len(ids)
+
+    def _release(self, first: int, stop: int, start: int, end: int) -> None:
+        """Give back the pages of a run of documents in the index, and of a range of ids."""
+        (tokens, index), ids = self._maps, self.index.ids
+        header = len(tokens) - ids.nbytes
+        release(tokens, header + start * ids.itemsize, header + end * ids.itemsize)
+        for offset, size in self.index.columns:
+            release(index, offset + first * size, offset + stop * size)
+
+    def _disagreement(self, where: str) -> FormatError:
+        return FormatError(
+            f"disagrees with its index {self._index_path} {where}; tokenize the corpus again",
+            self.path,
+        )
+
+
+def _map(path: str) -> tuple[Buffer, Identity]:
+    descriptor, identity = open_regular(path)
+    try:
+        return map_descriptor(descriptor, identity.size), identity
+    finally:
+        os.close(descriptor)

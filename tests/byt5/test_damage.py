@@ -1,0 +1,141 @@
+"""Seeded mutations of token files and JSON Lines. LAZYONNX_FUZZ_INPUTS sets how many are tried."""
+
+import gzip
+import io
+import json
+import os
+import random
+import tracemalloc
+
+import pytest
+
+from lazyonnx import LazyOnnxError, byt5
+
+# Each of the six fuzzing tests takes an equal share, on top of its cuts at every byte.
+SHARE = int(os.environ.get("LAZYONNX_FUZZ_INPUTS", "1800")) // 6
+RECORDS = (
+    '{"id": 12, "text": "a\\n\\u00e9\\ud83d\\ude42"}\r\n\n'
+    '{"meta": {"tags": [1.5e3, null]}, "text": "ខ"}\n{"text": ""}\n{"text": "last"}'
+).encode()
+SWOLLEN = [
+    *(number.to_bytes(8, "little") for number in (2**31 - 1, 2**32, 2**62, 2**63, 2**64 - 1)),
+    b"9" * 19,
+    b"9" * 5000,
+]
+NESTED = [b"[" * 100_000, b'{"a":' * 20_000, b"(" * 300]
+
+
+def mutations(whole):
+    yield from (whole[:size] for size in range(len(whole)))
+    pick = random.Random(len(whole))
+    for _ in range(SHARE):
+        data = bytearray(whole)
+        for _ in range(pick.choice([1, 1, 2, 4])):
+            at, kind = pick.randrange(len(data)), pick.random()
+            if kind < 0.6:
+                data[at] ^= 1 << pick.randrange(8)
+            elif kind < 0.8:
+                swollen = pick.choice(SWOLLEN)
+                data[at : at + len(swollen)] = swollen
+            elif kind < 0.85:
+                data[at:at] = pick.choice(NESTED)
+            else:
+                start = pick.randrange(len(whole))
+                data[at : at + pick.randrange(9)] = whole[start : start + 8]
+        yield bytes(data)
+
+
+def attempt(work, *arguments):
+    try:
+        return work(*arguments)
+    except LazyOnnxError:
+        return None
+
+
+@pytest.mark.parametrize(
+    ("name", "damaged"),
+    [("t.npy", "t.npy"), ("t.npy", "t.offsets.npy"), ("t.bin", "t.bin"), ("t.bin", "t.idx")],
+)
+def test_damaged_token_files_raise_our_errors_or_give_whole_documents(out, name, damaged):
+    def read_every_way():
+        documents = byt5.open_tokens(out / name)
+        found = [ids.tolist() for ids in documents]
+        assert found == [documents[number].tolist() for number in range(len(documents))]
+        assert all(ids.index(1) == len(ids) - 1 for ids in found)
+        texts = [byt5.decode(ids) for ids in documents]
+        assert "".join(documents.text()) == "".join(text + "\n" for text in texts)
+        lines = "".join(documents.text("jsonl")).split("\n")[:-1]
+        assert [json.loads(line)["text"] for line in lines] == texts
+        return found
+
+    byt5.tokenize_corpus(io.BytesIO(RECORDS), out / name, format="jsonl")
+    original = read_every_way()
+    for data in mutations((out / damaged).read_bytes()):
+        (out / damaged).unlink()
+        (out / damaged).write_bytes(data)
+        found = attempt(read_every_way)
+        assert damaged == name or found in (None, original)
+
+
+def plainly_read(data):
+    """The texts by json.loads, or None if anything is wrong."""
+    try:
+        lines = [line.removeprefix("\ufeff") for line in data.decode().split("\n")]
+        texts = [json.loads(line, parse_int=float)["text"] for line in lines if line.strip()]
+        return [text.encode().decode() for text in texts]
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        return None
+
+
+@pytest.fixture
+def no_sync(monkeypatch):
+    """Waiting for the disk would take most of the time."""
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+
+
+@pytest.mark.usefixtures("no_sync")
+def test_damaged_json_lines_are_refused_or_read_as_json_reads_them(tokenized):
+    def read(data, errors):
+        return tokenized(io.BytesIO(data), format="jsonl", errors=errors)[0]
+
+    for number, data in enumerate(mutations(RECORDS)):
+        expected = plainly_read(data)
+        assert attempt(read, data, "strict") == expected
+        lenient = read(data, "skip" if number % 2 else "replace")
+        assert expected in (None, lenient)
+
+
+@pytest.mark.usefixtures("no_sync")
+def test_damaged_archives_are_refused_or_read_whole(write, tokenized):
+    for data in mutations(gzip.compress(RECORDS, mtime=0)):
+        found = attempt(tokenized, write("a.jsonl.gz", data))
+        assert found is None or found[0] == plainly_read(RECORDS)
+
+
+def test_deep_nesting_is_a_fault_of_its_record(write, refusal):
+    source = write("a.jsonl", b'{"text": "a"}\n{"text": "b", "deep": ' + b"[" * 100_000)
+    assert "line 2: the JSON is nested too deeply" in str(refusal(source))
+
+
+@pytest.mark.parametrize(
+    ("unit", "count", "name", "options"),
+    [
+        (b"a\n", 300_000, "t.npy", {}),
+        (b"a\n", 300_000, "t.bin", {}),
+        (b"one line ", 300_000, "t.npy", {"errors": "replace", "skip_empty": True}),
+        (b'{"text": "' + b"a" * 200 + b'"}\n', 5_000, "t.npy", {"format": "jsonl"}),
+    ],
+    ids=["npy", "bin", "one-line", "records"],
+)
+def test_memory_does_not_grow_with_ten_times_the_corpus(out, unit, count, name, options):
+    def peak(units):
+        source = io.BytesIO(unit * units)
+        tracemalloc.start()
+        try:
+            summary = byt5.tokenize_corpus(source, out / name, **options)
+            assert sum(map(len, byt5.open_tokens(out / name).text())) == summary.tokens
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(10 * count) < 1.5 * peak(count)

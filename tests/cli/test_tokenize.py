@@ -1,0 +1,98 @@
+import gzip
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+COMMAND = [sys.executable, "-m", "lazyonnx"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.txt").write_bytes("zero\r\nខ្មែរ\r\n\r\nthree".encode())
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["t.npy", "t.bin"])
+def test_text_goes_in_and_comes_back(cli, name):
+    assert cli("tokenize", "a.txt", "-o", name) == (0, f"{name}: 4 documents, 28 tokens\n", "")
+    assert cli("detokenize", name) == (0, "zero\nខ្មែរ\n\nthree\n", "")
+
+
+@pytest.mark.parametrize(
+    ("chosen", "text"),
+    [("0", "zero\n"), ("-1", "three\n"), ("1:3", "ខ្មែរ\n\n"), ("3:", "three\n"), (":1", "zero\n")],
+)
+def test_detokenize_prints_a_range(cli, chosen, text):
+    cli("tokenize", "a.txt", "-o", "t.npy")
+    assert cli("detokenize", "t.npy", "--range", chosen) == (0, text, "")
+
+
+def test_json_lines_round_trip_with_their_line_breaks(cli, folder):
+    (folder / "r.jsonl").write_bytes('{"body": "é\\nb"}\n{"body": ""}\n'.encode("cp1252"))
+    flags = ["--field", "body", "--encoding", "cp1252", "--skip-empty", "--dtype", "int32"]
+    assert cli("tokenize", "r.jsonl", "-o", "t.npy", "--jobs", 2, *flags).status == 0
+    assert np.load("t.npy").dtype == np.int32
+    assert cli("detokenize", "t.npy", "--json").out == '{"text": "é\\nb"}\n'
+
+
+def test_faults_that_are_let_pass_are_reported(cli, folder):
+    (folder / "r.jsonl.gz").write_bytes(gzip.compress(b'{"text": "\xff\xff"}\n{"te')[:-8])
+    arguments = ["tokenize", "r.jsonl.gz", "-o", "t.npy", "--errors", "replace"]
+    assert cli(*arguments).out == (
+        "t.npy: 1 document, 7 tokens, 2 broken characters replaced, 1 faulty document skipped, "
+        "1 archive cut off\n"
+    )
+    counts = json.loads(cli(*arguments, "--json").out)
+    assert counts == {"documents": 1, "tokens": 7, "replaced": 2, "skipped": 1, "cut_off": 1}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("tokenize a.txt -o u.npy --format jsonl", "a.txt: line 1: bad JSON"),
+        ("tokenize absent -o u.npy", "absent: No such file"),
+        ("tokenize a.txt -o absent/u.npy", "absent/u.npy: No such file"),
+        ("tokenize a.txt -o u.csv", "must end in .npy, .bin or .pb"),
+        ("tokenize a.txt -o u.npy --encoding klingon", "'klingon'"),
+        ("tokenize . -o t.npy", "looks like a token file"),
+        ("detokenize t.npy --range 4", "no document 4: t.npy has 4"),
+        ("detokenize t.npy --range 1-2", "expected N or START:STOP"),
+        ("detokenize a.txt", "ends in .npy or .bin"),
+    ],
+)
+def test_an_error_is_one_line_and_status_2(cli, arguments, message):
+    cli("tokenize", "a.txt", "-o", "t.npy")
+    status, out, err = cli(*arguments.split())
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert sorted(os.listdir()) == ["a.txt", "t.npy", "t.offsets.npy"]
+
+
+def test_standard_input_is_read_and_a_pipe_gets_the_exact_bytes():
+    text = "ខ\x1b[2J\r\0\n".encode()
+    arguments = ["tokenize", "-", "-o", "t.bin", "--split", "file"]
+    subprocess.run([*COMMAND, *arguments], input=text, check=True)
+    ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    assert (
+        subprocess.check_output([*COMMAND, "detokenize", "t.bin"], env=ascii_only) == text + b"\n"
+    )
+
+
+def test_control_characters_do_not_reach_a_terminal(cli, folder, monkeypatch):
+    (folder / "a.txt").write_bytes("\x1b[2J\x9b\tក\u200bខ".encode())
+    cli("tokenize", "a.txt", "-o", "t.npy")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert cli("detokenize", "t.npy").out == "\\u001b[2J\\u009b\tក\u200bខ\n"
+
+
+def test_a_terminal_is_shown_the_rate_and_the_time_left(cli, monkeypatch):
+    seconds = iter(range(1000))
+    monkeypatch.setattr("time.monotonic", lambda: next(seconds))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    shown = cli("tokenize", "a.txt", "-o", "t.npy").err
+    assert "30 B/s, 100% of 30 B, 0:00 left" in shown
