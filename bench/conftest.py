@@ -58,6 +58,13 @@ def forest(made, models):
     return made("forest.onnx", models.write_forest)
 
 
+@pytest.fixture(scope="session")
+def external(made):
+    from bench import streamed
+
+    return made("external.onnx", lambda path: streamed.write_6_gib(path, "external"))
+
+
 @pytest.fixture
 def out(tmp_path):
     """A folder for outputs, emptied at once because they are large."""

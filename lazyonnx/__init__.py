@@ -1,5 +1,8 @@
 """Open, edit and write ONNX models of any size without holding them in memory."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
 from .errors import ExternalDataError, FormatError, LazyOnnxError, SaveError, ValidationError
 from .ir.attribute import Attribute, AttributeType
 from .ir.datatype import DataType
@@ -21,4 +24,72 @@ from .ir.types import (
     ValueInfo,
 )
 
+if TYPE_CHECKING:
+    from .write.builder import GraphBuilder
+    from .write.save import encode_model, save, save_tensor
+    from .write.writer import ModelWriter
+
 __version__ = "0.1.0"
+
+# Reading is all that most programs do, so the rest is imported on first use.
+_LAZY = {
+    "GraphBuilder": "write.builder",
+    "ModelWriter": "write.writer",
+    "Problem": "validation",
+    "encode_model": "write.save",
+    "export_model": "write.export",
+    "import_model": "ops",
+    "save": "write.save",
+    "save_tensor": "write.save",
+    "validate": "validation",
+}
+_PACKAGES = ("byt5", "edit", "ops")
+
+__all__ = [
+    "Attribute",
+    "AttributeType",
+    "DataType",
+    "Dimension",
+    "ExternalDataError",
+    "FormatError",
+    "Function",
+    "Graph",
+    "GraphBuilder",
+    "LazyOnnxError",
+    "MapType",
+    "Model",
+    "ModelWriter",
+    "Node",
+    "OpaqueType",
+    "OptionalType",
+    "SaveError",
+    "SequenceType",
+    "SparseTensor",
+    "SparseTensorType",
+    "Tensor",
+    "TensorAnnotation",
+    "TensorType",
+    "TrainingInfo",
+    "Type",
+    "ValidationError",
+    "ValueInfo",
+    "decode_model",
+    "encode_model",
+    "open",
+    "open_tensor",
+    "save",
+    "save_tensor",
+]
+
+if not TYPE_CHECKING:  # a type checker would take any misspelling for a name
+
+    def __getattr__(name: str) -> Any:
+        if name in _PACKAGES:
+            return _import_module(f".{name}", __name__)
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(_import_module(f".{_LAZY[name]}", __name__), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, *_PACKAGES]

@@ -31,8 +31,9 @@ def decode(raw: Any, dtype: DataType, count: int) -> Array:
     """The first `count` values in `raw`, flat. For numpy's own types this copies nothing."""
     layout = LAYOUTS[dtype]
     if layout.native:
-        return np.asarray(np.frombuffer(raw, np.dtype(layout.name).newbyteorder("<"), count))
-    patterns = np.frombuffer(raw, "<u2" if layout.bits == 16 else np.uint8)
+        values: Array = np.frombuffer(raw, np.dtype(layout.name).newbyteorder("<"), count)
+        return values
+    patterns: Array = np.frombuffer(raw, "<u2" if layout.bits == 16 else np.uint8)
     if layout.bits < 8:
         patterns = _unpack(patterns, layout.bits)
     patterns = patterns[:count]

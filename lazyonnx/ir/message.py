@@ -181,6 +181,15 @@ class Message:
         """Whether `_accept` is serving `replace`, rather than the constructor."""
         return hasattr(self, "_given")
 
+    @property
+    def _may_hold_tensors(self) -> bool:
+        return bool(self._tensor_fields)
+
+    @property
+    def _stored_size(self) -> int:
+        spans = self._spans
+        return spans[1] - spans[0] if len(spans) == 2 else sum(spans[1::2]) - sum(spans[::2])
+
     def _fields_found(self) -> Index:
         if self._index is None:
             self._index = {} if self._source is None else index(self._source, self._spans)

@@ -12,6 +12,7 @@ from .holders import Many, Metadata, One, Opsets, Pairs
 from .message import Message
 from .tensor import Tensor
 from .traversal import find_tensors
+from .versions import lowest_ir_version
 
 
 class TrainingInfo(Message):
@@ -26,14 +27,21 @@ class TrainingInfo(Message):
     update_binding = Pairs[str](4)
 
 
+class _IrVersion(Integer[int]):
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        if model is not None and model._needs_ir_version:
+            return lowest_ir_version(model)
+        return super().__get__(model, owner)
+
+
 class Model(Message):
-    """A ModelProto. One built without `ir_version` is written with the lowest that it needs."""
+    """A ModelProto. One built without `ir_version` has the lowest that its content needs."""
 
     __slots__ = ()
     _shown = ("ir_version", "producer_name", "graph")
     _tensor_fields = ("graph", "functions", "training_info")
 
-    ir_version = Integer(1, int)
+    ir_version = _IrVersion(1, int)
     producer_name = Text(2)
     producer_version = Text(3)
     domain = Text(4)
@@ -65,6 +73,10 @@ class Model(Message):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @property
+    def _needs_ir_version(self) -> bool:
+        return self._source is None and self._given.get("ir_version") is None
 
     def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
         if values.get("graph", self._exists or None) is None:

@@ -87,6 +87,10 @@ class Node(Message):
         assert isinstance(attributes, ByName)
         return attributes.messages
 
+    @property
+    def _may_hold_tensors(self) -> bool:
+        return self._index is not BARE or bool(self._given)
+
     def __hash__(self) -> int:
         return hash((self._op_type, self._name, self._outputs))
 

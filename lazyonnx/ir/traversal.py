@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..storage.mapped import PIECE
+from ..wire.scan import ranges
 from .attribute import Attribute
 from .message import Holder, Message
 from .node import Node
 from .sparse import SparseTensor
 from .tensor import Tensor
+
+_LOCATION = re.compile(b"location")
+# A larger view is mostly weights, which a visit hops over and a search would read.
+_LARGEST_SEARCH = 64 << 20
 
 
 class Found(NamedTuple):
@@ -18,6 +25,22 @@ class Found(NamedTuple):
     name: str
     tensor: Tensor
     role: str
+
+
+def may_have_external_data(view: Message) -> bool:
+    """False if the bytes of a view certainly name no data file. Far quicker than visiting."""
+    source = view._source
+    if source is None or view._stored_size > _LARGEST_SEARCH:
+        return True
+    for start, end in ranges(view._spans):
+        for at in range(start, end, PIECE):
+            stop = min(end, at + PIECE + 16)
+            if end - start > PIECE // 16:
+                source.visit(at)
+                source.prefetch(at, stop)
+            if _LOCATION.search(source.buffer, at, stop):
+                return True
+    return False
 
 
 def tensor_holders(message: Message) -> list[Holder[Any]]:

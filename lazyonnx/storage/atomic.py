@@ -15,6 +15,7 @@ from types import TracebackType
 from typing import Self
 
 from ..errors import SaveError
+from ..progress import Tally
 
 StrPath = str | os.PathLike[str]
 Bytes = bytes | bytearray | memoryview
@@ -26,8 +27,9 @@ _WRITE_BEHIND = 32 << 20
 class AtomicFile:
     """A binary output. As a context manager it commits on success and discards on failure."""
 
-    def __init__(self, path: StrPath) -> None:
-        self.path = os.path.abspath(path)
+    def __init__(self, path: StrPath, tally: Tally | None = None) -> None:
+        self.path = entry_path(path)
+        self._tally = tally
         self.size = 0
         self._handed_over = 0
         mode = _mode_to_keep(self.path)
@@ -36,6 +38,7 @@ class AtomicFile:
             self._file = open(self.temporary, "x+b", buffering=1 << 18)  # noqa: SIM115
         except OSError as error:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        self._status = os.fstat(self._file.fileno())
         if mode is not None:
             with contextlib.suppress(OSError):  # FAT and some network shares have no modes
                 os.chmod(self.temporary, mode)
@@ -89,6 +92,10 @@ class AtomicFile:
             raise
         sync_folder(os.path.dirname(self.path))
 
+    def is_in_place(self) -> bool:
+        """Whether the destination is now this file. The disk knows, wherever an interrupt fell."""
+        return os.path.exists(self.path) and os.path.samestat(os.stat(self.path), self._status)
+
     def discard(self) -> None:
         """Drop the temporary file. Harmless after a commit."""
         with contextlib.suppress(OSError):
@@ -112,6 +119,8 @@ class AtomicFile:
 
     def _grew(self, count: int) -> None:
         self.size += count
+        if self._tally is not None:
+            self._tally.add(count)
         waiting = self.size - self._handed_over
         if waiting >= _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
             # On dirty pages this advice starts the write and returns at once.
@@ -119,6 +128,12 @@ class AtomicFile:
                 self._file.fileno(), self._handed_over, waiting, os.POSIX_FADV_DONTNEED
             )
             self._handed_over = self.size
+
+
+def entry_path(path: StrPath) -> str:
+    """The absolute path of a folder's entry: links are followed, but for the last."""
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
 
 
 def temporary_name(path: str) -> str:

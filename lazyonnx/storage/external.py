@@ -63,6 +63,10 @@ class DataFolder:
             self._by_location[location] = self._by_path[path]
         return self._by_location[location]
 
+    def stand_in(self, location: str, path: str) -> None:
+        """Read `location` from `path`: a data file that does not have its final name yet."""
+        self._by_location[location] = self._by_path[path] = self._map(path, location, "")
+
     def close(self) -> None:
         self._by_location.clear()
         self._by_path.clear()

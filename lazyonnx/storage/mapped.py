@@ -120,6 +120,14 @@ def release(buffer: object, start: int, end: int) -> None:
     advise(buffer, "MADV_DONTNEED", start - start % _FOLIO, end + -end % _FOLIO)
 
 
+def release_under(view: object) -> None:
+    """Release the map, if there is one, that a memoryview or an array looks into."""
+    while view is not None and not isinstance(view, mmap.mmap):
+        view = view.obj if isinstance(view, memoryview) else getattr(view, "base", None)
+    if view is not None and memoryview(view).readonly:  # a writable map would lose its changes
+        release(view, 0, len(view))
+
+
 def pieces(buffer: Buffer, start: int, end: int, size: int = PIECE) -> Iterator[memoryview]:
     """A range of a buffer as consecutive views, with the pages behind them released."""
     view = memoryview(buffer)
@@ -129,4 +137,6 @@ def pieces(buffer: Buffer, start: int, end: int, size: int = PIECE) -> Iterator[
         yield view[at:stop]
         if stop - kept_from >= 2 * _FOLIO or stop == end:
             release(buffer, kept_from, stop)
+            if stop - kept_from >= PIECE and isinstance(buffer, memoryview):
+                release_under(buffer)
             kept_from = stop

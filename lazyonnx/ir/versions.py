@@ -1,0 +1,76 @@
+"""The lowest IR version that a model's content needs. Runtimes refuse versions newer than they."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from typing import Any
+
+from .datatype import LAYOUTS
+from .holders import Pairs
+from .message import Holder, Message
+from .sequences import Stream
+
+OLDEST = 3
+
+# The IR version that came out with each opset, as the opsets at which it went up.
+_OPSET_STEPS = {
+    "": {9: 4, 10: 5, 11: 6, 12: 7, 15: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14},
+    "ai.onnx.ml": {2: 6, 3: 8, 4: 9, 5: 10},
+    "ai.onnx.training": {1: 7},
+    "ai.onnx.preview.training": {1: 7},
+}
+
+# The IR version that introduced each field, by the kind of message.
+_INTRODUCED: dict[str, dict[str, int]] = {
+    "Model": {"training_info": 7, "functions": 8, "configuration": 11},
+    "Graph": {"quantization_annotation": 5, "sparse_initializers": 6, "metadata": 10},
+    "Function": {"attribute_defaults": 9, "overload": 10, "value_info": 10, "metadata": 10},
+    "Node": {"overload": 10, "metadata": 10, "device_configurations": 11},
+    "Tensor": {"metadata": 10},
+    "ValueInfo": {"metadata": 10},
+    "SparseTensor": {"values": 6},
+    "SparseTensorType": {"_sparse_tensor_type": 8},
+    "OptionalType": {"_optional_type": 8},
+}
+
+
+def opsets_need(opsets: Mapping[str, int]) -> int:
+    """The IR version that goes with the newest of these opsets."""
+    need = OLDEST
+    for domain, version in opsets.items():
+        steps = _OPSET_STEPS.get(domain, {})
+        need = max(need, [OLDEST, *steps.values()][bisect_right(list(steps), version)])
+    return need
+
+
+def own_need(message: Any) -> int:
+    """What the message's own fields need, leaving aside the messages inside them."""
+    kind, need = type(message).__name__, OLDEST
+    for name, version in _INTRODUCED.get(kind, {}).items():
+        if (message._source or name in message._given) and getattr(message, name):
+            need = max(need, version)
+    if kind in ("Tensor", "_TensorBody") and message.dtype in LAYOUTS:
+        return max(need, LAYOUTS[message.dtype].ir_version)
+    if kind in ("Model", "Function"):
+        return max(need, opsets_need(message.opsets))
+    if kind == "Graph" and need == OLDEST:
+        # Before version 4 every initializer was also an input. A generator is not drawn to see.
+        tensors, inputs = message.initializers, message.inputs
+        if isinstance(tensors.messages, Stream):
+            return 4
+        names = {value.name for value in (list(inputs) if tensors else ())}
+        return OLDEST if names.issuperset(tensors) else 4
+    return need
+
+
+def lowest_ir_version(message: Message) -> int:
+    """What the message and all inside it need."""
+    need = own_need(message)
+    for field in message._fields.values():
+        if isinstance(field, Holder) and not isinstance(field, Pairs):
+            children = field.children(message)
+            if isinstance(children, Stream):
+                len(children)  # keeps them, so that they can still be written
+            need = max([need, *map(lowest_ir_version, children)])
+    return need

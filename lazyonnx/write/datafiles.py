@@ -1,0 +1,146 @@
+"""The data files of one output: their names, their layout, and whose they are."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from functools import cached_property
+
+from ..errors import ExternalDataError, LazyOnnxError, SaveError
+from ..ir import payload, reading
+from ..ir.tensor import Tensor
+from ..ir.traversal import find_tensors, may_have_external_data
+from ..progress import Tally
+from ..storage.atomic import AtomicFile, entry_path
+from ..storage.copying import released, write_region
+from ..storage.external import DataFolder
+
+# Windows maps files at multiples of 64 KiB, so runtimes can map large tensors on every system.
+_LARGE, _LARGE_ALIGNMENT, _ALIGNMENT = 1 << 20, 1 << 16, 64
+
+
+class DataFiles:
+    """Writes the data files of the model at `path`: NAME.onnx.data, NAME.onnx.2.data and so on.
+
+    A name that is taken is reused only if the model being replaced, and no other, needs it.
+    `spare_old` leaves even those alone, for a model that may go on using them.
+    """
+
+    def __init__(self, path: str, shard_size: int | None, tally: Tally, *, spare_old: bool) -> None:
+        self.files: list[AtomicFile] = []
+        self._path, self._shard_size, self._tally = path, shard_size, tally
+        self._spare_old = spare_old
+        self._folder = DataFolder(os.path.dirname(path))
+        self._names = (f"{path}.{n}.data" if n > 1 else f"{path}.data" for n in itertools.count(1))
+        self._claimed: set[str] = set()
+        self._kept: set[str] = set()
+        self._moved: dict[tuple[object, ...], tuple[str, int, int]] = {}
+
+    def add(self, tensor: Tensor, size: int | None) -> tuple[str, int, int]:
+        """Write a tensor's bytes, and return their location, offset and length."""
+        chunks, region = payload.chunks_of(tensor), payload.stored(tensor)
+        # Tied weights are several tensors over the same external bytes, and stay so.
+        key = (region.path, region.identity, region.start, region.end) if region else ()
+        if key in self._moved:
+            return self._moved[key]
+        file = self._file_with_room(size)
+        offset = file.size
+        if region is not None:
+            write_region(file, region)
+        else:
+            for part in released(
+                chunks.pieces(tensor.name) if chunks else payload.raw_pieces(tensor)
+            ):
+                file.write(part)
+        placed = os.path.basename(file.path), offset, file.size - offset
+        if tensor.data_location:
+            self._moved[key] = placed
+        return placed
+
+    def protect(self, path: str, tensor: str) -> None:
+        """Refuse to put the model where one of its own data files is."""
+        if path == self._path:
+            raise SaveError(f"{path} holds the data of tensor {tensor!r}; choose another name")
+
+    def keep(self, location: str, path: str, tensor: str) -> bool:
+        """Keep a reference, if from the output it still leads to the file at `path`."""
+        try:
+            reached = self._folder.resolve(location, tensor) == path
+        except ExternalDataError:
+            return False
+        entries = _entries(self._folder.folder, location)
+        if not reached or entries & self._claimed:
+            return False
+        self._kept |= entries
+        return True
+
+    def keep_as_given(self, location: str, tensor: str) -> None:
+        """Keep a reference that the caller made."""
+        path = self._folder.resolve(location, tensor)
+        self.protect(path, tensor)
+        if not self.keep(location, path, tensor):
+            raise SaveError(f"tensor {tensor!r} refers to {path}, which this save would replace")
+
+    def check_destination(self) -> None:
+        """Refuse to put the model where another model's data file is."""
+        if self.old is None and os.path.lexists(self._path) and self._path in self._others_need:
+            raise SaveError(f"{self._path} holds the data of another model; choose another name")
+
+    @cached_property
+    def old(self) -> set[str] | None:
+        """The data files of the model being replaced, or None if there is no such model."""
+        return _data_files_of(self._path)
+
+    def stale(self) -> list[str]:
+        """Data files named after the old model that nothing will need once it is replaced."""
+        own = re.compile(re.escape(self._path) + r"(\.\w+)?\.data")
+        unused = (self.old or set()) - self._kept - self._claimed
+        return [path for path in unused if own.fullmatch(path) and path not in self._others_need]
+
+    @cached_property
+    def _others_need(self) -> set[str]:
+        needed: set[str] = set()
+        for entry in os.scandir(self._folder.folder):
+            candidate = ".onnx" in entry.name.lower() and not entry.name.endswith(("data", ".tmp"))
+            if candidate and self._path not in (entry.path, os.path.realpath(entry.path)):
+                needed |= _data_files_of(entry.path) or set()
+        return needed
+
+    def _file_with_room(self, size: int | None) -> AtomicFile:
+        if self.files:
+            file = self.files[-1]
+            padding = -file.size % (_ALIGNMENT if size and size < _LARGE else _LARGE_ALIGNMENT)
+            limit = self._shard_size
+            if limit is None or (size is not None and file.size + padding + size <= limit):
+                file.write(bytes(padding))
+                return file
+            file.finish()
+        path = next(filter(self._is_free, self._names))
+        self._claimed.add(path)
+        self.files.append(AtomicFile(path, self._tally))
+        return self.files[-1]
+
+    def _is_free(self, path: str) -> bool:
+        if path in self._kept:
+            return False
+        if path not in (self.old or ()):
+            return not os.path.lexists(path)
+        return not self._spare_old and path not in self._others_need
+
+
+def _entries(folder: str, location: str) -> set[str]:
+    """The name that a location gives, and the file that it leads to."""
+    path = os.path.join(folder, location)
+    return set() if "\0" in path else {entry_path(path), os.path.realpath(path)}
+
+
+def _data_files_of(path: str) -> set[str] | None:
+    try:
+        with reading.open(path) as model:
+            tensors = find_tensors(model) if may_have_external_data(model) else ()
+            locations = {where.location for t in tensors if (where := payload.reference(t.tensor))}
+    except (OSError, LazyOnnxError):
+        return None
+    folder = os.path.dirname(path)
+    return {entry for location in locations for entry in _entries(folder, location)}

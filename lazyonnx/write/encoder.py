@@ -1,0 +1,197 @@
+"""Encodes messages. What was not touched is copied; what was given goes in field order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import SaveError
+from ..ir import payload, versions
+from ..ir.holders import Pairs
+from ..ir.message import MAX_DEPTH, Field, Holder, Message
+from ..ir.model import Model
+from ..ir.node import Node
+from ..ir.source import Source
+from ..ir.sparse import SparseTensor
+from ..ir.tensor import Tensor
+from ..storage.copying import released
+from ..wire.scalars import padded_varint, varint
+from ..wire.scan import ranges, scan
+from .placement import Placement, Verdict, without_payload
+from .sink import LENGTH_WIDTH, Sink
+
+_SMALL_COPY = 1 << 16
+
+
+class Encoder:
+    """Writes messages to a sink. `placement` says which tensors move; by default none does.
+
+    While `ir_version` is not None, it rises to what everything written so far needs.
+    """
+
+    def __init__(self, sink: Sink, placement: Placement | None = None) -> None:
+        self.sink = sink
+        self.ir_version: int | None = None
+        self._placement = placement or Placement()
+        self._depth = 0
+        self._inline_only = False
+
+    def root(self, message: Model | Tensor) -> None:
+        """Write a whole file's message."""
+        if isinstance(message, Tensor):
+            self._tensor(message, self._placement.verdict(message, 0, True))
+        elif message._needs_ir_version:
+            self.start_model()
+            self.fields(message)
+            self.finish_model()
+        else:
+            self.fields(message)
+
+    def start_model(self) -> None:
+        """Hold the first field for an IR version that is known only after the last."""
+        self.ir_version = versions.OLDEST
+        self.sink.write(Model.ir_version.encode(0))
+
+    def finish_model(self) -> None:
+        self.sink.patch(0, Model.ir_version.encode(self.ir_version or 0))
+
+    def record(self, field: Field[Any], message: Message) -> None:
+        """Write `message` as one record of `field`."""
+        sink, placement = self.sink, self._placement
+        verdict, moving = Verdict.KEEP, []
+        if isinstance(message, Tensor):
+            verdict = placement.verdict(message, sink.position, self._inline_only)
+        elif message._source is not None:
+            moving = placement.fields_that_move(message)
+        if message._source and not (message._given or moving or verdict):
+            sink.write(field.tag + varint(message._stored_size))
+            for start, end in ranges(message._spans):
+                self._copy(message._source, start, end)
+            if self.ir_version:
+                self.ir_version = max(self.ir_version, versions.lowest_ir_version(message))
+            return
+        if self._depth >= MAX_DEPTH:
+            raise SaveError(f"messages are nested more than {MAX_DEPTH} deep")
+        outer = self._inline_only
+        self._inline_only = outer or _wants_tensors_inline(message)
+        self._depth += 1
+        sink.open(field.tag)
+        if isinstance(message, Tensor):
+            self._tensor(message, verdict)
+        else:
+            self.fields(message, moving)
+        sink.close()
+        self._depth -= 1
+        self._inline_only = outer
+
+    def fields(self, message: Message, moving: list[Holder[Any]] | None = None) -> None:
+        """Write the fields of `message`. Those in `moving` are entered although untouched."""
+        source, given, declared = message._source, message._given, message._fields
+        if self.ir_version:
+            need = versions.own_need(message) if source is None else _need_of_kept(message)
+            self.ir_version = max(self.ir_version, need)
+        if source is None:
+            for name, field in declared.items():
+                if name in given and given[name] is not None:
+                    self._field(message, field)
+            return
+        if moving is None:
+            moving = self._placement.fields_that_move(message)
+        changed = [*moving, *(declared[name] for name in given)]
+        changed.sort(key=lambda field: -field.number)
+        dropped = {key for field in changed for key in field.keys}
+        start = end = 0  # kept records that lie side by side are copied as one
+        for key, at, _, after in scan(source, message._spans):
+            due = bool(changed) and changed[-1].number <= key >> 3
+            if due or at != end or key in dropped:
+                self._copy(source, start, end)
+                start = end = after if key in dropped else at
+                while changed and changed[-1].number <= key >> 3:
+                    self._field(message, changed.pop())
+            end = after
+        self._copy(source, start, end)
+        for field in reversed(changed):
+            self._field(message, field)
+
+    def _field(self, message: Message, field: Field[Any]) -> None:
+        kept = message._given.get(field.name, field)
+        if kept is None:
+            return
+        if isinstance(field, Holder) and not isinstance(field, Pairs):
+            for child in field.children(message):
+                self.record(field, child)
+        elif isinstance(message, Tensor) and field is Tensor.raw_data:
+            size = message.nbytes if isinstance(kept, payload.Chunks) else len(kept)
+            self.sink.write(field.tag + varint(size))
+            self._payload(message)
+        else:
+            self.sink.write(field.encode(kept))
+
+    def _copy(self, source: Source, start: int, end: int) -> None:
+        if end - start >= _SMALL_COPY:
+            self.sink.copy(source.whole.part(start, end))
+        elif start < end:
+            self.sink.write(source.buffer[start:end])
+
+    def _tensor(self, tensor: Tensor, verdict: Verdict) -> None:
+        if verdict is Verdict.EXTERNAL:
+            self.fields(self._placement.externalise(tensor), [])
+            return
+        chunks = payload.chunks_of(tensor)
+        counting = chunks if chunks is not None and chunks.open_ended else None
+        if verdict is Verdict.KEEP and counting is None:
+            self.fields(tensor, [])
+            return
+        sink, header = self.sink, without_payload(tensor)
+        self.fields(header.replace(shape=None) if counting else header, [])
+        alignment = self._placement.alignment_of(tensor)
+        if alignment > 1:
+            sink.pin()
+            start = sink.position + len(Tensor.raw_data.tag) + LENGTH_WIDTH
+            sink.write(_padding(tensor.dtype, -start % alignment, alignment))
+        sink.open(Tensor.raw_data.tag)
+        if alignment > 1:
+            sink.pin()
+        self._payload(tensor)
+        sink.close()
+        if counting:
+            sink.write(Tensor.shape.encode(Tensor.shape.accept(counting.shape)))
+
+    def _payload(self, tensor: Tensor) -> None:
+        chunks = payload.chunks_of(tensor)
+        parts: Iterable[memoryview]
+        if chunks is not None:
+            self.sink.reserve(0 if chunks.open_ended else tensor.nbytes)
+            parts = released(chunks.pieces(tensor.name))
+        elif (region := payload.stored(tensor)) is not None:
+            self.sink.copy(region)
+            return
+        else:
+            parts = payload.raw_pieces(tensor)
+        for part in parts:
+            self.sink.write(part)
+
+
+def _wants_tensors_inline(message: Message) -> bool:
+    """`onnx` cannot check external sparse parts, nor onnxruntime load external ML attributes."""
+    if isinstance(message, Node):
+        return bool(message._attribute_list()) and message.domain == "ai.onnx.ml"
+    return isinstance(message, SparseTensor)
+
+
+def _need_of_kept(message: Message) -> int:
+    """The IR version that a changed view needs, but for the messages that were given to it."""
+    holders = (f for f in message._fields.values() if isinstance(f, Holder))
+    kept = (f for f in holders if f.name not in message._given and not isinstance(f, Pairs))
+    needs = (versions.lowest_ir_version(child) for f in kept for child in f.children(message))
+    return max(versions.own_need(message), max(needs, default=0))
+
+
+def _padding(dtype: int, size: int, alignment: int) -> bytes:
+    """`size` bytes, or an `alignment` more, that only say again what the element type is.
+
+    An unknown field would do, but tools keep those, and would pile them up.
+    """
+    size += alignment if size == 1 else 0
+    odd = Tensor.dtype.tag + padded_varint(dtype, 2) if size % 2 else b""
+    return odd + Tensor.dtype.encode(dtype) * ((size - len(odd)) // 2)

@@ -1,0 +1,202 @@
+"""Decides, tensor by tensor, what stays as it is, what is laid out inline and what goes outside."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Any, Literal
+
+from ..errors import FormatError
+from ..ir import payload
+from ..ir.datatype import LAYOUTS
+from ..ir.message import Holder, Message
+from ..ir.tensor import DataLocation, Tensor
+from ..ir.traversal import may_have_external_data, tensor_holders
+from . import sink
+from .datafiles import DataFiles
+
+Weights = Literal["auto", "inline", "external"]
+
+SMALL = 1 << 10
+"""Tensors below this stay inline and unpadded: shape inference reads shapes and axes."""
+
+# No shorter message holds a tensor that is not small: a varint stands for at most eight bytes.
+_SHORTEST_WITH_WEIGHTS = SMALL // 8
+
+
+class Verdict(IntEnum):
+    KEEP = 0
+    INLINE = 1
+    EXTERNAL = 2
+
+
+class Placement:
+    """Keeps every tensor as it is. Subclasses move some."""
+
+    alignment = 1
+    moves_inline = False
+    """Whether a tensor of a file may move although it is inline there."""
+    moves_external = False
+
+    def verdict(self, tensor: Tensor, position: int, inline_only: bool) -> Verdict:
+        """What to do with a tensor that would start at `position`."""
+        return Verdict.KEEP
+
+    def externalise(self, tensor: Tensor) -> Tensor:
+        """Carry out an EXTERNAL verdict, and return what to write in the tensor's place."""
+        raise NotImplementedError
+
+    def alignment_of(self, tensor: Tensor) -> int:
+        size = _known_size(tensor) if tensor.dtype in LAYOUTS else 0
+        return self.alignment if size is None or size >= SMALL else 1
+
+    def fields_that_move(self, view: Message) -> list[Holder[Any]]:
+        """The untouched fields of a view that cannot be copied, since a tensor in them moves."""
+        if not self._may_move(view):
+            return []
+        fields = (field for field in tensor_holders(view) if field.name not in view._given)
+        return [field for field in fields if any(map(self._moves, field.children(view)))]
+
+    def _moves(self, view: Message) -> bool:
+        if not self._may_move(view):
+            return False
+        if isinstance(view, Tensor):
+            return self.verdict(view, 0, False) is not Verdict.KEEP
+        return any(any(map(self._moves, field.children(view))) for field in tensor_holders(view))
+
+    def _may_move(self, view: Message) -> bool:
+        if not view._may_hold_tensors:
+            return False
+        if self.moves_inline and view._stored_size >= _SHORTEST_WITH_WEIGHTS:
+            return True
+        return self.moves_external and may_have_external_data(view)
+
+
+class Renaming(Placement):
+    """Points tensors at other names for the same data files."""
+
+    moves_external = True
+
+    def __init__(self, names: Mapping[str, str]) -> None:
+        self._names = names
+
+    def verdict(self, tensor: Tensor, position: int, inline_only: bool) -> Verdict:
+        where = payload.reference(tensor)
+        return Verdict.EXTERNAL if where and where.location in self._names else Verdict.KEEP
+
+    def externalise(self, tensor: Tensor) -> Tensor:
+        location = self._names[tensor.external_data["location"]]
+        return tensor.replace(external_data={**tensor.external_data, "location": location})
+
+
+class Inlining(Placement):
+    """Brings external data in, for a lone tensor."""
+
+    def verdict(self, tensor: Tensor, position: int, inline_only: bool) -> Verdict:
+        return Verdict.INLINE if tensor.data_location else Verdict.KEEP
+
+
+class Policy(Placement):
+    """The placement that `save` and `ModelWriter` document.
+
+    `afresh` lays out untouched tensors too. With "auto", a tensor that was external stays so,
+    unless `by_room`, when all that counts is whether the file has room for it.
+    """
+
+    moves_external = True
+
+    def __init__(
+        self, data: DataFiles, weights: Weights, alignment: int, *, afresh: bool, by_room: bool
+    ) -> None:
+        self.weights, self.alignment = weights, alignment
+        self.moves_inline = afresh or weights == "external"
+        self._data, self._afresh, self._by_room = data, afresh, by_room
+        self._reached: dict[tuple[str, str], bool] = {}
+
+    def verdict(self, tensor: Tensor, position: int, inline_only: bool) -> Verdict:
+        where = payload.reference(tensor)
+        if where is not None and self._keeps_reference(tensor, where.location):
+            return Verdict.KEEP
+        hand_built = any(tensor._given.get(name) is not None for name in payload.STORAGE_FIELDS)
+        stays = where is None and not (self._afresh or (hand_built and self.alignment > 1))
+        otherwise = Verdict.KEEP if stays else Verdict.INLINE
+        if stays and not self.moves_inline and not hand_built:
+            fits = position + tensor._stored_size <= sink.SIZE_LIMIT
+            if fits or self.weights == "inline":
+                return Verdict.KEEP
+        if where is None and not _worth_moving(tensor):
+            return Verdict.KEEP
+        size = _known_size(tensor)
+        if inline_only or self.weights == "inline" or (size is not None and size < SMALL):
+            return otherwise
+        if self.weights == "external" or (where is not None and not self._by_room):
+            return Verdict.EXTERNAL
+        # Room is left for the rest of the graph. If it is too little, a second pass mends that.
+        room = sink.SIZE_LIMIT - sink.SIZE_LIMIT // 32 - position
+        return Verdict.EXTERNAL if (size or 0) > room else otherwise
+
+    def externalise(self, tensor: Tensor) -> Tensor:
+        location, offset, length = self._data.add(tensor, _known_size(tensor))
+        header = without_payload(tensor)
+        if (chunks := payload.chunks_of(tensor)) is not None:
+            header = header.replace(shape=chunks.shape)
+        entries = {"location": location, "offset": str(offset), "length": str(length)}
+        return header.replace(external_data=entries, data_location=DataLocation.EXTERNAL)
+
+    def _keeps_reference(self, tensor: Tensor, location: str) -> bool:
+        moving = self._afresh or self.weights == "inline"
+        folder = tensor._source.data if tensor._source else None
+        if folder is None or "external_data" in tensor._given:
+            if self.weights != "inline" and (folder is None or not moving):
+                self._data.keep_as_given(location, tensor.name)
+                return True
+            return False
+        key = folder.folder, location
+        if key not in self._reached:
+            path = folder.resolve(location, tensor.name)
+            self._data.protect(path, tensor.name)
+            self._reached[key] = not moving and self._data.keep(location, path, tensor.name)
+        return self._reached[key]
+
+
+class Spilling(Policy):
+    """The second pass over a file that came out too large: every inline weight goes outside."""
+
+    def __init__(self, data: DataFiles) -> None:
+        super().__init__(data, "external", 1, afresh=False, by_room=False)
+
+    def _keeps_reference(self, tensor: Tensor, location: str) -> bool:
+        return True
+
+
+def without_payload(tensor: Tensor) -> Tensor:
+    """A tensor's header. Giving `dtype` again drops the padding that repeats it."""
+    changes: dict[str, Any] = dict.fromkeys(payload.STORAGE_FIELDS)
+    if payload.FINGERPRINT in tensor.metadata:
+        changes["metadata"] = {k: v for k, v in tensor.metadata.items() if k != payload.FINGERPRINT}
+    return tensor.replace(dtype=tensor.dtype, **changes)
+
+
+def _known_size(tensor: Tensor) -> int | None:
+    """The bytes of a tensor that can move, or None for chunks that have yet to be counted."""
+    if (chunks := payload.chunks_of(tensor)) is not None:
+        return None if chunks.open_ended else tensor.nbytes
+    region = payload.stored(tensor)
+    return tensor.nbytes if region is None else region.size
+
+
+def _worth_moving(tensor: Tensor) -> bool:
+    """Whether an inline tensor is large and whole. A faulty one is left exactly as it is."""
+    try:
+        size = _known_size(tensor)
+        if size is None or payload.chunks_of(tensor) is not None:
+            return size is None or size >= SMALL
+        if size < SMALL:
+            return False
+        if tensor.dtype not in LAYOUTS:
+            return Tensor.raw_data.is_set(tensor) and not Tensor.string_data.is_set(tensor)
+        return payload.checked(tensor) is not None or any(
+            list(map(len, payload.raw_pieces(tensor)))
+        )
+    except FormatError:
+        return False

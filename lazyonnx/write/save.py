@@ -1,0 +1,78 @@
+"""Whole models and tensors, to a file or to bytes."""
+
+from __future__ import annotations
+
+from ..ir import payload
+from ..ir.model import Model
+from ..ir.tensor import Tensor
+from ..ir.traversal import may_have_external_data
+from ..progress import Progress, Tally
+from ..storage.atomic import AtomicFile, StrPath
+from . import sink
+from .encoder import Encoder
+from .output import Output
+from .placement import Inlining, Weights
+
+
+def save(
+    model: Model,
+    path: StrPath,
+    *,
+    weights: Weights = "auto",
+    shard_size: int | None = None,
+    align: bool | int | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """Write a model as a stream. Whatever happens, `path` holds the old model or the new, whole.
+
+    `weights="auto"` leaves each weight inline or external as it is, and moves out what would take
+    the file past 2 GiB. `shard_size` caps each data file, and implies "external". `align=True` (or
+    a number of bytes) lays every weight out afresh; by default only those given by hand are
+    aligned, and with False none. `progress` is called with the bytes written and expected.
+    """
+    _require(model, Model)
+    graph = model.graph
+    oversized = graph._stored_size > sink.SIZE_LIMIT and "initializers" not in graph._given
+    if weights == "auto" and oversized:
+        weights = "external"
+    expected = _expected_size(model) if progress or weights == "inline" else None
+    tally = Tally(progress, expected and sum(expected))
+    with Output(path, weights, shard_size, align, source=model._source, tally=tally) as output:
+        if weights == "inline" and expected:
+            output.encoder.sink.reserve(expected[1])
+        output.encoder.root(model)
+        output.finish()
+        output.commit()
+
+
+def encode_model(model: Model) -> bytes:
+    """A model's bytes. Nothing is padded or moved: external tensors stay references."""
+    _require(model, Model)
+    memory = sink.Sink(None, sink.SIZE_LIMIT, "use save, which puts weights in a data file")
+    Encoder(memory).root(model)
+    memory.drain()
+    return bytes(memory.pending)
+
+
+def save_tensor(tensor: Tensor, path: StrPath, *, progress: Progress | None = None) -> None:
+    """Write a lone TensorProto, such as `input_0.pb`, with its values inside it."""
+    _require(tensor, Tensor)
+    chunks = payload.chunks_of(tensor)
+    total = None if progress is None or (chunks and chunks.open_ended) else tensor.nbytes
+    with AtomicFile(path, Tally(progress, total)) as file:
+        output = sink.Sink(file, sink.SIZE_LIMIT, "write a tensor this large as .npy")
+        Encoder(output, Inlining()).root(tensor)
+        output.drain()
+
+
+def _require(value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"expected a lazyonnx.{kind.__name__}, not {type(value).__qualname__}")
+
+
+def _expected_size(model: Model) -> tuple[int, int] | None:
+    """The bytes in the model's own file and those outside it, unless its graph was changed."""
+    if model._source is None or any(name in model._given for name in model._tensor_fields):
+        return None
+    tensors = model.tensors() if may_have_external_data(model) else ()
+    return model._stored_size, sum(tensor.nbytes for tensor in tensors if tensor.data_location)

@@ -1,0 +1,91 @@
+"""Writes a model as it is described, keeping names and never payloads."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping
+from typing import Any, Self
+
+from ..ir.graph import Graph
+from ..ir.message import Holder, Message
+from ..ir.model import Model
+from ..storage.atomic import StrPath
+from .builder import GraphCalls
+from .output import Output
+from .placement import Weights
+
+
+class ModelWriter(GraphCalls):
+    """Streams a model to `path`, which it takes only on a clean `close` or end of `with`.
+
+    `weights` and `shard_size` are as for `save`. Other keywords are the model's fields.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        name: str = "main",
+        *,
+        opsets: Mapping[str, int] | None = None,
+        weights: Weights = "auto",
+        shard_size: int | None = None,
+        align: bool | int = True,
+        **fields: Any,
+    ) -> None:
+        super().__init__(name, opsets, fields)
+        self._output = Output(path, weights, shard_size, align, gathering=True)
+        self._discard = weakref.finalize(self, self._output.discard)
+        self._committed = False
+        encoder = self._output.encoder
+        encoder.start_model()
+        encoder.sink.open(Model.graph.tag)
+        encoder.fields(self._header.graph)
+
+    def close(self) -> None:
+        """Finish the model and commit it."""
+        if self._committed:
+            return
+        self._require_open()
+        try:
+            encoder = self._output.encoder
+            encoder.sink.close()
+            self._write_header()
+            self._output.finish()
+            self._output.commit()
+            self._committed = True
+        finally:
+            self._discard()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self.close()
+        self._discard()
+
+    def _write_header(self) -> None:
+        """The model's own fields come last, since only then are its opsets known."""
+        encoder, header = self._output.encoder, self._header
+        rest = Model.__new__(Model)
+        rest._start(None, (), 0, {**header._given, "graph": None, "ir_version": None})
+        encoder.fields(rest)
+        if not header._needs_ir_version:
+            encoder.ir_version = header.ir_version
+        encoder.finish_model()
+
+    def _add(self, field: Holder[Any], message: Message) -> None:
+        self._require_open()
+        encoder = self._output.encoder
+        try:
+            encoder.record(field, message)
+        except BaseException:
+            self._discard()  # part of the record may be in the file
+            raise
+        if field is Graph.initializers:
+            # Before version 4 an initializer had to be an input as well.
+            encoder.ir_version = max(encoder.ir_version or 0, 4)
+
+    def _require_open(self) -> None:
+        if not self._discard.alive:
+            raise ValueError("the writer is closed" if self._committed else "the writer has failed")
