@@ -1,4 +1,4 @@
-"""Writing a stream of documents as a token file and its index."""
+"""Writing a stream of documents as a token file and its index, or as a TensorProto."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..ir.datatype import DataType
+from ..ir.tensor import Tensor
 from ..storage.atomic import AtomicFile, StrPath, sync_folder, temporary_name
+from ..write.save import save_tensor
 from . import megatron, npy
 from .table import EOS_ID, PIECE, IdArray, byte_ids
 
@@ -39,7 +42,10 @@ class Output:
     def write(self, documents: Iterable[bytes]) -> None:
         """Write UTF-8 that has an `END` after each document, and commit it."""
         if self._layout is None or self.index_path is None:
-            raise NotImplementedError
+            chunks = (ids for ids, _ in self._counted(documents))
+            tensor = Tensor.from_chunks(chunks, "input_ids", dtype=DataType.INT64, shape=(None,))
+            save_tensor(tensor, self.path)
+            return
         with contextlib.ExitStack() as stack:
             tokens = AtomicFile(self.path)
             stack.callback(tokens.discard)

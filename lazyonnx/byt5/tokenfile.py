@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FormatError
-from ..storage.mapped import Identity, map_descriptor, open_regular, release
+from ..storage.mapped import Identity, map_untracked, open_regular, release
 from ..wire.scalars import Buffer
 from . import megatron, npy
 from .outputs import LAYOUTS
@@ -116,6 +116,6 @@ class TokenFile:
 def _map(path: str) -> tuple[Buffer, Identity]:
     descriptor, identity = open_regular(path)
     try:
-        return map_descriptor(descriptor, identity.size), identity
+        return map_untracked(descriptor, identity.size), identity
     finally:
         os.close(descriptor)

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+import lazyonnx as lx
 from lazyonnx import FormatError, SaveError, byt5
 
 IDS = [100, 101, 1, 1, 228, 161, 132, 1]
@@ -42,6 +43,32 @@ def test_bin_files_are_bare_ids_with_a_megatron_index(out, monkeypatch, dtype, c
         + struct.pack("<QBQQ", 1, code, 3, 4)
         + struct.pack("<3i3q4q", 3, 1, 4, 0, 3 * size, 4 * size, 0, 1, 2, 3),
     }
+
+
+@pytest.mark.usefixtures("any_piece_size")
+@pytest.mark.parametrize(("text", "ids"), [("ab\n\nខ\n", IDS), ("", [])])
+def test_a_pb_file_is_an_int64_tensor_that_onnx_reads(onnx, out, text, ids):
+    assert tokenize(text, out / "t.pb").tokens == len(ids)
+    tensor = onnx.load_tensor(out / "t.pb")
+    values = onnx.numpy_helper.to_array(tensor)
+    assert (tensor.name, values.dtype, values.tolist()) == ("input_ids", np.int64, ids)
+    assert list(contents(out)) == ["t.pb"]
+
+
+def test_a_pb_file_past_the_protobuf_limit_is_refused(out, monkeypatch):
+    monkeypatch.setattr("lazyonnx.write.sink.SIZE_LIMIT", 1000)
+    with pytest.raises(SaveError, match=r"\.npy"):
+        tokenize("a" * 200, out / "t.pb")
+    assert contents(out) == {}
+
+
+def test_a_stream_of_ids_becomes_an_initializer(out):
+    with lx.ModelWriter(out / "m.onnx", name="g", opsets={"": 21}) as writer:
+        pieces = byt5.encode_stream(["a", "b"])
+        ids = writer.initializer("ids", pieces, dtype=lx.DataType.INT64, shape=(None,))
+        writer.output(writer.node("Identity", [ids])[0], lx.DataType.INT64, [3])
+    with lx.open(out / "m.onnx") as model:
+        assert model.graph.initializers["ids"].numpy().tolist() == [100, 101, 1]
 
 
 @pytest.mark.usefixtures("any_piece_size")
@@ -83,7 +110,7 @@ def test_an_output_never_replaces_a_source(write, source, output):
     assert contents(path.parent) == {source: b"precious"}
 
 
-@PAIRS
+@pytest.mark.parametrize("name", ["t.npy", "t.bin", "t.pb"])
 def test_a_fault_leaves_the_earlier_output_as_it_was(out, name):
     tokenize("old", out / name)
     before = contents(out)

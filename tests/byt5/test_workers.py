@@ -59,7 +59,11 @@ def result(sources, path, **options):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("t.npy", {"errors": "replace"}), ("t.bin", {"errors": "skip", "skip_empty": True})],
+    [
+        ("t.npy", {"errors": "replace"}),
+        ("t.bin", {"errors": "skip", "skip_empty": True}),
+        ("t.pb", {"errors": "replace", "split": "file"}),
+    ],
 )
 def test_output_is_identical_for_any_workers(write, out, monkeypatch, workers, name, options):
     text = "".join(f"{'ខ' * (n * n % 90)}\r\n" for n in range(30)).encode() + b"\xff\nlast"
