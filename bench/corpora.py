@@ -1,0 +1,75 @@
+"""Seeded corpora of mixed-script text, in lines of about 100 bytes."""
+
+import functools
+import io
+import json
+import random
+
+GB = 10**9
+# The first code point and the number of letters: Latin, accented Latin, Cyrillic, Arabic,
+# Devanagari, Khmer and Han.
+SCRIPTS = [
+    (0x61, 26),
+    (0xE0, 23),
+    (0x430, 32),
+    (0x627, 20),
+    (0x915, 36),
+    (0x1780, 35),
+    (0x4E00, 999),
+]
+
+
+@functools.cache
+def lines():
+    """About 4 MB of lines. Each is in one script, with some ASCII words and emoji among it."""
+    pick = random.Random(5)
+    vocabularies = [
+        ["".join(chr(first + pick.randrange(size)) for _ in range(2 + n % 7)) for n in range(999)]
+        for first, size in SCRIPTS
+    ]
+    made = []
+    for _ in range(40_000):
+        words, line = pick.choice(vocabularies), ""
+        while len(line.encode()) < 93:
+            line += pick.choice(words if pick.random() < 0.8 else vocabularies[0]) + " "
+        made.append(line[:-1] + ("🙂" if pick.random() < 0.05 else "."))
+    return made
+
+
+def text_block(separator="\n"):
+    return "".join(line + separator for line in lines()).encode()
+
+
+def repeats():
+    """How many blocks make 1 GB."""
+    return round(GB / len(text_block()))
+
+
+def _write(path, block):
+    with open(path, "wb") as file:
+        for _ in range(repeats()):
+            file.write(block)
+
+
+def write_text(path):
+    _write(path, text_block())
+
+
+def write_json_lines(path):
+    records = (json.dumps({"text": line}, ensure_ascii=False) + "\n" for line in lines())
+    _write(path, "".join(records).encode())
+
+
+class Repeated:
+    """A binary stream of one block over and over, which takes no room on the disk."""
+
+    def __init__(self, block, times):
+        self.block, self.times = io.BytesIO(block), times
+
+    def read(self, size):
+        data = self.block.read(size)
+        if not data and self.times > 1:
+            self.times -= 1
+            self.block.seek(0)
+            return self.block.read(size)
+        return data
