@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from ..ir.datatype import DataType
+import json
+from collections.abc import Mapping
+
+from ..errors import SaveError
+from ..ir import payload
+from ..ir.datatype import LAYOUTS, DataType
+from ..ir.tensor import Tensor
+from ..report.selection import UniqueNames
+from ..storage.atomic import AtomicFile
+from ..storage.copying import write_region
 
 TYPE_NAMES = {
     DataType.BOOL: "BOOL",
@@ -26,3 +35,43 @@ TYPE_NAMES = {
     DataType.FLOAT8E8M0: "F8_E8M0",
 }
 """The types that both formats have, with the same bytes."""
+
+_WIDENED = {"int8": DataType.INT8, "uint8": DataType.UINT8, "float32": DataType.FLOAT}
+
+
+def write_safetensors(file: AtomicFile, tensors: Mapping[str, Tensor]) -> list[str]:
+    """Return the key of each tensor. Types narrower than a byte are widened."""
+    unique = UniqueNames("__metadata__")
+    keys = [unique(name.encode(errors="backslashreplace").decode()) for name in tensors]
+    entries = list(zip(keys, map(_storable, tensors.values()), strict=True))
+    # The format allows no padding, so only the widest going first keeps every tensor aligned.
+    entries.sort(key=lambda entry: -LAYOUTS[entry[1].dtype].bits)
+    header, end = {}, 0
+    for key, tensor in entries:
+        offsets = end, (end := end + tensor.nbytes)
+        header[key] = {
+            "dtype": TYPE_NAMES[tensor.dtype],
+            "shape": tensor.shape,
+            "data_offsets": offsets,
+        }
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    file.write(len(text).to_bytes(8, "little") + text)
+    for _, tensor in entries:
+        payload.checked(tensor)
+        for region in payload.raw_regions(tensor):
+            write_region(file, region)
+    return keys
+
+
+def _storable(tensor: Tensor) -> Tensor:
+    if tensor.dtype in TYPE_NAMES:
+        return tensor
+    if tensor.dtype in (DataType.STRING, DataType.COMPLEX128):
+        name, dtype = tensor.name, tensor.dtype.name
+        raise SaveError(
+            f"safetensors cannot hold {dtype} tensor {name!r}; use .npz or leave it out"
+        )
+    wider = _WIDENED[payload.layout_of(tensor).values]
+    tensor.size  # noqa: B018  (refuses an impossible shape)
+    return Tensor.from_chunks(tensor.chunks(), tensor.name, dtype=wider, shape=tensor.shape)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
@@ -107,6 +107,13 @@ class Attribute(Message):
         if dtype is None or value is None:
             raise TypeError(f"{kind.name} attribute {self.name!r} holds no array")
         return np.array(value, dtype)
+
+    def _graph_list(self) -> Sequence[Any]:
+        """The graphs that this attribute holds."""
+        kind = self.type
+        if kind == AttributeType.GRAPH and (graph := self.value) is not None:
+            return (graph,)
+        return self._graphs if kind == AttributeType.GRAPHS else ()
 
     def _held_types(self) -> list[AttributeType]:
         """The type of each value field that is present. A valid attribute has at most one."""

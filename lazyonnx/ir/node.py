@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..wire.scalars import decode_text
 from ..wire.scan import Index, Spans, scan
-from .attribute import Attribute, AttributeType, attributes_from
+from .attribute import Attribute, attributes_from
 from .devices import NodeDeviceConfiguration
 from .fields import Text, Texts
 from .holders import Many, Metadata, Named
@@ -70,14 +70,7 @@ class Node(Message):
 
     def subgraphs(self) -> list[Graph]:
         """The graphs that this node's attributes hold."""
-        graphs: list[Graph] = []
-        for attribute in self._attribute_list():
-            kind = attribute.type
-            if kind == AttributeType.GRAPHS:
-                graphs += attribute._graphs
-            elif kind == AttributeType.GRAPH and attribute.value is not None:
-                graphs.append(attribute.value)
-        return graphs
+        return [graph for attribute in self._attribute_list() for graph in attribute._graph_list()]
 
     def _attribute_list(self) -> Iterable[Attribute]:
         """`attributes.values()`, at no cost for the many nodes that have none."""

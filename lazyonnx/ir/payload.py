@@ -184,6 +184,14 @@ def raw_pieces(tensor: Tensor) -> Iterator[memoryview]:
     return _typed_pieces(tensor)
 
 
+def raw_regions(tensor: Tensor) -> Iterator[Region]:
+    """`raw_pieces` for a writer: bytes that lie in that layout come whole, and unchecked."""
+    if (region := stored(tensor)) is not None:
+        yield region
+    else:
+        yield from (Region(piece, 0, len(piece)) for piece in raw_pieces(tensor))
+
+
 def mismatch(tensor: Tensor, held: str, needed: str) -> Exception:
     shape = list(tensor.shape[:16])
     return tensor._fault(f"holds {held}, but {tensor.dtype.name} of shape {shape} needs {needed}")

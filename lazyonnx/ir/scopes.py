@@ -51,4 +51,5 @@ def domain_of(node: Node) -> str:
 
 def imported_opsets(model: Model) -> Mapping[str, int]:
     """The model's opsets. Before IR version 3 there were no imports, and the opset was 1."""
-    return model.opsets or ({"": 1} if 0 < model.ir_version < 3 else {})
+    early = not model._needs_ir_version and 0 < model.ir_version < 3
+    return model.opsets or ({"": 1} if early else {})

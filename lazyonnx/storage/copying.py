@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 
 from .atomic import AtomicFile
-from .mapped import PIECE, Region, open_regular, pieces, release_under
+from .mapped import PIECE, Region, open_regular, pieces
 
 _STEP = 32 << 20
 
@@ -33,14 +32,3 @@ def _copy_in_kernel(file: AtomicFile, region: Region) -> int:
     finally:
         os.close(descriptor)
     return copied
-
-
-def released(parts: Iterable[memoryview]) -> Iterable[memoryview]:
-    """The same parts, with any map that they look into released now and then."""
-    count = 0
-    for part in parts:
-        yield part
-        count += len(part)
-        if count >= 8 * PIECE:
-            release_under(part)
-            count = 0

@@ -120,7 +120,7 @@ def release(buffer: object, start: int, end: int) -> None:
     advise(buffer, "MADV_DONTNEED", start - start % _FOLIO, end + -end % _FOLIO)
 
 
-def release_under(view: object) -> None:
+def _release_under(view: object) -> None:
     """Release the map, if there is one, that a memoryview or an array looks into."""
     while view is not None and not isinstance(view, mmap.mmap):
         view = view.obj if isinstance(view, memoryview) else getattr(view, "base", None)
@@ -137,6 +137,6 @@ def pieces(buffer: Buffer, start: int, end: int, size: int = PIECE) -> Iterator[
         yield view[at:stop]
         if stop - kept_from >= 2 * _FOLIO or stop == end:
             release(buffer, kept_from, stop)
-            if stop - kept_from >= PIECE and isinstance(buffer, memoryview):
-                release_under(buffer)
+            if stop - kept_from >= PIECE // 4 and isinstance(buffer, memoryview):
+                _release_under(buffer)
             kept_from = stop

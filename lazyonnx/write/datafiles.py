@@ -13,7 +13,7 @@ from ..ir.tensor import Tensor
 from ..ir.traversal import find_tensors, may_have_external_data
 from ..progress import Tally
 from ..storage.atomic import AtomicFile, entry_path
-from ..storage.copying import released, write_region
+from ..storage.copying import write_region
 from ..storage.external import DataFolder
 
 # Windows maps files at multiples of 64 KiB, so runtimes can map large tensors on every system.
@@ -39,20 +39,15 @@ class DataFiles:
 
     def add(self, tensor: Tensor, size: int | None) -> tuple[str, int, int]:
         """Write a tensor's bytes, and return their location, offset and length."""
-        chunks, region = payload.chunks_of(tensor), payload.stored(tensor)
+        region = payload.stored(tensor)
         # Tied weights are several tensors over the same external bytes, and stay so.
         key = (region.path, region.identity, region.start, region.end) if region else ()
         if key in self._moved:
             return self._moved[key]
         file = self._file_with_room(size)
         offset = file.size
-        if region is not None:
-            write_region(file, region)
-        else:
-            for part in released(
-                chunks.pieces(tensor.name) if chunks else payload.raw_pieces(tensor)
-            ):
-                file.write(part)
+        for part in payload.raw_regions(tensor):
+            write_region(file, part)
         placed = os.path.basename(file.path), offset, file.size - offset
         if tensor.data_location:
             self._moved[key] = placed

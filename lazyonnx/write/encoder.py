@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 from ..errors import SaveError
@@ -14,7 +13,6 @@ from ..ir.node import Node
 from ..ir.source import Source
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
-from ..storage.copying import released
 from ..wire.scalars import padded_varint, varint
 from ..wire.scan import ranges, scan
 from .placement import Placement, Verdict, without_payload
@@ -159,17 +157,10 @@ class Encoder:
 
     def _payload(self, tensor: Tensor) -> None:
         chunks = payload.chunks_of(tensor)
-        parts: Iterable[memoryview]
-        if chunks is not None:
-            self.sink.reserve(0 if chunks.open_ended else tensor.nbytes)
-            parts = released(chunks.pieces(tensor.name))
-        elif (region := payload.stored(tensor)) is not None:
+        if chunks is not None and not chunks.open_ended:
+            self.sink.reserve(tensor.nbytes)
+        for region in payload.raw_regions(tensor):
             self.sink.copy(region)
-            return
-        else:
-            parts = payload.raw_pieces(tensor)
-        for part in parts:
-            self.sink.write(part)
 
 
 def _wants_tensors_inline(message: Message) -> bool:

@@ -1,0 +1,128 @@
+"""`lazyonnx inspect`. The screen shortens long lists; the JSON has them whole."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from ..ir.model import Model
+from ..ir.types import ValueInfo
+from ..report.summary import summarize
+from .arguments import add_json, add_model, open_model
+from .display import print_json, printable, shape_text, size_text, type_text
+
+_MOST_ROWS = 6
+_MOST_OPS = 24
+_BAR = 16
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with open_model(arguments) as model:
+        report = _report(model, arguments.model)
+    if arguments.json:
+        print_json(report)
+        return 0
+    for title, rows in _sections(report):
+        shown = rows if len(rows) <= _MOST_ROWS + 1 else rows[:_MOST_ROWS]
+        more = [f"... and {len(rows) - len(shown):,} more"] if shown is not rows else []
+        for at, row in enumerate([*shown, *more]):
+            print(f"{'' if at else title:<11}{printable(row)}")
+    return 0
+
+
+def _report(model: Model, path: str) -> dict[str, Any]:
+    graph = model.graph
+    name, summary = graph.name, summarize(model)
+    return {
+        "path": path,
+        "file_size": os.path.getsize(path),
+        "ir_version": model.ir_version,
+        "producer_name": model.producer_name,
+        "producer_version": model.producer_version,
+        "opsets": dict(model.opsets),
+        "graph": name,
+        # Old exporters list every weight among the inputs.
+        "inputs": [_value(v) for v in graph.inputs if v.name not in graph.initializers],
+        "outputs": [_value(value) for value in graph.outputs],
+        "nodes": summary.op_counts.total(),
+        "functions": len(model.functions),
+        "op_counts": dict(summary.op_counts.most_common()),
+        "parameters": sum(total.parameters for total in summary.by_type.values()),
+        "nbytes": sum(total.nbytes for total in summary.by_type.values()),
+        "dtypes": {dtype.name: total._asdict() for dtype, total in summary.by_type.items()},
+        "largest": [
+            {"name": label, "dtype": t.dtype.name, "shape": t.shape, "nbytes": t.nbytes}
+            for label, t, _ in summary.largest
+        ],
+        "metadata": dict(model.metadata),
+        "data_files": [file._asdict() for file in summary.data_files],
+    }
+
+
+def _value(value: ValueInfo) -> dict[str, Any]:
+    shape = getattr(value.type, "shape", None)
+    return {"name": value.name, "type": type_text(value.type), "shape": shape}
+
+
+def _sections(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
+    yield "model", [f"{report['path']}, {size_text(report['file_size'])}"]
+    producer = f"{report['producer_name']} {report['producer_version']}".strip() or "not given"
+    yield "producer", [f"{_cut(producer)}, IR version {report['ir_version']}"]
+    opsets = [f"{domain or 'ai.onnx'} {version}" for domain, version in report["opsets"].items()]
+    yield "opsets", _wrapped(opsets)
+    for side in ("inputs", "outputs"):
+        yield side, _columns([[value["name"], value["type"]] for value in report[side]])
+    ops = [f"{op} {count:,}" for op, count in report["op_counts"].items()]
+    ops[_MOST_OPS:] = [f"and {len(ops) - _MOST_OPS} more kinds"] if len(ops) > _MOST_OPS else []
+    functions = f", with those of {report['functions']:,} functions" if report["functions"] else ""
+    yield "nodes", [f"{report['nodes']:,}{functions}", *_wrapped(ops)]
+    by_type = [
+        [dtype, f"{t['parameters']:,} in {t['tensors']:,} tensors", size_text(t["nbytes"])]
+        for dtype, t in report["dtypes"].items()
+    ]
+    total = f"{report['parameters']:,}, {size_text(report['nbytes'])}"
+    yield "parameters", [total, *_columns(by_type)]
+    most = max((tensor["nbytes"] for tensor in report["largest"]), default=0)
+    yield "largest", _columns([_with_bar(tensor, most) for tensor in report["largest"]])
+    yield "metadata", _columns([[key, value] for key, value in report["metadata"].items()])
+    files = sorted(report["data_files"], key=lambda file: file["problem"] is None)
+    yield "data files", [_data_file(file) for file in files]
+
+
+def _with_bar(tensor: dict[str, Any], most: int) -> list[str]:
+    bar = "#" * -(-_BAR * tensor["nbytes"] // (most or 1))
+    kind = f"{tensor['dtype']} {shape_text(tensor['shape'])}"
+    return [bar, size_text(tensor["nbytes"]), kind, tensor["name"]]
+
+
+def _data_file(file: dict[str, Any]) -> str:
+    facts = [f"needs {file['needed']:,} bytes"]
+    facts += [f"has {file['size']:,}"] if file["size"] is not None else []
+    facts += [file["problem"]] if file["problem"] else []
+    return f"{_cut(file['location'])}: {', '.join(facts)}"
+
+
+def _cut(text: str) -> str:
+    text = printable(text[:200])
+    return text if len(text) <= 64 else text[:61] + "..."
+
+
+def _columns(rows: list[list[str]]) -> list[str]:
+    rows = [[_cut(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows[: _MOST_ROWS + 1], strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _wrapped(items: list[str]) -> list[str]:
+    # NUL stands for the spaces inside an item, so that lines break only between items.
+    text = ", ".join(_cut(item).replace(" ", "\0") for item in items)
+    lines = textwrap.wrap(text, 88, break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]

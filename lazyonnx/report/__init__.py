@@ -1,0 +1,1 @@
+"""What a model holds, worked out for display."""
