@@ -1,0 +1,38 @@
+"""`lazyonnx draw`: a graph as DOT or Mermaid."""
+
+from __future__ import annotations
+
+import argparse
+
+from .. import edit
+from ..edit.drawing import MAX_NODES
+from .arguments import add_model, open_model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add = parser.add_argument
+    add("--around", metavar="NAME", help="draw only what lies near this node or value")
+    add("--depth", type=int, default=2, metavar="N", help="steps from --around (default: 2)")
+    add("--format", choices=("dot", "mermaid"), default="dot", help="the language (default: dot)")
+    add(
+        "--max-nodes",
+        type=int,
+        default=MAX_NODES,
+        metavar="N",
+        help=f"refuse a drawing of more boxes (default: {MAX_NODES})",
+    )
+    parser.epilog = "For a picture: lazyonnx draw model.onnx | dot -Tsvg > model.svg"
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with open_model(arguments) as model:
+        text = edit.draw(
+            model,
+            arguments.around,
+            format=arguments.format,
+            depth=arguments.depth,
+            max_nodes=arguments.max_nodes,
+        )
+    print(text, end="")
+    return 0

@@ -1,0 +1,111 @@
+"""`lazyonnx edit`: any number of changes to a model, written in one pass."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from .. import edit
+from ..ir.reading import open_tensor
+from ..ir.tensor import Tensor
+from ..ir.types import Dim
+from ..write.save import save
+from .arguments import add_model, add_output, open_model
+from .display import progress_line
+
+T = TypeVar("T")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_output(parser, "the file to write; it may be MODEL")
+    parser.epilog = "Flags with a value may be repeated. Every NAME is one that MODEL has now."
+
+    def repeated(flag: str, metavar: str, help: str, type: Callable[[str], Any] = str) -> None:
+        parser.add_argument(
+            flag, action="append", default=[], type=type, metavar=metavar, help=help
+        )
+
+    repeated("--set-metadata", "K=V", "set a metadata entry", assignment(str))
+    repeated("--remove-metadata", "K", "remove a metadata entry")
+    repeated("--rename", "OLD=NEW", "rename a value at every use", assignment(str))
+    repeated("--set-dim", "NAME=N", "fix a symbolic dim everywhere", assignment(_dim))
+    repeated("--set-shape", "NAME=1,N,?", "set the shape of an input", assignment(parse_shape))
+    repeated("--set-tensor", "NAME=FILE", "replace a tensor from .npy or .pb", assignment(str))
+    repeated("--set-tensors", "FILE", "replace every tensor that a .safetensors file names")
+    add = parser.add_argument
+    add("--cast", action="store_true", help="convert new values to their tensor's element type")
+    add("--force", action="store_true", help="accept shapes and types that contradict the model's")
+    add("--sort", action="store_true", help="put nodes in topological order")
+    add("--prune", action="store_true", help="drop what no output needs")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    removed = [(key, None) for key in arguments.remove_metadata]
+    metadata = by_name([*arguments.set_metadata, *removed])
+    tensors = [(name, _open_one(path)) for name, path in arguments.set_tensor]
+    tensors += (item for f in arguments.set_tensors for item in edit.open_safetensors(f).items())
+    with open_model(arguments) as model, progress_line("writing") as progress:
+        model = edit.set_metadata(model, metadata)
+        if arguments.set_dim:
+            model = edit.set_dims(model, by_name(arguments.set_dim))
+        if arguments.set_shape:
+            shapes = by_name(arguments.set_shape)
+            model = edit.set_input_shapes(model, shapes, force=arguments.force)
+        if tensors:
+            named = by_name(tensors)
+            model = edit.set_tensors(model, named, cast=arguments.cast, force=arguments.force)
+        if arguments.rename:
+            model = edit.rename(model, by_name(arguments.rename))
+        if arguments.prune:
+            model = edit.prune(model)
+        if arguments.sort:
+            model = edit.sort(model)
+        save(model, arguments.output, progress=progress)
+    return 0
+
+
+def assignment(convert: Callable[[str], T]) -> Callable[[str], tuple[str, T]]:
+    """A parser of NAME=VALUE. Where the value is free text, it takes any further "="."""
+
+    def parse(text: str) -> tuple[str, T]:
+        name, equals, value = text.partition("=") if convert is str else text.rpartition("=")
+        if not equals:
+            raise argparse.ArgumentTypeError(f"{text!r} needs an = between the name and the value")
+        return name, convert(value)
+
+    return parse
+
+
+def by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    named: dict[str, T] = {}
+    for name, value in pairs:
+        if name in named:
+            raise ValueError(f"{name!r} is given more than once")
+        named[name] = value
+    return named
+
+
+def parse_shape(text: str) -> list[Dim]:
+    """Dims between commas, in brackets or not. `?` and -1 are unknown; no dims make a scalar."""
+    text = text.strip()
+    if text[:1] + text[-1:] in ("[]", "()"):
+        text = text[1:-1].strip().removesuffix(",")
+    dims = [dim.strip() for dim in text.split(",")] if text else []
+    return [None if dim in ("?", "-1", "None") else _dim(dim) for dim in dims]
+
+
+def _dim(text: str) -> int | str:
+    text = text.strip()
+    if re.fullmatch("[0-9]{1,18}", text):
+        return int(text)
+    # 1.5 and 1x3x224 are mistakes far more often than they are symbols.
+    if re.fullmatch(r"[-+0-9.,x ]*", text) and text != "x":
+        raise argparse.ArgumentTypeError(f"{text!r} is not one size or symbol, such as 3 or N")
+    return text
+
+
+def _open_one(path: str) -> Tensor:
+    return open_tensor(path) if path.lower().endswith(".pb") else edit.open_npy(path)

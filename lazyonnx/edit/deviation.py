@@ -1,0 +1,91 @@
+"""How far the values of two tensors lie apart, found in flat memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..ir import payload
+from ..ir.tensor import Tensor
+from ..storage.mapped import Region, pieces
+
+if TYPE_CHECKING:
+    from ..wire.bulk import Array
+
+# A piece of this size is still in the cache when its copy is compared.
+_PIECE = 1 << 16
+
+
+class Deviation(NamedTuple):
+    """How many values are out of tolerance, and the largest errors among all values."""
+
+    differing: int = 0
+    max_abs: float | None = None
+    max_rel: float | None = None
+
+
+def holds_values(tensor: Tensor) -> bool:
+    """False for a tensor that was stripped to its name, type and shape."""
+    if tensor.data_location or payload.chunks_of(tensor):
+        return True
+    typed = (Tensor._fields[name] for name in payload.STORAGE_FIELDS[1:-2])
+    return bool(tensor.raw_data) or any(field.is_set(tensor) for field in typed)
+
+
+def same_bytes(a: Tensor, b: Tensor) -> bool:
+    """Whether both tensors are stored in `raw_data` layout, as the same bytes."""
+    one, other = payload.stored(a), payload.stored(b)
+    if one is None or other is None or one.size != other.size:
+        return False
+    return _same_place(one, other) or all(
+        # Comparing two memoryviews goes byte by byte; this is `memcmp`, and needs no numpy.
+        mine.tobytes().startswith(theirs)
+        for mine, theirs in zip(_pieces(one), _pieces(other), strict=True)
+    )
+
+
+def _pieces(region: Region) -> Iterable[memoryview]:
+    return pieces(region.buffer, region.start, region.end, _PIECE)
+
+
+def _same_place(one: Region, other: Region) -> bool:
+    """Whether these are the very same bytes, as those of two models that share a data file are."""
+    same_file = one.path is not None and (one.path, one.identity) == (other.path, other.identity)
+    return same_file and one.start == other.start
+
+
+def deviation(pairs: Iterable[tuple[Array, Array]], atol: float, rtol: float) -> Deviation:
+    """Compare flat arrays pair by pair, by the rule `|a - b| <= atol + rtol * |b|`."""
+    import numpy as np
+
+    differing, max_abs, max_rel = 0, 0.0, 0.0
+    for a, b in pairs:
+        with np.errstate(all="ignore"):
+            unequal = (a != b) & ((a == a) | (b == b))
+            if not unequal.any():
+                continue
+            if not unequal.all():
+                a, b = a[unequal], b[unequal]
+            error, scale = _distance(a, b), np.abs(_widened(b))
+            relative = error / scale
+            # A NaN or an infinity that only one side has is out of every tolerance.
+            unbounded = ~np.isfinite(error)
+            error[unbounded] = relative[unbounded] = np.inf
+            differing += int(np.count_nonzero(unbounded | (error > atol + rtol * scale)))
+        max_abs, max_rel = max(max_abs, error.max()), max(max_rel, relative.max())
+    return Deviation(differing, float(max_abs), float(max_rel))
+
+
+def _widened(values: Array) -> Array:
+    widened: Array = values.astype("c16" if values.dtype.kind == "c" else "f8")
+    return widened
+
+
+def _distance(a: Array, b: Array) -> Array:
+    import numpy as np
+
+    if a.dtype == b.dtype and a.dtype.kind in "iu":
+        # A double cannot tell large integers apart, but an unsigned difference is exact.
+        return _widened(np.maximum(a, b).astype("u8") - np.minimum(a, b).astype("u8"))
+    distance: Array = np.abs(_widened(a) - _widened(b))
+    return distance

@@ -1,0 +1,143 @@
+"""One difference between two models, and those of single fields and tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from ..ir import payload
+from ..ir.datatype import LAYOUTS, DataType
+from ..ir.holders import Pairs
+from ..ir.message import Message
+from ..ir.sparse import SparseTensor
+from ..ir.tensor import Tensor
+from .deviation import Deviation, deviation, holds_values, same_bytes
+from .wording import quoted, tensor_text, value_text
+
+_SIGNS = {"added": "+", "removed": "-", "changed": "~"}
+_SMALL = 1 << 10
+
+
+class Difference(NamedTuple):
+    """One line of a diff: what was "added", "removed" or "changed" at `place`, in words.
+
+    For numbers that differ, `differing` counts those out of tolerance, and `max_abs` and `max_rel`
+    are the largest errors. The one line for a graph's new names lists them all in `renamed`.
+    """
+
+    kind: Literal["added", "removed", "changed"]
+    place: str
+    detail: str
+    differing: int | None = None
+    max_abs: float | None = None
+    max_rel: float | None = None
+    renamed: tuple[tuple[str, str], ...] = ()
+
+    def __str__(self) -> str:
+        return f"{_SIGNS[self.kind]} {self.place}: {self.detail}"
+
+
+def changed(place: str, old: str, new: str) -> Difference:
+    if old == new:
+        return Difference("changed", place, f"{old}, in a part that is not shown")
+    return Difference("changed", place, f"{old} -> {new}")
+
+
+def measured(place: str, found: Deviation, size: int, prefix: str = "") -> Difference:
+    detail = f"{prefix}{found.differing:,} of {size:,} values differ"
+    if found.max_abs is not None:
+        detail += f", by up to {found.max_abs:.3g} (relative {found.max_rel:.3g})"
+    return Difference("changed", place, detail, *found)
+
+
+def in_fields(place: str, a: Message, b: Message, skip: Collection[str]) -> Iterator[Difference]:
+    """The differences in all fields but `skip`. Mappings are compared key by key."""
+    for name, field in a._fields.items():
+        if name in skip or field.same(a, b):
+            continue
+        old, new = getattr(a, name), getattr(b, name)
+        if isinstance(field, Pairs):
+            yield from _in_mapping(f"{place} {name}", old, new)
+        else:
+            yield changed(f"{place} {name}", value_text(old), value_text(new))
+
+
+def _in_mapping(place: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[Difference]:
+    for key in {**a, **b}:
+        here = f"{place} {quoted(key)}"
+        if key == payload.FINGERPRINT:
+            continue  # it belongs to a skeleton's storage
+        if key not in b:
+            yield Difference("removed", here, value_text(a[key]))
+        elif key not in a:
+            yield Difference("added", here, value_text(b[key]))
+        elif a[key] != b[key]:
+            yield changed(here, value_text(a[key]), value_text(b[key]))
+
+
+def same_encoding(a: Message | None, b: Message | None) -> bool:
+    """Whether two small views are the same bytes, and name no data file. It spares decoding."""
+    if a is None or b is None or a._given or b._given or a._source is None or b._source is None:
+        return False
+    if len(a._spans) != 2 or len(b._spans) != 2 or not a._stored_size == b._stored_size < _SMALL:
+        return False
+    data = bytes(a._source.buffer[a._spans[0] : a._spans[1]])
+    return data == b._source.buffer[b._spans[0] : b._spans[1]] and b"location" not in data
+
+
+class Tolerance(NamedTuple):
+    """How tensors are compared. Without `values`, only their types and shapes are."""
+
+    atol: float
+    rtol: float
+    values: bool
+
+    def in_tensors(self, place: str, a: Any, b: Any, *, named: bool) -> Iterator[Difference]:
+        """The differences of two dense or sparse tensors. `named` compares their names too."""
+        if same_encoding(a, b):
+            return
+        if isinstance(a, Tensor) and isinstance(b, Tensor):
+            skip = {"shape", "dtype", *payload.STORAGE_FIELDS, *(() if named else ["name"])}
+            yield from in_fields(place, a, b, skip)
+            yield from self._in_values(place, a, b)
+        elif isinstance(a, SparseTensor) and isinstance(b, SparseTensor):
+            yield from in_fields(place, a, b, ("values", "indices"))
+            yield from self.in_tensors(f"{place} values", a.values, b.values, named=named)
+            yield from self.in_tensors(f"{place} indices", a.indices, b.indices, named=True)
+        elif a is not b:
+            yield changed(place, _stored_text(a), _stored_text(b))
+
+    def _in_values(self, place: str, a: Tensor, b: Tensor) -> Iterator[Difference]:
+        alike = a.dtype == b.dtype and a.shape == b.shape
+        whole = holds_values(a) and holds_values(b)
+        numeric = a.dtype in LAYOUTS and b.dtype in LAYOUTS and not (a.segment or b.segment)
+        if not alike and not (self.values and whole and numeric and a.shape == b.shape):
+            yield changed(place, tensor_text(a), tensor_text(b))
+        elif not self.values or (0 in a.shape and alike):
+            return
+        elif not whole:
+            if holds_values(a) != holds_values(b):
+                yield changed(place, _stored_text(a), _stored_text(b))
+        elif alike and same_bytes(a, b):
+            return
+        elif numeric:
+            found = deviation(zip(a.chunks(), b.chunks(), strict=True), self.atol, self.rtol)
+            if found.differing or not alike:
+                prefix = "" if alike else f"{tensor_text(a)} -> {tensor_text(b)}; "
+                yield measured(place, found, a.size, prefix)
+        elif a.dtype == DataType.STRING and len(a.string_data) == len(b.string_data) > 0:
+            differing = sum(x != y for x, y in zip(a.string_data, b.string_data, strict=True))
+            if differing:
+                yield measured(place, Deviation(differing), len(a.string_data))
+        elif a.data_location or not _same_typed_fields(a, b):
+            yield Difference("changed", place, f"the bytes of {tensor_text(a)} differ")
+
+
+def _same_typed_fields(a: Tensor, b: Tensor) -> bool:
+    return all(Tensor._fields[name].same(a, b) for name in payload.STORAGE_FIELDS)
+
+
+def _stored_text(tensor: Tensor | SparseTensor | None) -> str:
+    if isinstance(tensor, Tensor):
+        return tensor_text(tensor) + ("" if holds_values(tensor) else " without values")
+    return "nothing" if tensor is None else f"sparse {tensor_text(tensor)}"

@@ -1,0 +1,20 @@
+"""Sets and removes a model's metadata."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..errors import MissingNameError
+from ..ir.model import Model
+from .rewriting import updated
+
+
+def set_metadata(model: Model, entries: Mapping[str, str | None]) -> Model:
+    """The model with these metadata entries set, and those whose value is None removed."""
+    metadata = dict(model.metadata)
+    for key, value in entries.items():
+        if value is not None:
+            metadata[key] = value
+        elif metadata.pop(key, None) is None:
+            raise MissingNameError(key, "metadata key", model.metadata.keys)
+    return updated(model, metadata=metadata)

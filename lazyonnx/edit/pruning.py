@@ -1,0 +1,120 @@
+"""Drops the nodes, weights and functions that no output needs."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from itertools import count
+from typing import Any
+
+from ..ir.graph import Function, Graph
+from ..ir.model import Model
+from ..ir.scopes import _captured, dependencies, domain_of
+from .bodies import Body, input_names, output_names, weight_names
+from .rewriting import B, default_graphs, map_subgraphs, mapped, settle, training_graphs
+
+
+def prune(model: Model) -> Model:
+    """The model without the nodes, weights and functions that no output needs, at any depth.
+
+    Inputs stay, except one that only lists a dropped weight. What training needs stays.
+    """
+    settle(model)
+    wanted = output_names(model.graph)
+    wanted += (name for graph in training_graphs(model) for name in _captured(graph, 0))
+    for info in model.training_info:
+        wanted += [*info.initialization_binding, *info.update_binding]
+        wanted += info.update_binding.values()
+    model = mapped(model, graph=lambda graph: _pruned(graph, wanted), functions=_pruned_inner)
+    return without_unused_functions(model)
+
+
+def _pruned_inner(body: B) -> B:
+    # The inputs of a subgraph or function go by position, so none can be dropped.
+    return _pruned(body, [*output_names(body), *input_names(body)])
+
+
+def _pruned(body: B, wanted: list[str]) -> B:
+    # Inner graphs come first, so that what only their dead nodes capture is not kept.
+    body = mapped(body, nodes=lambda node: map_subgraphs(node, _pruned_inner))
+    return keep_needed(body, wanted)[0]
+
+
+def keep_needed(body: B, wanted: Iterable[str], given: Container[str] = ()) -> tuple[B, set[str]]:
+    """`body` with just what it takes to make `wanted` from `given`, and all names on the way."""
+    makers: dict[str, int] = {}
+    earlier_makers: dict[str, list[int]] = {}  # only a faulty model has any
+    sources: list[tuple[Iterable[str], tuple[str, ...]]] = []
+    for at, node in enumerate(body.nodes):
+        sources.append((dependencies(node), node.outputs))
+        for name in node.outputs:
+            if name in makers:
+                earlier_makers.setdefault(name, []).append(makers[name])
+            makers[name] = at
+    parameters = _quantization_parameters(body)
+
+    needed, live, waiting = {""}, bytearray(len(sources)), list(wanted)
+    while waiting:
+        name = waiting.pop()
+        if name in needed:
+            continue
+        needed.add(name)
+        waiting += parameters.get(name, ())
+        if name in makers and name not in given:
+            for at in (makers[name], *earlier_makers.get(name, ())):
+                if not live[at]:
+                    live[at] = True
+                    waiting += sources[at][0]
+                    waiting += (p for out in sources[at][1] for p in parameters.get(out, ()))
+    needed.remove("")
+
+    gone = {name for name, at in makers.items() if not live[at]}
+    gone.update(weight_names(body))
+    gone -= needed
+    positions = count()
+    if not all(live):
+        body = mapped(body, nodes=lambda node: node if live[next(positions)] else None)
+    return _without_names(body, gone), needed
+
+
+def _quantization_parameters(body: Body) -> dict[str, list[str]]:
+    parameters: dict[str, list[str]] = {}
+    for annotation in body.quantization_annotation if isinstance(body, Graph) else ():
+        names = annotation.quant_parameter_tensor_names.values()
+        parameters.setdefault(annotation.tensor_name, []).extend(names)
+    return parameters
+
+
+def _without_names(body: B, gone: set[str]) -> B:
+    def kept(message: Any) -> Any:
+        return None if message.name in gone else message
+
+    if not gone:
+        return body
+    if isinstance(body, Function):
+        return mapped(body, value_info=kept)
+    return mapped(
+        body,
+        inputs=kept,
+        initializers=kept,
+        sparse_initializers=kept,
+        value_info=kept,
+        quantization_annotation=lambda note: None if note.tensor_name in gone else note,
+    )
+
+
+def without_unused_functions(model: Model) -> Model:
+    """The model without the functions that its graphs never call, even through other functions."""
+    uncalled: dict[tuple[str, str, str], list[Function]] = {}
+    for function in model.functions:
+        uncalled.setdefault(function_key(function), []).append(function)
+    callers: list[Body] = [model.graph, *training_graphs(model)]
+    while callers and uncalled:
+        for node in callers.pop().walk():
+            for function in uncalled.pop((domain_of(node), node.op_type, node.overload), ()):
+                callers += [function, *default_graphs(function)]
+    return mapped(model, functions=lambda f: None if function_key(f) in uncalled else f)
+
+
+def function_key(function: Function) -> tuple[str, str, str]:
+    """What a node must name in order to call `function`."""
+    return Model.opsets.spell(function.domain), function.name, function.overload
