@@ -25,7 +25,11 @@ from .ir.types import (
 )
 
 if TYPE_CHECKING:
+    from . import ops as ops
+    from .ops import import_model
+    from .validation import Problem, validate
     from .write.builder import GraphBuilder
+    from .write.export import export_model
     from .write.save import encode_model, save, save_tensor
     from .write.writer import ModelWriter
 
@@ -62,6 +66,7 @@ __all__ = [
     "Node",
     "OpaqueType",
     "OptionalType",
+    "Problem",
     "SaveError",
     "SequenceType",
     "SparseTensor",
@@ -75,10 +80,13 @@ __all__ = [
     "ValueInfo",
     "decode_model",
     "encode_model",
+    "export_model",
+    "import_model",
     "open",
     "open_tensor",
     "save",
     "save_tensor",
+    "validate",
 ]
 
 if not TYPE_CHECKING:  # a type checker would take any misspelling for a name

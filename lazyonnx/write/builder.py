@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ..errors import ValidationError
 from ..ir import payload
 from ..ir.attribute import Attribute
 from ..ir.datatype import DataType
@@ -13,23 +14,30 @@ from ..ir.graph import Graph
 from ..ir.message import Holder, Message
 from ..ir.model import Model
 from ..ir.node import Node
+from ..ir.scopes import domain_of, given_names
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor, as_tensor
 from ..ir.types import Dim, TensorType, Type, ValueInfo
-
-DEFAULT_OPSETS = {"": 21}
+from ..validation import validate
+from .opsets import OpsetChoice
 
 TypeLike = DataType | int | Type
 Shape = Iterable[Dim] | None
 
 
 class GraphCalls:
-    """The calls that `GraphBuilder` and `ModelWriter` share. Values are plain names."""
+    """The calls that all builders share. Values are plain names."""
 
-    def __init__(self, name: str, opsets: Mapping[str, int] | None, fields: dict[str, Any]) -> None:
-        self._header = Model(Graph(name), opsets=opsets or DEFAULT_OPSETS, **fields)
-        self._taken: set[str] = set()
-        self._counts: Counter[str] = Counter()
+    # A graph has these in common with its subgraphs.
+    _taken: set[str]
+    _counts: Counter[str]
+    _opsets: OpsetChoice
+
+    def _start_model(
+        self, name: str, opsets: Mapping[str, int] | None, fields: dict[str, Any]
+    ) -> None:
+        self._header = Model(Graph(name), opsets=opsets, **fields)
+        self._taken, self._counts, self._opsets = set(), Counter(), OpsetChoice(self._header.opsets)
 
     def input(self, name: str, type: TypeLike, shape: Shape = None) -> str:
         """Declare an input, by an element type and a shape or by any `Type`."""
@@ -85,9 +93,54 @@ class GraphCalls:
             if isinstance(outputs, int):
                 outputs = [self._fresh_name(op_type) for _ in range(outputs)]
             node = Node(op_type, inputs, outputs, name=name, domain=domain, attributes=attributes)
-        self._taken.update(node.outputs)
+        self._note(node)
         self._add(Graph.nodes, node)
         return node.outputs
+
+    def emit(
+        self,
+        op: object,
+        inputs: Iterable[str] = (),
+        outputs: Iterable[str] | int | None = None,
+        *,
+        name: str | None = None,
+    ) -> tuple[str, ...]:
+        """Add a typed operator, and return its outputs: the names given, or else fresh ones.
+
+        ValueError if the counts are wrong, or if no opset fits it and the operators before it.
+        """
+        from ..ops import catalog, declaration, nodes
+
+        schema, forms = declaration.schema_of(type(op)), catalog.forms_of(op)
+        inputs = Node._fields["inputs"].accept(inputs)
+        if outputs is None:
+            outputs, _ = nodes.bounds(nodes.counts_of(forms[-1])[1])
+        elif not isinstance(outputs, int):
+            outputs = Node._fields["outputs"].accept(outputs)
+        count = outputs if isinstance(outputs, int) else len(tuple(outputs))
+        try:
+            for form in forms:
+                nodes.check_counts(nodes.counts_of(form), tuple(inputs), count)
+        except nodes.Misfit as misfit:
+            raise ValueError(f"cannot emit {schema.op_type}: {misfit}") from None
+        self._opsets.require(schema.domain, schema.op_type, *nodes.opset_range(forms))
+        domain, attributes = schema.domain or None, nodes.attributes_of(op)
+        return self.node(
+            schema.op_type, inputs, outputs, name=name, domain=domain, attributes=attributes
+        )
+
+    def subgraph(self, name: str) -> SubgraphBuilder:
+        """A builder for a branch or a body. It may use this graph's values by their names."""
+        return SubgraphBuilder(name, self)
+
+    def _note(self, node: Node) -> None:
+        """Keep fresh names clear of a node's names, and see to its opsets."""
+        self._taken.update(node.outputs, node.inputs)
+        self._opsets.use(domain_of(node))
+        for graph in node.subgraphs():
+            self._taken.update(given_names(graph))
+            for inner in tuple(graph.nodes):
+                self._note(inner)
 
     def _fresh_name(self, stem: str) -> str:
         while (name := f"{stem}_{self._counts[stem]}") in self._taken:
@@ -99,25 +152,55 @@ class GraphCalls:
         raise NotImplementedError
 
 
-class GraphBuilder(GraphCalls):
-    """Builds a model in memory. Other keywords are the model's fields, such as `metadata`."""
-
-    def __init__(
-        self, name: str = "main", *, opsets: Mapping[str, int] | None = None, **fields: Any
-    ) -> None:
-        super().__init__(name, opsets, fields)
+class _InMemory(GraphCalls):
+    def __init__(self, name: str) -> None:
+        self._empty = Graph(name)
         self._parts: dict[str, list[Message]] = {}
 
-    def build(self) -> Model:
-        """The model, with the lowest IR version that it needs unless one was given."""
-        model = self._header.replace(graph=self._header.graph.replace(**self._parts))
-        return model.replace(ir_version=model.ir_version)
+    def _graph(self) -> Graph:
+        return self._empty.replace(**self._parts)
 
     def _add(self, field: Holder[Any], message: Message) -> None:
         if isinstance(message, Tensor) and (chunks := payload.chunks_of(message)):
             raw = bytes(message.raw_data)
             message = message.replace(raw_data=raw, shape=chunks.shape)
         self._parts.setdefault(field.name, []).append(message)
+
+
+class SubgraphBuilder(_InMemory):
+    """Builds a graph for an attribute. Its fresh names are unique in the whole model."""
+
+    def __init__(self, name: str, outer: GraphCalls) -> None:
+        super().__init__(name)
+        self._taken, self._counts, self._opsets = outer._taken, outer._counts, outer._opsets
+
+    def build(self) -> Graph:
+        """The graph. It is validated with the model that it goes into."""
+        return self._graph()
+
+
+class GraphBuilder(_InMemory):
+    """Builds a model in memory. Other keywords are the model's fields, such as `metadata`.
+
+    `opsets` pins versions by domain; the others follow from the nodes.
+    """
+
+    def __init__(
+        self, name: str = "main", *, opsets: Mapping[str, int] | None = None, **fields: Any
+    ) -> None:
+        super().__init__(name)
+        self._start_model(name, opsets, fields)
+
+    def build(self) -> Model:
+        """The model, with the lowest IR version that it needs unless one was given.
+
+        If it is not valid, a ValidationError lists every problem.
+        """
+        model = self._header.replace(graph=self._graph(), opsets=self._opsets.imports())
+        model = model.replace(ir_version=model.ir_version)
+        if problems := validate(model):
+            raise ValidationError(problems)
+        return model
 
 
 def _value_info(name: str, type: TypeLike, shape: Shape) -> ValueInfo:

@@ -6,10 +6,13 @@ import weakref
 from collections.abc import Mapping
 from typing import Any, Self
 
+from ..errors import ValidationError
 from ..ir.graph import Graph
 from ..ir.message import Holder, Message
 from ..ir.model import Model
 from ..storage.atomic import StrPath
+from ..validation import Problem, validate
+from ..validation.watch import ORDER_CODES, Watch
 from .builder import GraphCalls
 from .output import Output
 from .placement import Weights
@@ -18,7 +21,9 @@ from .placement import Weights
 class ModelWriter(GraphCalls):
     """Streams a model to `path`, which it takes only on a clean `close` or end of `with`.
 
-    `weights` and `shard_size` are as for `save`. Other keywords are the model's fields.
+    `weights` and `shard_size` are as for `save`, and `opsets` as for `GraphBuilder`. Other
+    keywords are the model's fields. A call that certainly makes the model invalid raises
+    ValidationError at once, and `close` does for the rest; either way nothing is committed.
     """
 
     def __init__(
@@ -32,7 +37,8 @@ class ModelWriter(GraphCalls):
         align: bool | int = True,
         **fields: Any,
     ) -> None:
-        super().__init__(name, opsets, fields)
+        self._start_model(name, opsets, fields)
+        self._watch = Watch(self._header)
         self._output = Output(path, weights, shard_size, align, gathering=True)
         self._discard = weakref.finalize(self, self._output.discard)
         self._committed = False
@@ -47,10 +53,8 @@ class ModelWriter(GraphCalls):
             return
         self._require_open()
         try:
-            encoder = self._output.encoder
-            encoder.sink.close()
-            self._write_header()
-            self._output.finish()
+            if problems := self._finish():
+                raise ValidationError(problems)
             self._output.commit()
             self._committed = True
         finally:
@@ -64,9 +68,19 @@ class ModelWriter(GraphCalls):
             self.close()
         self._discard()
 
+    def _finish(self) -> list[Problem]:
+        """End the temporary file, and validate it."""
+        self._taken.clear()  # validation gathers the names again
+        del self._watch
+        self._output.encoder.sink.close()
+        self._write_header()
+        self._output.finish()
+        with self._output.reopen() as model:
+            return validate(model)
+
     def _write_header(self) -> None:
         """The model's own fields come last, since only then are its opsets known."""
-        encoder, header = self._output.encoder, self._header
+        encoder, header = self._output.encoder, self._header.replace(opsets=self._opsets.imports())
         rest = Model.__new__(Model)
         rest._start(None, (), 0, {**header._given, "graph": None, "ir_version": None})
         encoder.fields(rest)
@@ -78,7 +92,12 @@ class ModelWriter(GraphCalls):
         self._require_open()
         encoder = self._output.encoder
         try:
+            if problems := self._watch.check(field, message):
+                raise ValidationError(problems)
             encoder.record(field, message)
+            if self._watch.out_of_order:
+                # Only the file can tell a cycle from a wrong order. It is unfinished in other ways.
+                raise ValidationError([p for p in self._finish() if p.code in ORDER_CODES])
         except BaseException:
             self._discard()  # part of the record may be in the file
             raise

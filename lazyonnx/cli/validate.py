@@ -1,0 +1,28 @@
+"""`lazyonnx validate`: one line for each problem."""
+
+from __future__ import annotations
+
+import argparse
+
+from ..validation import validate
+from .arguments import add_json, add_model, open_model
+from .display import print_json, printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with open_model(arguments) as model:
+        problems = validate(model)
+    if arguments.json:
+        for problem in problems:
+            print_json(problem._asdict())
+    else:
+        for problem in problems:
+            print(printable(str(problem)))
+        count = f"{len(problems):,} problem{'s' if len(problems) > 1 else ''}"
+        print(printable(f"{arguments.model}: {count if problems else 'valid'}"))
+    return 1 if problems else 0

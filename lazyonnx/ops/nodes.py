@@ -1,0 +1,145 @@
+"""Between operators and nodes: what an operator writes and needs, and whether a node fits one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ..errors import near_names
+from ..ir.attribute import Attribute
+from ..ir.node import Node
+from ..ir.scopes import domain_of
+from .declaration import Count, Schema, schema_of
+from .fields import AttributeField, Options
+
+
+class Misfit(ValueError):
+    """A node is not what an operator class describes."""
+
+
+def _written(op: object) -> Iterator[tuple[AttributeField, Any]]:
+    for field in schema_of(type(op)).attributes.values():
+        if field.is_written(value := getattr(op, field.field)):
+            yield field, value
+
+
+def attributes_of(op: object) -> list[Attribute]:
+    return [field.write(value) for field, value in _written(op)]
+
+
+def opset_range(forms: Sequence[Any]) -> tuple[int, int | None]:
+    """The first opset that can hold each form of an operator with its attributes, and the last."""
+    limits: list[Schema | Options] = [schema_of(type(op)) for op in forms]
+    limits += [field.options for op in forms for field, _ in _written(op)]
+    firsts = [op._first_opset() for op in forms if hasattr(op, "_first_opset")]
+    first = max([*firsts, *(limit.since or 1 for limit in limits)])
+    return first, min((limit.until - 1 for limit in limits if limit.until), default=None)
+
+
+def counts_of(op: object) -> tuple[Count, Count]:
+    """How many inputs and outputs a node of `op` has."""
+    schema = schema_of(type(op))
+    return op._counts() if hasattr(op, "_counts") else (schema.inputs, schema.outputs)
+
+
+def bounds(count: Count) -> tuple[int, int | None]:
+    return (count, count) if isinstance(count, int) else count
+
+
+def check_counts(counts: tuple[Count, Count], inputs: Sequence[str], outputs: int) -> None:
+    for count, found, noun in zip(counts, (len(inputs), outputs), ("input", "output"), strict=True):
+        least, most = bounds(count)
+        if found < least or (most is not None and found > most):
+            limit = "" if most == least else " or more" if most is None else f" to {most}"
+            plural = "" if most == least == 1 else "s"
+            raise Misfit(f"it has {least}{limit} {noun}{plural}, not {found}")
+    if isinstance(counts[0], int) and "" in inputs:
+        raise Misfit(f"its input {inputs.index('')} is required, but has no name")
+
+
+def match_fields(
+    schema: Schema, attributes: Iterable[Attribute], opset: int | None
+) -> dict[str, Attribute]:
+    """Each attribute by the name of its field, if names and types are right at `opset`."""
+    if opset is not None and opset < schema.since:
+        raise Misfit(f"this form of it needs opset {schema.since}, but {opset} is imported")
+    matched: dict[str, Attribute] = {}
+    for attribute in attributes:
+        field = _field_for(schema, attribute, opset)
+        if matched.setdefault(field.field, attribute) is not attribute:
+            raise Misfit(f"it has the attribute {field.name!r} twice")
+    for field in schema.attributes.values():
+        if field.required and not field.form.optional and field.field not in matched:
+            raise Misfit(f"it needs the attribute {field.name!r}")
+    return matched
+
+
+def _field_for(schema: Schema, attribute: Attribute, opset: int | None) -> AttributeField:
+    name = attribute.name
+    field = schema.attributes.get(name)
+    if field is None:
+        hint = "".join(f"; did you mean {n!r}?" for n in near_names(name, schema.attributes)[:1])
+        raise Misfit(f"it has no attribute {name[:200]!r}{hint}")
+    since, until = field.options.since or 0, field.options.until
+    if opset is not None and (opset < since or (until and opset >= until)):
+        when = f"came in opset {since}" if opset < since else f"went in opset {until}"
+        raise Misfit(f"its attribute {name!r} {when}, but {opset} is imported")
+    if attribute.type != field.type:
+        raise Misfit(f"its attribute {name!r} is {field.type.name}, not {attribute.type.name}")
+    held = attribute._held_types()
+    # Protobuf may omit a zero or an empty list, but not a message.
+    omitted = not held and (attribute.ref_attr_name or field.form.element in (float, int, str))
+    if held != [field.type] and not omitted:
+        raise Misfit(f"its attribute {name!r} does not hold just the {field.type.name} it declares")
+    return field
+
+
+def build(kind: type, matched: dict[str, Attribute]) -> Any:
+    """An instance of `kind` from matched attributes, its own checks included."""
+    values: dict[str, Any] = {}
+    for field in schema_of(kind).attributes.values():
+        attribute = matched.get(field.field)
+        if attribute is None:
+            if field.required:
+                values[field.field] = None
+        elif attribute.ref_attr_name:
+            raise Misfit(f"its attribute {field.name!r} refers to one of a function")
+        else:
+            values[field.field] = field.read(attribute)
+    try:
+        return kind(**values)
+    except Exception as error:  # a user's checks may raise anything, and import must not fail
+        raise Misfit(str(error) or type(error).__name__) from error
+
+
+def read_operator(kind: type, node: Node, opset: int) -> Any:
+    """The operator of a node, or `Misfit`."""
+    op = build(kind, match_fields(schema_of(kind), node._attribute_list(), opset))
+    check_counts(counts_of(op), node.inputs, len(node.outputs))
+    return op
+
+
+def rewrite(node: Node, op: object) -> Node:
+    """`node` with the attributes of `op`. What already says the same is kept as it is."""
+    schema = schema_of(type(op))
+    domain = domain_of(node)
+    if (node.op_type, domain) != (schema.op_type, schema.domain):
+        changes = {"op_type": schema.op_type, "domain": schema.domain or None, "overload": None}
+        return node.replace(attributes=attributes_of(op), **changes)
+    old = {attribute.name: attribute for attribute in node._attribute_list()}
+    new = {name: attribute for name, attribute in old.items() if name in schema.attributes}
+    for name, field in schema.attributes.items():
+        value, attribute = getattr(op, field.field), old.get(name)
+        if attribute is None:
+            unchanged = not field.required and field.same(value, field.default)
+        else:
+            unchanged = attribute.type == field.type and field.holds(attribute, value)
+        if unchanged:
+            continue
+        if field.is_written(value):
+            new[name] = field.write(value, attribute)
+        else:
+            new.pop(name, None)
+    if len(new) == len(old) and all(new[name] is old.get(name) for name in new):
+        return node
+    return node.replace(attributes=list(new.values()))

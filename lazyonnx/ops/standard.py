@@ -1,0 +1,119 @@
+"""The `ai.onnx` operators that join the steps of a pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from ..ir.datatype import LAYOUTS, DataType
+from ..ir.sparse import SparseTensor
+from ..ir.tensor import Tensor
+from ..ir.types import TensorType, Type
+from .checks import changed, length
+from .declaration import attr, operator
+from .lists import Floats, Ints, Strings, TensorLike
+from .signatures import dtype_named, matrix, parts, position, retyped
+
+_MOST_DIMS = 64
+
+
+@operator(since=6, inputs=1, outputs=1)
+class Cast:
+    """Converts a tensor to the element type `to`, a `DataType`."""
+
+    to: int = attr()
+    saturate: int = attr(default=1, since=19)
+    round_mode: Literal["up", "down", "nearest"] = attr(default="up", since=24)
+
+    def __post_init__(self) -> None:
+        if self.to not in LAYOUTS and self.to != DataType.STRING:
+            raise ValueError(f"to is a DataType, and {self.to} is none")
+        object.__setattr__(self, "to", DataType(self.to))
+
+    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
+        return [retyped(inputs[0], self.to)]
+
+    def _first_opset(self) -> int:
+        return (
+            _FIRST_CAST.get(LAYOUTS[DataType(self.to)].ir_version, 1) if self.to in LAYOUTS else 9
+        )
+
+
+# The first opset that casts to the element types of each IR version.
+_FIRST_CAST = {4: 13, 9: 19, 10: 21, 11: 23, 12: 24, 13: 25, 14: 28}
+
+
+@operator(since=5, inputs=2, outputs=1)
+class Reshape:
+    """Gives its first input the shape in its second. There -1 is inferred, and 0 copies a dim."""
+
+    allowzero: int = attr(default=0, since=14)
+
+    def input_types(self) -> dict[str, Type]:
+        return {"X": matrix(), "shape": TensorType(DataType.INT64, [2])}
+
+    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
+        rank, *_ = parts(inputs[1])[1] or [None]
+        known = isinstance(rank, int) and rank <= _MOST_DIMS
+        return [TensorType(parts(inputs[0])[0], [None] * int(rank or 0) if known else None)]
+
+
+@operator(since=4, inputs=(1, None), outputs=1)
+class Concat:
+    """Joins its inputs along `axis`."""
+
+    axis: int = attr()
+
+    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
+        dtype, shape = parts(inputs[0])
+        axis = position(self.axis, len(shape))
+        return [TensorType(dtype, (*shape[:axis], None, *shape[axis + 1 :]))]
+
+
+@operator(inputs=2, outputs=1)
+class Gather:
+    """Takes from its first input, along `axis`, the entries that its second lists."""
+
+    axis: int = attr(default=0)
+
+    def input_types(self) -> dict[str, Type]:
+        return {"X": matrix(), "indices": TensorType(DataType.INT64, [None])}
+
+    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
+        dtype, shape = parts(inputs[0])
+        axis = position(self.axis, len(shape))
+        return [TensorType(dtype, (*shape[:axis], *parts(inputs[1])[1], *shape[axis + 1 :]))]
+
+
+@operator(inputs=1, outputs=1)
+class Identity:
+    """Passes a value on under a new name."""
+
+
+@operator(inputs=0, outputs=1)
+class Constant:
+    """A tensor, given by exactly one of the attributes."""
+
+    value: TensorLike | None = attr(default=None)
+    sparse_value: SparseTensor | None = attr(default=None, since=11)
+    value_float: float | None = attr(default=None, since=12)
+    value_floats: Floats | None = attr(default=None, since=12)
+    value_int: int | None = attr(default=None, since=12)
+    value_ints: Ints | None = attr(default=None, since=12)
+    value_string: str | None = attr(default=None, since=12)
+    value_strings: Strings | None = attr(default=None, since=12)
+
+    def __post_init__(self) -> None:
+        if len(given := self._given()) != 1:
+            found = " and ".join(given) or "none"
+            raise ValueError(f"exactly one value attribute is needed, but it has {found}")
+
+    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
+        (name,) = self._given()
+        value = getattr(self, name)
+        if isinstance(value, (Tensor, SparseTensor)):
+            return [TensorType(value.dtype, value.shape)]
+        return [TensorType(dtype_named(name), [length(value)] if name.endswith("s") else [])]
+
+    def _given(self) -> list[str]:
+        return changed(self, *vars(self))

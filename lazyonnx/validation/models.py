@@ -1,0 +1,71 @@
+"""`validate`, and the rules for a model as a whole."""
+
+from __future__ import annotations
+
+import contextlib
+
+from ..errors import FormatError
+from ..ir.cycles import cycle_in, spell_cycle, tangles
+from ..ir.graph import Function
+from ..ir.model import Model
+from ..ir.scopes import imported_opsets
+from .bodies import check_function, check_graph
+from .context import Context
+from .framing import read_through
+from .problems import Code, Problem, Report, TooDamaged, quoted
+from .wiring import Scope
+
+
+def validate(model: Model) -> list[Problem]:
+    """Every way in which a model breaks the ONNX specification; empty if it is valid.
+
+    No weights are loaded. A damaged part is a problem too, and the rest is still checked.
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"validate takes a Model, as from lx.open, not {type(model).__name__}")
+    report = Report()
+    with contextlib.suppress(TooDamaged):
+        try:
+            _check_model(report, model)
+        except FormatError as error:
+            report.add_unreadable("model", error)
+    return report.problems
+
+
+def _check_model(report: Report, model: Model) -> None:
+    if not model._needs_ir_version and model.ir_version < 1:
+        report.add(Code.IR_VERSION, "ir_version", "the model has no IR version")
+    context = Context(report, model, imported_opsets(model))
+    check_graph(context, model.graph, "graph", Scope(report))
+    if not context.opsets and not context.unimported:
+        report.add(Code.MISSING_OPSET, "opset_import", "the model imports no opset")
+    _check_functions(report, model)
+    read_through(model, ("graph", "functions"))
+
+
+def _check_functions(report: Report, model: Model) -> None:
+    numbers: dict[tuple[str, str, str], int] = {}
+    places: list[str] = []
+    calls: list[set[tuple[str, str, str]]] = []
+
+    def check(function: Function, place: str) -> None:
+        context = Context(report, model, function.opsets)
+        domain = "" if function.domain == "ai.onnx" else function.domain
+        if (key := (domain, function.name, function.overload)) in numbers:
+            reason = f"there is already a function {quoted(function.name)} in {quoted(domain)}"
+            report.add(Code.DUPLICATE_FUNCTION, place, reason)
+        else:
+            numbers[key] = len(numbers)
+            places.append(place)
+            calls.append(context.calls)
+        check_function(context, function, place)
+
+    report.check_each(model.functions, "functions", check)
+    edges = [sorted(numbers[key] for key in called if key in numbers) for called in calls]
+    names = [name for _, name, _ in numbers]
+    for tangle in tangles(edges):
+        cycle = cycle_in(tangle, edges)
+        spelled = spell_cycle(quoted(names[number]) for number in cycle)
+        report.add(
+            Code.RECURSIVE_FUNCTION, places[cycle[0]], f"functions call in a cycle: {spelled}"
+        )

@@ -1,0 +1,133 @@
+"""Rules for one node and its attributes, apart from how it is wired."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..ir.attribute import VALUE_FIELDS, Attribute, AttributeType
+from ..ir.graph import Graph
+from ..ir.message import Holder
+from ..ir.node import Node
+from ..ir.scopes import domain_of
+from ..ir.sparse import SparseTensor
+from ..ir.tensor import Tensor
+from .context import Context
+from .framing import read_through
+from .problems import Code, quoted, titled
+from .tensors import check_sparse, check_tensor
+
+Subgraphs = list[tuple[Graph, str]]
+"""Graphs that are still to be checked, each with its place."""
+
+TYPED_STANDARD = frozenset(
+    ("Cast", "Concat", "Constant", "Gather", "Identity", "If", "Loop", "Reshape", "Scan")
+)
+"""The `ai.onnx` operators that have classes. Only a model that uses one waits for their import."""
+
+_WIRING_KEYS = {Node._fields[name].key for name in ("inputs", "outputs", "name", "op_type")}
+_LONGEST_REMEMBERED = 512
+
+
+def check_node(context: Context, node: Node, field: str, index: int) -> Subgraphs:
+    key = _likeness(node)
+    if key in context.sound:
+        return []
+    report, place = context.report, f"{field}[{index}]"
+    before = len(report.problems)
+    if not node.op_type:
+        report.add(Code.MISSING_NAME, place, "the node has no op_type")
+    if not node.outputs and not node.inputs:
+        report.add(Code.EMPTY_NODE, place, f"{titled(node)} has no inputs and no outputs")
+    read_through(node, ("attributes",))
+    subgraphs = check_attributes(context, tuple(node._attribute_list()), f"{place}.attribute")
+    domain = domain_of(node)
+    if domain not in context.opsets:
+        if domain not in context.unimported:
+            context.unimported.add(domain)
+            reason = f"is of the domain {quoted(domain or 'ai.onnx')}, which has no opset import"
+            report.add(Code.MISSING_OPSET, place, f"{titled(node)} {reason}")
+    elif len(report.problems) == before and (
+        domain == "ai.onnx.ml" or (not domain and node.op_type in TYPED_STANDARD)
+    ):
+        from .operators import check_operator
+
+        check_operator(context, node, domain, place)
+    if key is not None and not subgraphs and len(report.problems) == before:
+        context.remember(key)
+    return subgraphs
+
+
+def _likeness(node: Node) -> object:
+    """All that these rules see of a short node in a file, which is everything but its names."""
+    if node._source is None or node._given:
+        return None
+    start = end = node._spans[-1]
+    for key, entry in node._fields_found().items():  # in the order of their first records
+        if key not in _WIRING_KEYS:
+            start = entry[0]
+            break
+    if end - start > _LONGEST_REMEMBERED:
+        return None
+    inputs, rest = node.inputs, bytes(node._source.buffer[start:end])
+    return node.op_type, len(inputs), "" in inputs, len(node.outputs), rest
+
+
+def check_attributes(context: Context, attributes: Sequence[Attribute], field: str) -> Subgraphs:
+    subgraphs: Subgraphs = []
+    names: set[str] = set()
+
+    def check(attribute: Attribute, place: str) -> None:
+        name = attribute.name
+        if not name:
+            context.report.add(Code.MISSING_NAME, place, "the attribute has no name")
+        elif name in names:
+            reason = f"the attribute {quoted(name)} is given twice"
+            context.report.add(Code.DUPLICATE_ATTRIBUTE, place, reason)
+        names.add(name)
+        _check_kind(context, attribute, place)
+        subgraphs.extend(_check_contents(context, attribute, place))
+
+    if attributes:
+        context.report.check_each(attributes, field, check)
+    return subgraphs
+
+
+def _check_kind(context: Context, attribute: Attribute, place: str) -> None:
+    kind, held, target = attribute.type, attribute._held_types(), attribute.ref_attr_name
+    code, field = Code.ATTRIBUTE_TYPE, VALUE_FIELDS.get(kind)
+    if field is None or (not attribute._type and context.ir_version > 1):
+        fault = "declares no type"
+    elif others := [other.name for other in held if other != kind]:
+        fault = f"is declared {kind.name}, but holds {' and '.join(others)}"
+    elif target:
+        code, fault = Code.ATTRIBUTE_REFERENCE, f"refers to {quoted(target)}, "
+        if context.parameters is None:
+            fault += "but is not in the body of a function"
+        elif target not in context.parameters:
+            fault += "which is no attribute of its function"
+        elif held:
+            fault += "but has a value as well"
+        else:
+            return
+    elif not held and isinstance(field, Holder) and not field.repeated:
+        fault = f"is declared {kind.name}, but holds none"  # protobuf omits only zeros and lists
+    else:
+        return
+    context.report.add(code, place, f"the attribute {quoted(attribute.name)} {fault}")
+
+
+def _check_contents(context: Context, attribute: Attribute, place: str) -> Subgraphs:
+    read_through(attribute, Attribute._tensor_fields)
+    field = VALUE_FIELDS.get(attribute.type)
+    if not isinstance(field, Holder):
+        return []
+    subgraphs: Subgraphs = []
+    for index, child in enumerate(field.children(attribute)):
+        inner = f"{place}.{field.proto}" + (f"[{index}]" if field.repeated else "")
+        if isinstance(child, Tensor):
+            check_tensor(context, child, inner)
+        elif isinstance(child, SparseTensor):
+            check_sparse(context, child, inner)
+        elif attribute.type in (AttributeType.GRAPH, AttributeType.GRAPHS):
+            subgraphs.append((child, inner))
+    return subgraphs

@@ -1,0 +1,45 @@
+"""Chooses a model's opset imports: those that are pinned, and for the rest what its nodes allow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+DEFAULTS = {"": 21, "ai.onnx.ml": 3}
+"""Runtimes since 2024 have both. 3 is the first ml opset with trees of doubles; 5 drops them."""
+
+_NO_LIMIT = 1 << 63
+
+
+class OpsetChoice:
+    def __init__(self, pinned: Mapping[str, int]) -> None:
+        self._pinned = dict(pinned)
+        # For each domain in use, the first and last opset that will do, and who says so.
+        self._first: dict[str, tuple[int, str]] = {}
+        self._last: dict[str, tuple[int, str]] = {}
+
+    def use(self, domain: str) -> None:
+        """An untyped node is of `domain`. It tells no version, so only a default can serve."""
+        if domain not in self._first and domain in DEFAULTS:
+            self._first[domain] = 1, ""
+
+    def require(self, domain: str, op_type: str, first: int, last: int | None) -> None:
+        """An operator fits the opsets from `first` to `last`. A conflict changes nothing."""
+        low = max(self._first.get(domain, (1, "")), (first, op_type))
+        high = min(self._last.get(domain, (_NO_LIMIT, "")), (last or _NO_LIMIT, op_type))
+        opset = f"{domain or 'ai.onnx'} opset"
+        later, earlier = (
+            f"{low[1]} needs {opset} {low[0]} or later",
+            f"{high[1]} needs {opset} {high[0]} or earlier",
+        )
+        if low[0] > high[0]:
+            raise ValueError(f"{later}, but {earlier}")
+        if not low[0] <= (pin := self._pinned.get(domain, low[0])) <= high[0]:
+            raise ValueError(f"{later if pin < low[0] else earlier}, but opsets= pins it to {pin}")
+        self._first[domain], self._last[domain] = low, high
+
+    def imports(self) -> dict[str, int]:
+        imports = dict(self._pinned)
+        for domain, (first, _) in sorted(self._first.items()):
+            last, _ = self._last.get(domain, (_NO_LIMIT, ""))
+            imports.setdefault(domain, min(max(DEFAULTS.get(domain, 1), first), last))
+        return imports or {"": DEFAULTS[""]}
