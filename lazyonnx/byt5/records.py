@@ -13,6 +13,9 @@ from .text import MARK_BAD
 RECORD_LIMIT = 64 << 20
 """The most bytes of UTF-8 in a record, which is parsed whole."""
 
+DEPTH_LIMIT = 500
+"""The most levels in a record. Python's own limit depends on the stack, and so on the worker."""
+
 # No number is used, and int() would refuse one of over 4,300 digits.
 _DECODER = json.JSONDecoder(parse_int=float)
 _KINDS = {dict: "an object", list: "an array", str: "a string", float: "a number"}
@@ -60,7 +63,7 @@ class Records:
         for number, line in enumerate(lines, self._lines_done + 1):
             try:
                 record, end = parse(line)
-                if end == len(line):
+                if end == len(line) and (end <= 2 * DEPTH_LIMIT or not _too_deep(record)):
                     texts.append(record[field].encode())
                     continue
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -98,6 +101,7 @@ def _field_of(line: str, field: str) -> str:
     """The text of a record, or a ValueError with the cause and the remedy."""
     try:
         record = _DECODER.decode(line)
+        too_deep = _too_deep(record)
     except json.JSONDecodeError as error:
         remedy = "write one whole object on each line"
         if line[: error.pos].endswith("\r"):
@@ -107,7 +111,9 @@ def _field_of(line: str, field: str) -> str:
         cause = error.msg.removesuffix(" at")
         raise ValueError(f"bad JSON at column {error.colno} ({cause}); {remedy}") from None
     except RecursionError:
-        raise ValueError("the JSON is nested too deeply; flatten it") from None
+        too_deep = True
+    if too_deep:
+        raise ValueError(f"the JSON is nested more than {DEPTH_LIMIT} deep; flatten it")
     if not isinstance(record, dict):
         raise ValueError(f"the record is {_kind(record)}; write one object on each line")
     if field not in record:
@@ -119,6 +125,16 @@ def _field_of(line: str, field: str) -> str:
             f"field {field!r} is {_kind(text)}, not a string; choose another with --field"
         )
     return text
+
+
+def _too_deep(record: object) -> bool:
+    level = [record] if isinstance(record, dict | list) else []
+    for _ in range(DEPTH_LIMIT):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [value for values in inside for value in values if type(value) in (dict, list)]
+        if not level:
+            return False
+    return True
 
 
 def _kind(value: object) -> str:

@@ -112,9 +112,11 @@ def test_damaged_archives_are_refused_or_read_whole(write, tokenized):
         assert found is None or found[0] == plainly_read(RECORDS)
 
 
-def test_deep_nesting_is_a_fault_of_its_record(write, refusal):
-    source = write("a.jsonl", b'{"text": "a"}\n{"text": "b", "deep": ' + b"[" * 100_000)
-    assert "line 2: the JSON is nested too deeply" in str(refusal(source))
+@pytest.mark.parametrize("depth", [501, 100_000])
+def test_nesting_past_the_limit_is_a_fault_of_its_record(write, refusal, depth):
+    records = (f'{{"text":"","":{"[" * (n - 1)}{"]" * (n - 1)}}}\n' for n in (500, depth))
+    source = write("a.jsonl", "".join(records))
+    assert "line 2: the JSON is nested more than 500 deep" in str(refusal(source))
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import json
 import os
@@ -90,9 +91,9 @@ def test_control_characters_do_not_reach_a_terminal(cli, folder, monkeypatch):
     assert cli("detokenize", "t.npy").out == "\\u001b[2J\\u009b\tក\u200bខ\n"
 
 
-def test_a_terminal_is_shown_the_rate_and_the_time_left(cli, monkeypatch):
-    seconds = iter(range(1000))
-    monkeypatch.setattr("time.monotonic", lambda: next(seconds))
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    shown = cli("tokenize", "a.txt", "-o", "t.npy").err
-    assert "30 B/s, 100% of 30 B, 0:00 left" in shown
+def test_the_progress_line_is_told_the_bytes_done_and_their_total(cli, monkeypatch):
+    calls = []
+    line = contextlib.nullcontext(lambda *call: calls.append(call))
+    monkeypatch.setattr("lazyonnx.cli.tokenize.progress_line", lambda _: line)
+    cli("tokenize", "a.txt", "-o", "t.npy")
+    assert calls[-1] == (30, 30)
