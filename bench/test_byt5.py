@@ -24,6 +24,13 @@ lines = Repeated((b"a" * 99 + b"\\n") * 10**4, times=10**4)
 print(byt5.tokenize_corpus(lines, sys.argv[1], dtype="uint8").tokens)
 """
 
+READ_BACK = """
+import sys
+from lazyonnx import byt5
+
+print(sum(map(len, byt5.open_tokens(sys.argv[1]))))
+"""
+
 
 @pytest.fixture(scope="module")
 def text(made):
@@ -118,6 +125,14 @@ def test_memory_at_1_gb(text, out, resident, split, shape):
     command = ["-m", "lazyonnx", "tokenize", text, "-o", out / "t.npy", "--split", split, "--json"]
     counts = json.loads(resident(f"Tokenize 1 GB as {shape}", command, 100))
     assert counts["tokens"] == text.stat().st_size + (split == "file")
+
+
+def test_memory_of_reading_back(text, out, resident):
+    byt5.tokenize_corpus(text, out / "t.bin")
+    lengths = resident(
+        "Iterate over 1 GB of tokenized lines", ["-c", READ_BACK, out / "t.bin"], 100
+    )
+    assert int(lengths) == text.stat().st_size
 
 
 def test_memory_at_10_gb_of_lines(out, resident):

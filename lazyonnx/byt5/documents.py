@@ -18,8 +18,6 @@ from .options import FORMATS, require_choice
 from .table import BYTE_OFFSET, EOS_ID, IdArray, decode_stream, id_bytes, without_fillers
 from .tokenfile import TokenFile
 
-_LF_ID = ord("\n") + BYTE_OFFSET
-
 
 def open_tokens(path: StrPath) -> Documents:
     """Map a `.npy` or `.bin` token file and its index, and give the documents by number.
@@ -75,9 +73,7 @@ class Documents(Sequence[IdArray]):
         """
         require_choice("format", format, FORMATS)
         pieces = (ids for run in self._runs() for ids, _ in self._file.scan(*run))
-        if format == "jsonl":
-            return _json_lines(pieces)
-        return decode_stream(np.where(ids == EOS_ID, _LF_ID, ids) for ids in pieces)
+        return _json_lines(pieces) if format == "jsonl" else decode_stream(map(_lf_for_eos, pieces))
 
     def _runs(self) -> Iterator[tuple[int, int]]:
         """The documents as ranges of consecutive numbers."""
@@ -85,6 +81,12 @@ class Documents(Sequence[IdArray]):
             yield from ((number, number + 1) for number in self._numbers)
         elif self._numbers:
             yield self._numbers.start, self._numbers.stop
+
+
+def _lf_for_eos(ids: IdArray) -> IdArray:
+    ids = ids.copy()
+    ids[ids == EOS_ID] = ord("\n") + BYTE_OFFSET
+    return ids
 
 
 def _json_lines(pieces: Iterator[IdArray]) -> Iterator[str]:

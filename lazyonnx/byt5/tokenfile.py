@@ -19,6 +19,8 @@ from .table import EOS_ID, PIECE, IdArray
 _SCAN = PIECE // 4
 # A pass over a file gives its pages back after this many pieces.
 _RELEASE_EVERY = 4
+# A page fault also maps pages that lie before it, and that were given back already.
+_BEHIND = 1 << 20
 
 
 class TokenFile:
@@ -49,9 +51,8 @@ class TokenFile:
         count, ids = self.index.count, len(self.index.ids)
         if self.index.bounds(0, 0)[0] != 0 or self.index.bounds(count, count)[0] != ids:
             raise self._disagreement(f"on the number of ids, which is {ids}")
-        for number in range(0, count, count // 16 + 1):
+        for number in (0, count // 2, count - 1) if count else ():
             self.document(number)
-            self.document(count - 1 - number)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TokenFile, (self._absolute, self._identity)
@@ -101,10 +102,10 @@ class TokenFile:
     def _release(self, first: int, stop: int, start: int, end: int) -> None:
         """Give back the pages of a run of documents in the index, and of a range of ids."""
         (tokens, index), ids = self._maps, self.index.ids
-        header = len(tokens) - ids.nbytes
-        release(tokens, header + start * ids.itemsize, header + end * ids.itemsize)
-        for offset, size in self.index.columns:
-            release(index, offset + first * size, offset + stop * size)
+        arrays = [(tokens, len(tokens) - ids.nbytes, ids.itemsize, start, end)]
+        arrays += [(index, offset, size, first, stop) for offset, size in self.index.columns]
+        for buffer, offset, size, low, high in arrays:
+            release(buffer, max(0, offset + low * size - _BEHIND), offset + high * size)
 
     def _disagreement(self, where: str) -> FormatError:
         return FormatError(
