@@ -65,6 +65,12 @@ def external(made):
     return made("external.onnx", lambda path: streamed.write_6_gib(path, "external"))
 
 
+@pytest.fixture(scope="session")
+def minilm():
+    hub = pytest.importorskip("huggingface_hub")
+    return hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+
 @pytest.fixture
 def out(tmp_path):
     """A folder for outputs, emptied at once because they are large."""

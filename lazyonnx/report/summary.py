@@ -67,6 +67,6 @@ def _data_file(model: Model, location: str, needed: int) -> DataFile:
     except ExternalDataError as error:
         return DataFile(location, needed, None, f"refused: it {error.reason}")
     if not os.path.isfile(path):
-        return DataFile(location, needed, None, "not a file" if os.path.exists(path) else "missing")
+        return DataFile(location, needed, None, "missing")
     size = os.path.getsize(path)
     return DataFile(location, needed, size, "too short" if size < needed else None)

@@ -7,7 +7,7 @@ import os
 import posixpath
 import time
 
-from ..errors import ExternalDataError, FormatError
+from ..errors import ExternalDataError
 from .atomic import StrPath
 from .mapped import Identity, Region, map_descriptor, map_untracked, open_regular
 
@@ -51,8 +51,11 @@ class DataFolder:
         path = os.path.realpath(os.path.join(self.folder, location))
         if not any(os.path.join(path, "").startswith(os.path.join(r, "")) for r in self._roots):
             reason = f"is a link to {path}, outside the model's folder{_ADVICE}"
-            raise ExternalDataError(reason, tensor, location)
-        return path
+        elif os.path.exists(path) and not os.path.isfile(path):
+            reason = "is not a regular file under the model's folder or data_dir"
+        else:
+            return path
+        raise ExternalDataError(reason, tensor, location)
 
     def open(self, location: str, tensor: str) -> Region:
         """A whole data file."""
@@ -82,8 +85,6 @@ class DataFolder:
                 os.close(descriptor)
         except FileNotFoundError:
             reason = f"is missing from {self.folder}; if it is elsewhere, pass data_dir="
-        except (FormatError, IsADirectoryError):
-            reason = "is not a regular file under the model's folder or data_dir"
         except OSError as error:
             reason = f"cannot be read: {error.strerror}"
         else:

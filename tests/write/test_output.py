@@ -1,0 +1,201 @@
+"""Nothing lost: whatever stops a save, the destination is one whole model."""
+
+import errno
+import itertools
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import lazyonnx as lx
+from lazyonnx.storage.atomic import AtomicFile
+from tests import samples
+from tests.samples import weights_of
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="replaces files that are mapped")
+
+STEPS = [(AtomicFile, "write"), (os, "fsync"), (os, "replace"), (os, "link"), (os, "unlink")]
+OLD, NEW = samples.runnable(0), samples.runnable(1).replace(doc_string="new")
+CHANGES = {
+    "inline over inline": ({}, {}),
+    "external over inline": ({}, {"weights": "external"}),
+    "external over external": ({"weights": "external"}, {"weights": "external"}),
+    "shards over shards": ({"shard_size": 13000}, {"shard_size": 9000}),
+    "inline over external": ({"weights": "external"}, {}),
+}
+
+
+def interfere(patch, at, act):
+    """Call `act` just before or just after the file operation numbered `at // 2`."""
+    moments = itertools.count()
+
+    def wrap(real):
+        def step(*arguments):
+            if next(moments) == at:
+                act()
+            result = real(*arguments)
+            if next(moments) == at:
+                act()
+            return result
+
+        return step
+
+    for owner, name in STEPS:
+        patch(owner, name, wrap(getattr(owner, name)))
+    return moments
+
+
+def which_model(path):
+    with lx.open(path) as found:
+        assert weights_of(found) == weights_of(NEW if found.doc_string else OLD)
+        return found.doc_string or "old"
+
+
+def start_afresh(folder, options):
+    shutil.rmtree(folder)
+    folder.mkdir()
+    lx.save(OLD, folder / "m.onnx", **options)
+    return folder / "m.onnx"
+
+
+@pytest.mark.parametrize(
+    "error", [OSError(errno.ENOSPC, "No space"), KeyboardInterrupt()], ids=repr
+)
+@pytest.mark.parametrize("change", CHANGES)
+def test_an_error_at_any_step_leaves_one_whole_model(tmp_path, monkeypatch, change, error):
+    def fail():
+        raise error
+
+    outcomes = []
+    for at in itertools.count():
+        path = start_afresh(tmp_path, CHANGES[change][0])
+        before = sorted(os.listdir(tmp_path))
+        with monkeypatch.context() as patches:
+            moments = interfere(patches.setattr, at, fail)
+            try:
+                lx.save(NEW, path, **CHANGES[change][1])
+            except type(error):
+                pass
+            else:
+                if next(moments) <= at:
+                    break
+        outcomes.append(which_model(path))
+        if outcomes[-1] == "old":
+            assert sorted(os.listdir(tmp_path)) == before
+    assert set(outcomes) == {"old", "new"}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_kill_at_any_step_leaves_one_whole_model(tmp_path, change):
+    outcomes = []
+    for at in itertools.count():
+        path = start_afresh(tmp_path, CHANGES[change][0])
+        if (child := os.fork()) == 0:
+            try:
+                interfere(setattr, at, lambda: os.kill(os.getpid(), signal.SIGKILL))
+                lx.save(NEW, path, **CHANGES[change][1])
+            finally:
+                os._exit(0)
+        killed = os.WIFSIGNALED(os.waitpid(child, 0)[1])
+        outcomes.append(which_model(path))
+        if not killed:
+            break
+    assert (outcomes[0], outcomes[-1]) == ("old", "new")
+
+
+def test_a_real_write_error_leaves_the_old_model_and_no_litter(tmp_path):
+    lx.save(OLD, tmp_path / "m.onnx")
+    script = """if True:
+        import resource, sys
+        from lazyonnx.cli.main import main
+        resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+        sys.exit(main(["repack", sys.argv[1], "-o", sys.argv[1], "--weights", "external"]))
+    """
+    done = subprocess.run([sys.executable, "-Bc", script, tmp_path / "m.onnx"], capture_output=True)
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
+    assert (os.listdir(tmp_path), which_model(tmp_path / "m.onnx")) == (["m.onnx"], "old")
+
+
+@pytest.mark.parametrize("weights", ["inline", "external"])
+def test_arrays_taken_before_saving_over_their_file_stay_right(tmp_path, weights):
+    lx.save(OLD, tmp_path / "m.onnx", weights=weights)
+    array = lx.open(tmp_path / "m.onnx").graph.initializers["plain"].numpy()
+    lx.save(NEW, tmp_path / "m.onnx", weights=weights)
+    np.testing.assert_array_equal(array, OLD.graph.initializers["plain"].numpy())
+
+
+def test_an_open_graph_is_never_given_the_weights_that_replaced_its_own(tmp_path, monkeypatch):
+    lx.save(OLD, tmp_path / "m.onnx", weights="external")
+    opened = lx.open(tmp_path / "m.onnx")
+    lx.save(NEW, tmp_path / "m.onnx", weights="external")
+    with pytest.raises(lx.ExternalDataError, match="replaced after the model was opened"):
+        opened.graph.initializers["plain"].numpy()
+
+
+@pytest.mark.parametrize("share", [shutil.copy, os.rename])
+@pytest.mark.parametrize("weights", ["inline", "external"])
+def test_a_data_file_that_another_model_needs_is_left_alone(tmp_path, share, weights):
+    lx.save(OLD, tmp_path / "m.onnx", weights="external")
+    share(tmp_path / "m.onnx", tmp_path / "m.onnx.bak")
+    lx.save(NEW, tmp_path / "m.onnx", weights=weights)
+    assert (which_model(tmp_path / "m.onnx"), which_model(tmp_path / "m.onnx.bak")) == (
+        "new",
+        "old",
+    )
+
+
+def test_a_model_is_not_written_over_a_data_file(tmp_path):
+    lx.save(OLD, tmp_path / "m.onnx", weights="external")
+    for source in (lx.open(tmp_path / "m.onnx"), NEW):
+        with pytest.raises(lx.SaveError, match="holds the data of"):
+            lx.save(source, tmp_path / "m.onnx.data")
+    assert which_model(tmp_path / "m.onnx") == "old"
+
+
+def test_without_hard_links_the_data_keeps_an_interim_name(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise PermissionError
+
+    lx.save(OLD, tmp_path / "m.onnx", weights="external")
+    monkeypatch.setattr(os, "link", refuse)
+    lx.save(NEW, tmp_path / "m.onnx", weights="external")
+    assert (which_model(tmp_path / "m.onnx"), len(os.listdir(tmp_path))) == ("new", 2)
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_nothing_is_written_through_a_link(tmp_path, link):
+    (tmp_path / "blob").write_bytes(b"intact")
+    link(tmp_path / "blob", tmp_path / "m.onnx")
+    link(tmp_path / "blob", tmp_path / "m.onnx.data")
+    lx.save(NEW, tmp_path / "m.onnx", weights="external")
+    assert ((tmp_path / "blob").read_bytes(), which_model(tmp_path / "m.onnx")) == (
+        b"intact",
+        "new",
+    )
+
+
+def test_permissions_follow_the_umask_or_the_replaced_file(tmp_path):
+    def modes():
+        return [stat.S_IMODE(path.stat().st_mode) for path in sorted(tmp_path.iterdir())]
+
+    umask = os.umask(0o027)
+    try:
+        lx.save(OLD, tmp_path / "m.onnx", weights="external")
+    finally:
+        os.umask(umask)
+    assert modes() == [0o640, 0o640]
+    (tmp_path / "m.onnx").chmod(0o600)
+    lx.save(NEW, tmp_path / "m.onnx", weights="external")
+    assert modes() == [0o600, 0o640]
+
+
+def test_a_pipe_is_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "m.onnx")
+    with pytest.raises(lx.SaveError, match="regular files"):
+        lx.save(NEW, tmp_path / "m.onnx")
