@@ -268,8 +268,11 @@ class _Bodies:
 
 
 def _in_declarations(place: str, a: ValueInfo, b: ValueInfo) -> Differences:
-    if a.type != b.type:
-        yield changed(place, type_text(a.type), type_text(b.type))
+    old, new = type_text(a.type), type_text(b.type)
+    if old != new:
+        yield changed(place, old, new)
+    elif a.type != b.type:
+        yield Difference("changed", place, f"{old}, with other denotations")
     yield from in_fields(place, a, b, ("name", "_type"))
 
 

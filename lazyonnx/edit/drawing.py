@@ -15,7 +15,7 @@ from .wording import clipped, quoted
 
 Format = Literal["dot", "mermaid"]
 
-MAX_NODES = 400
+MAX_NODES = 500
 _ARROWS_PER_NODE = 8
 _WIDTH = 80
 

@@ -75,6 +75,10 @@ class Side:
     def weights(self) -> set[str]:
         return set(weight_names(self.body))
 
+    @property
+    def given(self) -> set[str]:
+        return {*input_names(self.body), *self.weights}
+
     @cached_property
     def makers(self) -> dict[str, int]:
         return {name: at for at in self.unpaired for name in self.nodes[at].outputs if name}
@@ -122,7 +126,7 @@ class Matching:
         self.b: Side = Side(b, outer.b if outer else None)
         self._queue: deque[tuple[str, str]] = deque()
         # Graphs that agree node for node, as most do, are compared without keeping any node.
-        self.aligned = all(
+        self.aligned = self.a.given == self.b.given and all(
             x is not None and y is not None and _header(x) == _header(y)
             for x, y in zip_longest(a.nodes, b.nodes)
         )
@@ -151,8 +155,7 @@ class Matching:
         a, b = self.a, self.b
         for side in (a, b):
             side.unpaired = list(range(len(side.nodes)))
-        inputs_a, inputs_b = input_names(a.body), input_names(b.body)
-        for name in {*inputs_a, *a.weights} & {*inputs_b, *b.weights}:
+        for name in a.given & b.given:
             a.twin[name] = b.twin[name] = name
         shared = a.weights & b.weights
 
@@ -163,9 +166,10 @@ class Matching:
         self._pair_all(_header)
         self._pair_all(weights_read, unique=True)
         self._pair_all(lambda node: (node.op_type, node.name, node.outputs))
-        for x, y in zip(inputs_a, inputs_b, strict=False):
+        fed = ([n for n in input_names(s.body) if n not in s.weights] for s in (a, b))
+        for x, y in zip(*fed, strict=False):
             self._twin(x, y)
-        self._queue += ((name, a.twin[name]) for name in inputs_a if name in a.twin)
+        self._queue += ((name, a.twin[name]) for name in input_names(a.body) if name in a.twin)
         self._queue += zip(output_names(a.body), output_names(b.body), strict=False)
         self._spread()
         self._pair_all(lambda node: (node.op_type, node.name) if node.name else None)

@@ -36,7 +36,8 @@ def rename(model: Model, names: Mapping[str, str]) -> Model:
     )
     for name in names:
         if name not in renaming.found:
-            raise MissingNameError(name, "value", lambda: _every_name(model))
+            # The model may be closed by the time that the message is shown.
+            raise MissingNameError(name, "value", sorted(_every_name(model)).copy)
     return renamed
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from ..ir.attribute import Attribute
 from ..ir.graph import Function, Graph
+from ..ir.holders import Pairs
 from ..ir.message import Holder, M, Message
 from ..ir.model import Model
 from ..ir.node import Node
@@ -26,7 +27,8 @@ B = TypeVar("B", bound=Body)
 def settle(message: Message) -> None:
     """Keep the items of any generator that was given to `replace`: edits read a model twice."""
     for name in message._given:
-        if isinstance(field := message._fields[name], Holder):
+        field = message._fields[name]
+        if isinstance(field, Holder) and not isinstance(field, Pairs):
             children = field.children(message)
             if isinstance(children, Stream):
                 len(children)

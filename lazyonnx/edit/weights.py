@@ -47,8 +47,9 @@ def set_tensors(
             new = replacements[position] = _refilled(name, old, unused.pop(name), cast, force)
             if (new.dtype, new.shape) != (old.dtype, old.shape):
                 reshaped[id(new)] = TensorType(new.dtype, new.shape)
-    for name in unused:
-        raise MissingNameError(name, "tensor", lambda: (t.name for t in listed_tensors(model)))
+    if unused:
+        known = [found.name for found in listed_tensors(model)]
+        raise MissingNameError(next(iter(unused)), "tensor", known.copy)
     positions = count()
 
     def visit(message: Any) -> Any:

@@ -49,7 +49,7 @@ def node_text(node: Node) -> str:
 
 
 def shape_text(shape: Iterable[Dim]) -> str:
-    return "[" + listing(["?" if dim is None else str(dim) for dim in shape], 16) + "]"
+    return "[" + ", ".join("?" if dim is None else str(dim) for dim in shape) + "]"
 
 
 def tensor_text(tensor: Tensor | SparseTensor) -> str:

@@ -1,0 +1,131 @@
+import os
+
+import numpy as np
+import pytest
+
+import lazyonnx as lx
+from lazyonnx import DataType, Node, edit
+from tests.edit.models import (
+    X,
+    branch,
+    call,
+    constant,
+    function,
+    graph,
+    matrix,
+    model,
+    saved,
+    value,
+)
+
+FEED = {"x": X, "c": np.array(True)}
+
+
+def heavy():
+    """A weight of 16 KiB as raw data, as typed floats, in a branch and in a function."""
+    typed = lx.Tensor("typed", DataType.FLOAT, [1024, 4], float_data=matrix(1, 4096))
+    side = graph(
+        [Node("MatMul", ["h2", "inner"], ["t"])],
+        [],
+        [value("t", None)],
+        {"inner": matrix(2, (4, 1024))},
+    )
+    body = [constant("k", matrix(3, (1024, 4))), Node("MatMul", ["in", "k"], ["out"])]
+    nodes = [
+        Node("MatMul", ["x", "raw"], ["h1"]),
+        Node("MatMul", ["h1", "typed"], ["h2"]),
+        branch("c", "h3", side, side),
+        call("F", "h3", "h4"),
+        Node("Reshape", ["h4", "shape"], ["y"]),
+    ]
+    weights = {"raw": matrix(0, (4, 1024)), "typed": typed, "shape": np.array([8])}
+    inputs = ["x", value("c", (), DataType.BOOL)]
+    return model(nodes, inputs, [value("y", [None])], weights, [function("F", body)])
+
+
+@pytest.fixture(params=["inline", "external"])
+def original(request, tmp_path):
+    (tmp_path / "sub").mkdir()
+    lx.save(heavy(), tmp_path / "sub" / "m.onnx", weights=request.param)
+    return tmp_path / "sub" / "m.onnx"
+
+
+@pytest.mark.parametrize("place", ["sub/s.onnx", "s.onnx"])
+def test_a_skeleton_is_small_equal_and_the_only_new_file(original, tmp_path, place):
+    before = {path: path.read_bytes() for path in original.parent.iterdir()}
+    edit.skeleton(lx.open(original), tmp_path / place)
+    assert (tmp_path / place).stat().st_size < 2000
+    assert list(edit.diff(heavy(), lx.open(tmp_path / place))) == []
+    after = {path: path.read_bytes() for path in tmp_path.rglob("*.*") if path != tmp_path / place}
+    assert after == before
+
+
+def test_onnx_infers_shapes_on_it_and_onnxruntime_runs_it(original, onnx, run_model):
+    path = original.with_name("s.onnx")
+    edit.skeleton(lx.open(original), path)
+    onnx.checker.check_model(path)
+    bare = onnx.load(path, load_external_data=False)
+    inferred = onnx.shape_inference.infer_shapes(bare, strict_mode=True)
+    assert inferred.graph.output[0].type.tensor_type.shape.dim[0].dim_value == 8
+    assert np.array_equal(run_model(path, FEED)[0], run_model(original, FEED)[0])
+
+
+def test_only_tensors_of_1_kib_in_raw_layout_become_references(tmp_path):
+    sparse = lx.SparseTensor(
+        lx.Tensor.from_array(np.ones(300), "s"), lx.Tensor.from_array(np.arange(300)), [300]
+    )
+    weights = [
+        lx.Tensor.from_array(np.zeros(1024, "u1"), "large"),
+        lx.Tensor.from_array(np.zeros(1023, "u1"), "small"),
+        lx.Tensor("varints", DataType.INT64, [2000], int64_data=range(2000)),
+        lx.Tensor("faulty", DataType.FLOAT, [5], bytes(2000)),
+        lx.Tensor("stripped", DataType.FLOAT, [5000]),
+    ]
+    start = saved(model([], weights=weights, sparse_initializers=[sparse]), tmp_path / "m.onnx")
+    edit.skeleton(start, tmp_path / "s.onnx")
+    assert [t.name for t in lx.open(tmp_path / "s.onnx").tensors() if t.data_location] == ["large"]
+
+
+def test_a_small_external_tensor_is_brought_in_for_shape_inference(tmp_path):
+    (tmp_path / "shape.bin").write_bytes(np.array([8], "<i8").tobytes())
+    where = {"external_data": {"location": "shape.bin"}, "data_location": 1}
+    start = model([], weights=[lx.Tensor("shape", DataType.INT64, [1], **where)])
+    edit.skeleton(saved(start, tmp_path / "m.onnx"), tmp_path / "s.onnx")
+    (tensor,) = lx.open(tmp_path / "s.onnx").tensors()
+    assert (tensor.data_location, tensor.numpy().tolist()) == (0, [8])
+
+
+def test_a_stale_skeleton_refuses_its_weights(original):
+    path = original.with_name("s.onnx")
+    edit.skeleton(lx.open(original), path)
+    for file in original.parent.glob("m.onnx*"):
+        os.utime(file, (1, 1))
+    with pytest.raises(lx.ExternalDataError, match="has changed since this skeleton"):
+        lx.open(path).graph.initializers["raw"].numpy()
+    edit.skeleton(lx.open(original), path)
+    assert np.array_equal(lx.open(path).graph.initializers["raw"], matrix(0, (4, 1024)))
+
+
+def test_it_never_replaces_a_file_that_it_needs(original):
+    os.symlink(original, original.with_name("link.onnx"))
+    for path in original.parent.iterdir():
+        before = path.read_bytes()
+        with pytest.raises(lx.SaveError, match="whose bytes it needs"):
+            edit.skeleton(lx.open(original), path)
+        assert path.read_bytes() == before
+
+
+def test_a_place_that_cannot_reach_the_original_is_refused(original, tmp_path):
+    (tmp_path / "other").mkdir()
+    with pytest.raises(lx.SaveError, match=r"must lie under a model's folder; write it in .*sub"):
+        edit.skeleton(lx.open(original), tmp_path / "other" / "s.onnx")
+    assert not any((tmp_path / "other").iterdir())
+
+
+def test_a_model_without_its_file_is_refused(tmp_path):
+    with pytest.raises(lx.SaveError, match="not opened from one"):
+        edit.skeleton(heavy(), tmp_path / "s.onnx")
+    opened = saved(heavy(), tmp_path / "m.onnx")
+    lx.save(opened.replace(doc_string="new"), tmp_path / "m.onnx")
+    with pytest.raises(lx.SaveError, match="changed since it was opened"):
+        edit.skeleton(opened, tmp_path / "s.onnx")
