@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from .graph import Graph
 from .message import MAX_DEPTH
 from .model import Model
 from .node import Node
+from .sequences import Stream
+
+T = TypeVar("T")
 
 MAX_NESTING = MAX_DEPTH // 3
 """How deep subgraphs may nest: each level is a node, an attribute and a graph."""
 
 
+def lasting(items: Sequence[T]) -> Sequence[T]:
+    """A repeated field that survives being read: one given as a generator is kept."""
+    if isinstance(items, Stream):
+        len(items)
+    return items
+
+
 def given_names(graph: Graph) -> Iterator[str]:
     """The values that a graph has before its first node: inputs and initializers."""
-    yield from (value.name for value in graph.inputs)
+    yield from (value.name for value in lasting(graph.inputs))
     yield from graph.initializers
-    yield from (sparse.name for sparse in graph.sparse_initializers)
+    yield from (sparse.name for sparse in lasting(graph.sparse_initializers))
 
 
 def dependencies(node: Node, nesting: int = 0) -> list[str]:
@@ -36,10 +47,10 @@ def _captured(graph: Graph, nesting: int) -> Iterator[str]:
         raise graph._error(f"subgraphs are nested more than {MAX_NESTING} deep")
     local = {"", *given_names(graph)}
     used: dict[str, None] = {}
-    for node in graph.nodes:
+    for node in lasting(graph.nodes):
         used.update(dict.fromkeys(dependencies(node, nesting)))
         local.update(node.outputs)
-    used.update(dict.fromkeys(value.name for value in graph.outputs))
+    used.update(dict.fromkeys(value.name for value in lasting(graph.outputs)))
     return (name for name in used if name not in local)
 
 

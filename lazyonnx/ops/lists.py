@@ -30,48 +30,48 @@ class FrozenList(Sequence[Any]):
     Floats compare as the float32 that a file would hold.
     """
 
-    __slots__ = ("items",)
+    __slots__ = ("_items",)
 
     def __init__(self, items: array[Any] | tuple[str, ...]) -> None:
-        self.items = items
+        self._items = items
 
     def __len__(self) -> int:
-        return len(self.items)
+        return len(self._items)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.items)
+        return iter(self._items)
 
     def __getitem__(self, position: Any) -> Any:
-        found = self.items[position]
+        found = self._items[position]
         return FrozenList(found) if isinstance(position, slice) else found
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         import numpy as np
 
-        if isinstance(self.items, tuple):
-            return np.array(self.items, dtype or object)
-        values = np.asarray(memoryview(self.items).toreadonly())
+        if isinstance(self._items, tuple):
+            return np.array(self._items, dtype or object)
+        values = np.asarray(memoryview(self._items).toreadonly())
         return values.astype(dtype or values.dtype, copy=bool(copy))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, (FrozenList, list, tuple)):
             return NotImplemented
-        theirs = other.items if isinstance(other, FrozenList) else other
+        theirs = other._items if isinstance(other, FrozenList) else other
         try:
-            return self._as_stored(self.items) == self._as_stored(theirs)
+            return self._as_stored(self._items) == self._as_stored(theirs)
         except (TypeError, OverflowError):
             return False
 
     def __hash__(self) -> int:
-        return hash(self._as_stored(self.items))
+        return hash(self._as_stored(self._items))
 
     def __repr__(self) -> str:
         hidden = len(self) - _SHOWN
         tail = [f"... {hidden:,} more"] if hidden > 0 else []
-        return f"[{', '.join([*map(repr, self.items[:_SHOWN]), *tail])}]"
+        return f"[{', '.join([*map(repr, self._items[:_SHOWN]), *tail])}]"
 
     def _as_stored(self, items: Sequence[Any]) -> object:
-        if isinstance(self.items, tuple):
+        if isinstance(self._items, tuple):
             return tuple(items)
         # As bytes, so that NaN equals itself.
-        return array("q" if self.items.typecode == "q" else "f", items).tobytes()
+        return array("q" if self._items.typecode == "q" else "f", items).tobytes()

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from ..errors import FormatError, near_names
 from ..ir.node import Node
-from ..ir.sequences import Stream
+from ..ir.scopes import lasting
 
 T = TypeVar("T")
 
@@ -102,7 +102,7 @@ class Report:
     def hint(self, name: str, known: Iterable[str]) -> str:
         """A suggestion to end a message with, for the first few unknown names."""
         self._hints += 1
-        near = near_names(name, known) if self._hints <= _MOST_HINTS else []
+        near = near_names(name, sorted(known)) if self._hints <= _MOST_HINTS else []
         return f"; did you mean {quoted(near[0])}?" if near else ""
 
     def check_each(self, items: Sequence[T], field: str, check: Callable[[T, str], object]) -> None:
@@ -115,11 +115,9 @@ class Report:
 
     def each(self, items: Sequence[T], field: str) -> Iterator[tuple[int, T]]:
         """`enumerate(items)`, without those that cannot be read."""
-        if isinstance(items, Stream):
-            len(items)  # keeps them, so that the model can still be saved
         index = -1
         try:
-            for index, item in enumerate(items):
+            for index, item in enumerate(lasting(items)):
                 yield index, item
         except FormatError:
             for at in range(index + 1, len(items)):

@@ -2,52 +2,58 @@
 
 from __future__ import annotations
 
+import functools
+import re
 from typing import Any
 
 from ..errors import ExternalDataError
 from ..ir import payload
-from ..ir.datatype import LAYOUTS, DataType
+from ..ir.datatype import LAYOUTS, DataType, data_type
 from ..ir.fields import Numbers
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor, element_count
+from ..ir.versions import OLDEST
 from ..wire import lists
-from ..wire.scalars import decode_text
-from ..wire.scan import payloads, scan
+from ..wire.scalars import Input, decode_text, varint
+from ..wire.scan import payloads
 from .context import Context
 from .framing import read_through
 from .problems import Code, quoted
 
 _INLINE = [Tensor._fields[name] for name in payload.STORAGE_FIELDS[:-2]]
-_DIMS, _DTYPE, _NAME, _RAW = (f.key for f in (Tensor.shape, Tensor.dtype, Tensor.name, _INLINE[0]))
-_BITS = {int(dtype): layout.bits for dtype, layout in LAYOUTS.items() if layout.ir_version == 3}
+# The records of dims and data_type, then the key and one-byte length of a name if there is one.
+_PLAIN = re.compile(rb"((?:\x08[\x80-\xff]{0,4}[\0-\x7f]){0,8}\x10[\0-\x7f])(\x42[\0-\x7f])?")
 _FEW_BYTES = 1 << 12
 
 
 def plain_name(tensor: Tensor) -> str | None:
     """The name of a sound tensor that is just dims, a common type, a name and `raw_data`.
 
-    Nearly every initializer is, and this one flat pass takes a tenth of `check_tensor`'s time.
+    Nearly every initializer is, with those in order, and this takes a twentieth of the time that
+    decoding its fields does.
     """
-    source = tensor._source
-    if source is None or tensor._given:
+    source, spans = tensor._source, tensor._spans
+    if source is None or tensor._given or len(spans) != 2:
         return None
-    count, dtype, size, start, stop = 1, 0, -1, 0, 0
-    for key, _, value, end in scan(source, tensor._spans):
-        if key == _DIMS and type(value) is int:
-            count *= value
-            if count >> 63 or value >> 63:
-                return None
-        elif key == _DTYPE:
-            dtype = value  # the last of a run comes alone, so this ends as a number
-        elif key == _NAME:
-            start, stop = value, end
-        elif key == _RAW:
-            size = end - value
-        else:
-            return None
-    if dtype in _BITS and size * 8 == count * _BITS[dtype]:
-        return decode_text(source.buffer[start:stop])
+    buffer, (start, end) = source.buffer, spans
+    found = _PLAIN.match(buffer, start, end)
+    if found is None or (raw := _raw_record(bytes(found[1]))) is None:
+        return None
+    (opening, size), start = raw, found.end()
+    stop = start + buffer[start - 1] if found[2] else start
+    if stop + len(opening) + size == end and buffer[stop : end - size] == opening:
+        return decode_text(buffer[start:stop])
     return None
+
+
+@functools.lru_cache(1024)
+def _raw_record(header: bytes) -> tuple[bytes, int] | None:
+    """The key and length that `raw_data` must have after these dims and type, and that length."""
+    shape = lists.read_numbers(Input(header), (0, len(header)), Tensor.shape.number, "q")
+    layout, count = LAYOUTS.get(data_type(header[-1])), element_count(shape)
+    if layout is None or layout.ir_version > OLDEST or count is None:
+        return None
+    return Tensor.raw_data.tag + varint(layout.nbytes(count)), layout.nbytes(count)
 
 
 def check_tensor(context: Context, tensor: Tensor, place: str) -> None:
@@ -101,7 +107,7 @@ def _is_filled(tensor: Tensor, field: Any) -> bool:
     if field.name in tensor._given:
         return bool(tensor._given[field.name])
     found = tensor._fields_found()
-    packed = getattr(field, "packed_key", _RAW)
+    packed = getattr(field, "packed_key", Tensor.raw_data.key)
     # A lone record of bytes, or of packed numbers, may be empty.
     return any(
         key != packed or found[key][0] < found[key][1] or found[key][2] < found[key][3]

@@ -7,6 +7,7 @@ A name that is not defined yet may still come as an input or an initializer, so 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from ..ir.graph import Graph
@@ -34,30 +35,63 @@ class Watch:
         """Whether a node has defined what it, or one before it, used."""
         self._context = Context(Report(), header, {})
         self._listed: dict[Code, set[str]] = {code: set() for code in _DUPLICATE.values()}
+        self._weights = self._listed[Code.DUPLICATE_INITIALIZER]
         self._defined = {""}
         self._awaited: set[str] = set()
         self._nodes = 0
         self._counts: Counter[str] = Counter()
 
+    @property
+    def names(self) -> tuple[set[str], ...]:
+        """The sets that hold, from now on, every name that was defined or used."""
+        return self._defined, self._awaited
+
+    @property
+    def has_initializers(self) -> bool:
+        return bool(self._weights)
+
+    def admit_node(self, inputs: Sequence[str], outputs: Sequence[str]) -> bool:
+        """Count a node in, if it has one output and that is new. Else `check` it."""
+        defined = self._defined
+        for name in inputs:
+            if name not in defined:
+                self._awaited.add(name)
+        if len(outputs) != 1 or outputs[0] in defined or outputs[0] in self._awaited:
+            return False
+        defined.add(outputs[0])
+        self._nodes += 1
+        return True
+
+    def admit_initializer(self, name: str) -> bool:
+        """Count an initializer in, if its name is new. Else `check` it."""
+        if name in self._defined:
+            return False
+        self._counts["initializer"] += 1
+        self._weights.add(name)
+        self._define(name)
+        return True
+
     def check(self, field: Holder[Any], message: Any) -> list[Problem]:
         """The problems that are certain once `message` is added to the graph's `field`."""
         if field is Graph.nodes:
-            self._check_node(message)
+            if not self.admit_node(message.inputs, message.outputs):
+                self._check_outputs(message)
         elif field.proto in _DUPLICATE:
             self._check_listed(field.proto, message)
         return self._context.report.problems
 
-    def _check_node(self, node: Node) -> None:
-        defined = self._defined
-        if not defined.issuperset(node.inputs):
-            self._awaited.update(name for name in node.inputs if name not in defined)
+    def _define(self, name: str) -> None:
+        self._defined.add(name)
+        self._awaited.discard(name)
+
+    def _check_outputs(self, node: Node) -> None:
         for name in node.outputs:
             if name in self._awaited:
                 self.out_of_order = True
-            elif name in defined and name:
+            elif name and name in self._defined:
                 problem = assigned_twice(f"graph.node[{self._nodes}]", titled(node), name)
                 self._context.report.problems.append(problem)
-            defined.add(name)
+            self._define(name)
         self._nodes += 1
 
     def _check_listed(self, noun: str, message: Any) -> None:
@@ -67,13 +101,10 @@ class Watch:
         if name in self._listed[code]:
             problems.append(listed_twice(code, place, name))
         elif noun != "output" and name:
-            listed = self._listed[Code.DUPLICATE_INPUT], self._listed[Code.DUPLICATE_INITIALIZER]
-            if name in self._defined and not any(name in names for names in listed):
-                problems.append(
-                    assigned_twice(place, f"an {code.removeprefix('duplicate-')}", name)
-                )
-            self._defined.add(name)
-            self._awaited.discard(name)
+            given = name in self._weights or name in self._listed[Code.DUPLICATE_INPUT]
+            if name in self._defined and not given:
+                problems.append(assigned_twice(place, f"the {noun.replace('_', ' ')}", name))
+            self._define(name)
         self._listed[code].add(name)
         if noun in ("input", "output"):
             check_interface(self._context, message, place, main=True)

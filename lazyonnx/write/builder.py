@@ -14,7 +14,7 @@ from ..ir.graph import Graph
 from ..ir.message import Holder, Message
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.scopes import domain_of, given_names
+from ..ir.scopes import given_names, lasting
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor, as_tensor
 from ..ir.types import Dim, TensorType, Type, ValueInfo
@@ -30,6 +30,7 @@ class GraphCalls:
 
     # A graph has these in common with its subgraphs.
     _taken: set[str]
+    _also_taken: tuple[set[str], ...] = ()
     _counts: Counter[str]
     _opsets: OpsetChoice
 
@@ -67,6 +68,8 @@ class GraphCalls:
 
         `dtype` converts. A leading dim of None means as many rows as the chunks hold.
         """
+        if dtype is None and shape is None and self._add_plain_array(name, values):
+            return name
         self._taken.add(name)
         if isinstance(values, SparseTensor) and values.values is not None:
             self._add(
@@ -92,6 +95,8 @@ class GraphCalls:
         else:
             if isinstance(outputs, int):
                 outputs = [self._fresh_name(op_type) for _ in range(outputs)]
+            if self._add_plain_node(op_type, inputs, outputs, name, domain, attributes):
+                return tuple(outputs)
             node = Node(op_type, inputs, outputs, name=name, domain=domain, attributes=attributes)
         self._note(node)
         self._add(Graph.nodes, node)
@@ -136,20 +141,31 @@ class GraphCalls:
     def _note(self, node: Node) -> None:
         """Keep fresh names clear of a node's names, and see to its opsets."""
         self._taken.update(node.outputs, node.inputs)
-        self._opsets.use(domain_of(node))
+        self._opsets.use(node.domain)
         for graph in node.subgraphs():
             self._taken.update(given_names(graph))
-            for inner in tuple(graph.nodes):
+            for inner in lasting(graph.nodes):
                 self._note(inner)
 
     def _fresh_name(self, stem: str) -> str:
-        while (name := f"{stem}_{self._counts[stem]}") in self._taken:
+        # Stems cannot collide, since the number is what follows the last underscore.
+        while True:
+            name = f"{stem}_{self._counts[stem]}"
             self._counts[stem] += 1
-        self._taken.add(name)
-        return name
+            if name not in self._taken and not any(name in names for names in self._also_taken):
+                return name
 
     def _add(self, field: Holder[Any], message: Message) -> None:
         raise NotImplementedError
+
+    def _add_plain_node(
+        self, op_type: str, inputs: Any, outputs: Any, name: Any, domain: Any, attributes: Any
+    ) -> bool:
+        """Add a node without making a message of it, if this builder can."""
+        return False
+
+    def _add_plain_array(self, name: str, array: Any) -> bool:
+        return False
 
 
 class _InMemory(GraphCalls):
@@ -173,6 +189,7 @@ class SubgraphBuilder(_InMemory):
     def __init__(self, name: str, outer: GraphCalls) -> None:
         super().__init__(name)
         self._taken, self._counts, self._opsets = outer._taken, outer._counts, outer._opsets
+        self._also_taken = outer._also_taken
 
     def build(self) -> Graph:
         """The graph. It is validated with the model that it goes into."""

@@ -19,6 +19,7 @@ class OpsetChoice:
 
     def use(self, domain: str) -> None:
         """An untyped node is of `domain`. It tells no version, so only a default can serve."""
+        domain = "" if domain == "ai.onnx" else domain
         if domain not in self._first and domain in DEFAULTS:
             self._first[domain] = 1, ""
 

@@ -13,6 +13,7 @@ from ..ir.model import Model
 from ..storage.atomic import StrPath
 from ..validation import Problem, validate
 from ..validation.watch import ORDER_CODES, Watch
+from .batches import Batches
 from .builder import GraphCalls
 from .output import Output
 from .placement import Weights
@@ -39,10 +40,12 @@ class ModelWriter(GraphCalls):
     ) -> None:
         self._start_model(name, opsets, fields)
         self._watch = Watch(self._header)
+        self._also_taken = self._watch.names
         self._output = Output(path, weights, shard_size, align, gathering=True)
         self._discard = weakref.finalize(self, self._output.discard)
         self._committed = False
         encoder = self._output.encoder
+        self._batches = Batches(encoder.sink)
         encoder.start_model()
         encoder.sink.open(Model.graph.tag)
         encoder.fields(self._header.graph)
@@ -70,9 +73,14 @@ class ModelWriter(GraphCalls):
 
     def _finish(self) -> list[Problem]:
         """End the temporary file, and validate it."""
-        self._taken.clear()  # validation gathers the names again
-        del self._watch
-        self._output.encoder.sink.close()
+        encoder = self._output.encoder
+        for names in (self._taken, *self._also_taken):
+            names.clear()  # validation gathers them again
+        if self._watch.has_initializers:
+            # Before version 4 an initializer had to be an input as well.
+            encoder.ir_version = max(encoder.ir_version or 0, 4)
+        self._flush()
+        encoder.sink.close()
         self._write_header()
         self._output.finish()
         with self._output.reopen() as model:
@@ -94,6 +102,7 @@ class ModelWriter(GraphCalls):
         try:
             if problems := self._watch.check(field, message):
                 raise ValidationError(problems)
+            self._batches.flush(field)
             encoder.record(field, message)
             if self._watch.out_of_order:
                 # Only the file can tell a cycle from a wrong order. It is unfinished in other ways.
@@ -101,9 +110,36 @@ class ModelWriter(GraphCalls):
         except BaseException:
             self._discard()  # part of the record may be in the file
             raise
-        if field is Graph.initializers:
-            # Before version 4 an initializer had to be an input as well.
-            encoder.ir_version = max(encoder.ir_version or 0, 4)
+
+    def _add_plain_node(
+        self, op_type: str, inputs: Any, outputs: Any, name: Any, domain: Any, attributes: Any
+    ) -> bool:
+        encoded = self._batches.node(op_type, inputs, outputs, name, domain, attributes)
+        if (
+            encoded is None
+            or not self._discard.alive
+            or not self._watch.admit_node(inputs, outputs)
+        ):
+            return False
+        self._opsets.use(domain or "")
+        if self._batches.add(Graph.nodes, encoded):
+            self._flush()
+        return True
+
+    def _add_plain_array(self, name: str, array: Any) -> bool:
+        encoded = self._batches.tensor(name, array)
+        if encoded is None or not self._discard.alive or not self._watch.admit_initializer(name):
+            return False
+        if self._batches.add(Graph.initializers, encoded):
+            self._flush()
+        return True
+
+    def _flush(self) -> None:
+        try:
+            self._batches.flush(Graph.nodes, Graph.initializers)
+        except BaseException:
+            self._discard()
+            raise
 
     def _require_open(self) -> None:
         if not self._discard.alive:

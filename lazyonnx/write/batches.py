@@ -1,0 +1,125 @@
+"""`ModelWriter`'s short cut for ordinary nodes and small arrays, which large graphs are made of.
+
+They are encoded without becoming messages, in a fifth of the time, and go out in batches of one
+field, which readers decode in bulk. What is not plainly ordinary is left to the encoder, so that
+the two cannot disagree about an error.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ..ir.attribute import attributes_from
+from ..ir.graph import Graph
+from ..ir.message import Field
+from ..ir.node import Node
+from ..ir.tensor import Tensor
+from ..wire.scalars import text_record, varint
+from .encoder import Encoder
+from .placement import SMALL
+from .sink import SIZE_LIMIT, Sink
+
+# A reader takes a while to notice a run. With a sixteenth of this, validating took twice as long.
+_BATCH = 4 << 20
+_MOST_REMEMBERED = 1024
+_SHORT = 64
+_LENGTHS = [varint(size) for size in range(512)]
+_SCALARS = frozenset((int, float, str))
+_INPUT, _OUTPUT, _NAME, _OP_TYPE = (
+    Node._fields[name].tag.decode() for name in ("inputs", "outputs", "name", "op_type")
+)
+
+
+class Batches:
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self._waiting: dict[Field[Any], bytearray] = {
+            Graph.nodes: bytearray(),
+            Graph.initializers: bytearray(),
+        }
+        self._remembered: dict[object, bytes] = {}
+
+    def add(self, field: Field[Any], encoded: bytes) -> bool:
+        """Queue an encoded message as one record of `field`, and say whether the batch is full."""
+        waiting = self._waiting[field]
+        size = len(encoded)
+        waiting += field.tag
+        waiting += _LENGTHS[size] if size < len(_LENGTHS) else varint(size)
+        waiting += encoded
+        return len(waiting) >= _BATCH
+
+    def flush(self, *fields: Field[Any]) -> None:
+        """Write what is queued for `fields`, so that their next records may follow."""
+        for field in fields:
+            if waiting := self._waiting.get(field):
+                self._sink.write(waiting)
+                waiting.clear()
+
+    def node(
+        self, op_type: str, inputs: Any, outputs: Any, name: Any, domain: Any, attributes: Any
+    ) -> bytes | None:
+        """The bytes of a node whose names are ASCII, each of fewer than 128 characters."""
+        if type(inputs) not in (list, tuple) or type(outputs) not in (list, tuple):
+            return None
+        try:
+            text = ""
+            for value in inputs:
+                text += _INPUT + chr(len(value)) + value
+            for value in outputs:
+                text += _OUTPUT + chr(len(value)) + value
+            if name:
+                text += _NAME + chr(len(name)) + name
+            # Such a length is an ASCII character too, so this one call checks names and lengths.
+            encoded = (text + _OP_TYPE + chr(len(op_type)) + op_type).encode("ascii")
+        except (TypeError, ValueError):
+            return None
+        if attributes:
+            if (rest := self._attributes(attributes)) is None:
+                return None
+            encoded += rest
+        if domain is None:
+            return encoded
+        return encoded + Node.domain.encode(domain) if type(domain) is str else None
+
+    def tensor(self, name: Any, array: Any) -> bytes | None:
+        """The bytes of a numpy array of numbers that is too small to be aligned or moved."""
+        numpy = sys.modules.get("numpy")
+        if numpy is None or type(array) is not numpy.ndarray or type(name) is not str:
+            return None
+        if array.nbytes >= SMALL or not name:
+            return None
+        key = array.dtype, array.shape
+        if (header := self._remembered.get(key)) is None:
+            if array.dtype.kind not in "fiu" or array.dtype.str[0] == ">":
+                return None
+            dtype = Tensor.from_array(array).dtype
+            header = self._remember(key, None, Tensor(None, dtype, array.shape))
+        raw = Tensor.raw_data.tag + varint(array.nbytes) + array.tobytes()
+        return bytes(header + text_record(Tensor.name.tag, name) + raw)
+
+    def _attributes(self, attributes: Any) -> bytes | None:
+        if type(attributes) is not dict:
+            return None
+        for value in attributes.values():
+            listed = type(value) in (list, tuple) and len(value) <= _SHORT
+            if not _SCALARS.issuperset(map(type, value if listed else (value,))):
+                return None
+        key = repr(attributes)  # unlike the values, it tells 1 from 1.0, and 0.0 from -0.0
+        if len(key) > 16 * _SHORT:
+            return None
+        found = self._remembered.get(key)
+        return found or self._remember(key, Node.attributes, *attributes_from(attributes))
+
+    def _remember(self, key: object, field: Field[Any] | None, *messages: Any) -> bytes:
+        """Encode messages the long way, as records of `field` or else bare."""
+        encoder = Encoder(Sink(None, SIZE_LIMIT, ""))
+        for message in messages:
+            if field is None:
+                encoder.fields(message)
+            else:
+                encoder.record(field, message)
+        if len(self._remembered) >= _MOST_REMEMBERED:
+            self._remembered.clear()
+        encoded = self._remembered[key] = bytes(encoder.sink.pending)
+        return encoded

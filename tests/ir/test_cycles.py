@@ -1,0 +1,24 @@
+import random
+
+from lazyonnx.ir.cycles import cycle_in, tangles
+
+
+def reached(edges, start):
+    seen, todo = set(), list(edges[start])
+    while todo:
+        if (vertex := todo.pop()) not in seen:
+            seen.add(vertex)
+            todo += edges[vertex]
+    return seen
+
+
+def test_tangles_are_the_vertices_that_reach_each_other():
+    chance = random.Random(0)
+    for _ in range(500):
+        edges = [chance.sample(range(9), chance.randrange(3)) for _ in range(9)]
+        reach = [reached(edges, vertex) for vertex in range(9)]
+        wanted = {frozenset(b for b in reach[a] if a in reach[b]) for a in range(9)} - {frozenset()}
+        assert sorted(map(sorted, tangles(edges))) == sorted(map(sorted, wanted))
+        for tangle in wanted:
+            cycle = cycle_in(tangle, edges)
+            assert all(vertex in edges[cycle[at - 1]] for at, vertex in enumerate(cycle))
