@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from operator import attrgetter
 from typing import Any
 
@@ -127,8 +127,7 @@ class _Bodies:
             yield from self.in_attribute_lists(prefix + "default", *defaults)
         elif isinstance(a, Graph) and isinstance(b, Graph):
             yield from _in_lists(
-                [*a.initializers.values(), *a.sparse_initializers],
-                [*b.initializers.values(), *b.sparse_initializers],
+                *_weights_that_may_differ(a, b),
                 self.by_value_name,
                 lambda tensor: f"{prefix}tensor {quoted(tensor.name)}",
                 tensor_text,
@@ -205,12 +204,11 @@ class _Bodies:
     def lone_node(self, side: Side, at: int) -> tuple[str, str]:
         node = side.nodes[at]
         detail = f"{value_text(node.outputs)} from {value_text(node.inputs)}"
-        readers = dict.fromkeys(
-            reader for name in set(node.outputs) if name for reader, _ in side.readers.get(name, ())
-        )
+        reads = (read for name in node.outputs if name for read in side.readers.get(name, ()))
+        readers = list(dict.fromkeys(reader for reader, _ in islice(reads, 16)))
         if readers:
-            first = [node_text(side.nodes[reader]) for reader in sorted(readers)[:3]]
-            detail += f", read by {listing(first, 3, len(readers))}"
+            first = ", ".join(node_text(side.nodes[reader]) for reader in readers[:3])
+            detail += f", read by {first}" + " and others" * (len(readers) > 3)
         return self.prefix + node_text(node), detail
 
     def in_names(self) -> Differences:
@@ -243,6 +241,8 @@ class _Bodies:
         yield from in_fields(place, a, b, _ATTRIBUTE_PARTS)
         kind = a.type
         field = VALUE_FIELDS.get(kind)
+        if kind == b.type and a._type != b._type:  # runtimes refuse an attribute without one
+            yield Difference("added" if b._type else "removed", f"{place} type", kind.name)
         if kind != b.type:
             yield changed(place, *(f"{side.type.name} {attribute_text(side)}" for side in (a, b)))
         elif a.ref_attr_name != b.ref_attr_name:
@@ -265,6 +265,13 @@ class _Bodies:
             yield from _Bodies(f"{place} > ", a, b, self.matching, self.tolerance).differences()
         elif a is not b:
             yield Difference("added" if a is None else "removed", place, value_text(a or b))
+
+
+def _weights_that_may_differ(a: Graph, b: Graph) -> tuple[list[Any], list[Any]]:
+    """The weights of each graph, less the many small ones that are the same bytes in one place."""
+    weights = (chain(graph.initializers.values(), graph.sparse_initializers) for graph in (a, b))
+    pairs = [pair for pair in zip_longest(*weights) if not same_encoding(*pair)]
+    return [x for x, _ in pairs if x is not None], [y for _, y in pairs if y is not None]
 
 
 def _in_declarations(place: str, a: ValueInfo, b: ValueInfo) -> Differences:

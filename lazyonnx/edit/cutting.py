@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import count
 
 from ..errors import MissingNameError
 from ..ir.graph import Graph
@@ -78,15 +79,11 @@ def _unknown(name: str, graph: Graph, defined: set[str]) -> Exception:
 def _without_own_sources(graph: Graph, fed: set[str], taken: set[str]) -> Graph:
     """`graph` without a definition of its own for the values that are now fed to it."""
 
-    def spare(name: str) -> str:
-        while name in taken:
-            name += "_unused"
-        taken.add(name)
-        return name
+    spare = (name for number in count() if (name := f"unused_{number}") not in taken)
 
     def node(old: Node) -> Node:
         # A node that is kept for one output must not also make another that is now an input.
-        return updated(old, outputs=tuple([spare(n) if n in fed else n for n in old.outputs]))
+        return updated(old, outputs=tuple([next(spare) if n in fed else n for n in old.outputs]))
 
     if not fed:
         return graph

@@ -18,6 +18,8 @@ Format = Literal["dot", "mermaid"]
 MAX_NODES = 500
 _ARROWS_PER_NODE = 8
 _WIDTH = 80
+# Mermaid reads HTML, Markdown, icons and maths in a label. This is all that could start one.
+_MARKUP = r"[^\w ,./=?()\[\]:-]|(?<![^\W_])_|:(?! )"
 
 
 def draw(
@@ -133,12 +135,7 @@ class _Mermaid:
     end = "  classDef default color:#000,stroke:#555"
 
     def text(self, *lines: str) -> str:
-        # Mermaid reads HTML, Markdown, icons and maths in a label, so all punctuation that could
-        # start one is given by its number.
-        escaped = (
-            re.sub(r"[^\w ,./=?()\[\]-]|(?<![^\W_])_", lambda m: f"#{ord(m[0])};", _visible(line))
-            for line in lines
-        )
+        escaped = (re.sub(_MARKUP, lambda m: f"#{ord(m[0])};", _visible(line)) for line in lines)
         return '"' + ("<br/>".join(escaped) or " ") + '"'
 
     def enter(self, group: Group) -> str:

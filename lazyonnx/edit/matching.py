@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
 from ..ir.node import Node
@@ -124,7 +124,7 @@ class Matching:
     def __init__(self, a: Body, b: Body, outer: Matching | None) -> None:
         self.a: Side = Side(a, outer.a if outer else None)
         self.b: Side = Side(b, outer.b if outer else None)
-        self._queue: deque[tuple[str, str]] = deque()
+        self._unfollowed: deque[tuple[int, int]] = deque()
         # Graphs that agree node for node, as most do, are compared without keeping any node.
         self.aligned = self.a.given == self.b.given and all(
             x is not None and y is not None and _header(x) == _header(y)
@@ -169,12 +169,11 @@ class Matching:
         fed = ([n for n in input_names(s.body) if n not in s.weights] for s in (a, b))
         for x, y in zip(*fed, strict=False):
             self._twin(x, y)
-        self._queue += ((name, a.twin[name]) for name in input_names(a.body) if name in a.twin)
-        self._queue += zip(output_names(a.body), output_names(b.body), strict=False)
-        self._spread()
+        ends = [(name, a.twin[name]) for name in input_names(a.body) if name in a.twin]
+        self._spread([*ends, *zip(output_names(a.body), output_names(b.body), strict=False)])
         self._pair_all(lambda node: (node.op_type, node.name) if node.name else None)
         self._pair_all(lambda node: node.outputs or None)
-        self._spread()
+        self._spread([])
         for side in (a, b):
             side.trace_origins()
 
@@ -190,23 +189,22 @@ class Matching:
         one, other = self.a.nodes[i], self.b.nodes[j]
         for x, y in zip(one.outputs, other.outputs, strict=False):
             self._twin(x, y)
-        self._queue += zip(dependencies(one), dependencies(other), strict=False)
-        self._queue += zip(one.outputs, other.outputs, strict=False)
+        self._unfollowed.append((i, j))
 
     def _twin(self, x: str, y: str) -> None:
         if x and y and x not in self.a.twin and y not in self.b.twin:
             self.a.twin[x], self.b.twin[y] = y, x
 
-    def _spread(self) -> None:
+    def _spread(self, ends: list[tuple[str, str]]) -> None:
         """From values that play the same part, pair the nodes that make them and that read them."""
         a, b, followed = self.a, self.b, set()
-        both_have_unpaired = a.free() and b.free()
-        while self._queue:
-            x, y = self._queue.popleft()
+        nodes_left = [a.free(), b.free()]
+        weights_left = (side.weights - side.twin.keys() for side in (a, b))
+        if not all(nodes_left) and not all(weights_left):
+            return
+        for x, y in chain(self._new_edges(), ends, self._new_edges()):
             if x in a.weights and y in b.weights:
                 self._twin(x, y)
-            if not both_have_unpaired:
-                continue
             i, j = a.makers.get(x), b.makers.get(y)
             if i is not None and j is not None and i not in a.partner and j not in b.partner:
                 if a.nodes[i].op_type == b.nodes[j].op_type:
@@ -216,6 +214,14 @@ class Matching:
                 for i, j in _agreeing(_free_readers(a, x), _free_readers(b, y)):
                     if i not in a.partner and j not in b.partner:
                         self._pair(i, j)
+
+    def _new_edges(self) -> Iterator[tuple[str, str]]:
+        """The values on either side of each new pair of nodes, those paired meanwhile included."""
+        while self._unfollowed:
+            i, j = self._unfollowed.popleft()
+            one, other = self.a.nodes[i], self.b.nodes[j]
+            yield from zip(dependencies(one), dependencies(other), strict=False)
+            yield from zip(one.outputs, other.outputs, strict=False)
 
 
 def _free_readers(side: Side, name: str) -> list[tuple[int, Hashable]]:

@@ -58,13 +58,13 @@ def keep_needed(body: B, wanted: Iterable[str], given: Container[str] = ()) -> t
         if name in needed:
             continue
         needed.add(name)
-        waiting += parameters.get(name, ())
+        waiting += parameters.pop(name, ())
         if name in makers and name not in given:
             for at in (makers[name], *earlier_makers.get(name, ())):
                 if not live[at]:
                     live[at] = True
                     waiting += sources[at][0]
-                    waiting += (p for out in sources[at][1] for p in parameters.get(out, ()))
+                    waiting += (p for out in sources[at][1] for p in parameters.pop(out, ()))
     needed.remove("")
 
     gone = {name for name, at in makers.items() if not live[at]}

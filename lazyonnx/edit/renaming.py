@@ -111,11 +111,12 @@ class _Scope:
         if isinstance(body, Function):
             body = map_subgraphs(body, self.subgraph)
             return updated(body, inputs=self.names(body.inputs), outputs=self.names(body.outputs))
+        if not self.renaming.concerned.isdisjoint(body.initializers):  # names alone are quick
+            body = mapped(body, initializers=self.named)
         return mapped(
             body,
             inputs=self.named,
             outputs=self.named,
-            initializers=self.named,
             sparse_initializers=lambda sparse: mapped(sparse, values=self.named),
             quantization_annotation=self.annotation,
         )

@@ -7,6 +7,7 @@ the writer copy those bytes.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from ..ir.attribute import Attribute
@@ -48,14 +49,20 @@ def mapped(message: M, **changes: Callable[[Any], Any]) -> M:
     given = {}
     for name, change in changes.items():
         field: Any = message._fields[name]
-        children = field.children(message)
-        changed = {at: new for at, old in enumerate(children) if (new := change(old)) is not old}
-        if changed:
-            new = [changed.get(at, old) for at, old in enumerate(children)]
-            given[name] = (
-                [child for child in new if child is not None] if field.repeated else new[0]
-            )
+        children = _changed(field.children(message), change)
+        if children is not None:
+            given[name] = children if field.repeated else children[0]
     return message.replace(**given) if given else message
+
+
+def _changed(children: Iterable[Any], change: Callable[[Any], Any]) -> list[Any] | None:
+    """The new children, or None if they are the old. Until one changes, nothing is kept."""
+    rest = iter(children)
+    for at, old in enumerate(rest):
+        if (new := change(old)) is not old:
+            every = chain(islice(children, at), [new], map(change, rest))
+            return [child for child in every if child is not None]
+    return None
 
 
 def map_declarations(body: B, change: Callable[[ValueInfo], ValueInfo | None]) -> B:

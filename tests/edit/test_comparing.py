@@ -80,6 +80,11 @@ def test_a_changed_attribute_is_one_line(old, new, detail):
     ]
 
 
+def test_an_attribute_that_lost_its_declared_type_differs():
+    untyped = with_attribute(lx.Attribute("a", 1).replace(_type=None))
+    assert lines(with_attribute(1), untyped) == ["- Op node 'n' attribute 'a' type: INT"]
+
+
 def test_changes_inside_subgraphs_and_functions_say_where():
     a = branching()
     b = edit.set_tensors(a, {"k": 2 * matrix(4)})
