@@ -53,6 +53,9 @@ def source(request, kind, out):
     """A copy of a large model in the output folder, and the original."""
     original = request.getfixturevalue(kind)
     shutil.copytree(original.parent, out, dirs_exist_ok=True)
+    for file in out.iterdir():  # or the first output's fsync would wait for these
+        with open(file, "r+b") as copy:
+            os.fsync(copy.fileno())
     return out / original.name, original
 
 
@@ -112,6 +115,7 @@ def test_cut_out_one_layer(kind, source, out, race, peer):
         lambda: command("cut", path, "-o", ours, "--inputs", start, "--outputs", end),
         lambda: measure.python("-c", script, path, theirs, start, end),
         faster=20,
+        before=lambda: ours.unlink(missing_ok=True),
         rounds=2,
     )
     places = [found.place for found in edit.diff(lx.open(ours), lx.open(theirs))]
@@ -125,6 +129,7 @@ def test_skeleton(kind, source, out, race):
         lambda: command("skeleton", path, "-o", ours),
         lambda: measure.python("-c", ONNX_SKELETON, path, theirs),
         faster=20,
+        before=lambda: ours.unlink(missing_ok=True),
         rounds=3,
         same=lambda *_: not list(edit.diff(lx.open(ours), lx.open(theirs), values=False)),
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ..ir.graph import Function, Graph
 
 Body = Graph | Function
@@ -18,7 +20,9 @@ def output_names(body: Body) -> list[str]:
 def weight_names(body: Body) -> list[str]:
     if isinstance(body, Function):
         return []
-    return [*body.initializers, *(sparse.name for sparse in body.sparse_initializers)]
+    dense: Any = body.initializers
+    # The index of names is built once for each graph, where iterating would scan it again.
+    return [*dense._all_positions(), *(sparse.name for sparse in body.sparse_initializers)]
 
 
 def defined_names(body: Body) -> set[str]:

@@ -30,7 +30,7 @@ def cut(
     `types` gives the types that the file lacks, or overrides those that it has.
     """
     settle(model)
-    graph, types = model.graph, types or {}
+    graph = model.graph.replace(nodes=tuple(model.graph.nodes))  # decoded once, for every pass
     starts = [] if inputs is None else _distinct(inputs, "inputs")
     ends = _distinct(output_names(graph) if outputs is None else outputs, "outputs")
     if not ends:
@@ -54,7 +54,7 @@ def cut(
             "more than the inputs give; add what is missing to the inputs"
         )
 
-    boundary = _declarations(graph, [*starts, *ends], types)
+    boundary = _declarations(graph, [*starts, *ends], types or {})
     part = mapped(part, value_info=lambda value: None if value.name in boundary else value)
     part = part.replace(inputs=[boundary[n] for n in starts], outputs=[boundary[n] for n in ends])
     return without_unused_functions(model.replace(graph=part, training_info=None))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable
-from itertools import count
-from typing import Any
+from itertools import chain, compress
+from typing import Any, cast
 
 from ..ir.graph import Function, Graph
+from ..ir.message import Holder
 from ..ir.model import Model
 from ..ir.scopes import _captured, dependencies, domain_of
+from ..ir.sequences import Views
 from .bodies import Body, input_names, output_names, weight_names
 from .rewriting import B, default_graphs, map_subgraphs, mapped, settle, training_graphs
 
@@ -43,16 +45,15 @@ def keep_needed(body: B, wanted: Iterable[str], given: Container[str] = ()) -> t
     """`body` with just what it takes to make `wanted` from `given`, and all names on the way."""
     makers: dict[str, int] = {}
     earlier_makers: dict[str, list[int]] = {}  # only a faulty model has any
-    sources: list[tuple[Iterable[str], tuple[str, ...]]] = []
-    for at, node in enumerate(body.nodes):
-        sources.append((dependencies(node), node.outputs))
+    nodes = list(body.nodes)
+    for at, node in enumerate(nodes):
         for name in node.outputs:
             if name in makers:
                 earlier_makers.setdefault(name, []).append(makers[name])
             makers[name] = at
     parameters = _quantization_parameters(body)
 
-    needed, live, waiting = {""}, bytearray(len(sources)), list(wanted)
+    needed, live, waiting = {""}, bytearray(len(nodes)), list(wanted)
     while waiting:
         name = waiting.pop()
         if name in needed:
@@ -63,17 +64,15 @@ def keep_needed(body: B, wanted: Iterable[str], given: Container[str] = ()) -> t
             for at in (makers[name], *earlier_makers.get(name, ())):
                 if not live[at]:
                     live[at] = True
-                    waiting += sources[at][0]
-                    waiting += (p for out in sources[at][1] for p in parameters.pop(out, ()))
+                    waiting += dependencies(nodes[at])
+                    waiting += (p for out in nodes[at].outputs for p in parameters.pop(out, ()))
     needed.remove("")
 
     gone = {name for name, at in makers.items() if not live[at]}
     gone.update(weight_names(body))
     gone -= needed
-    positions = count()
-    if not all(live):
-        body = mapped(body, nodes=lambda node: node if live[next(positions)] else None)
-    return _without_names(body, gone), needed
+    body = _without_names(body, gone) if gone else body
+    return body if all(live) else cast(B, body.replace(nodes=list(compress(nodes, live)))), needed
 
 
 def _quantization_parameters(body: Body) -> dict[str, list[str]]:
@@ -85,21 +84,21 @@ def _quantization_parameters(body: Body) -> dict[str, list[str]]:
 
 
 def _without_names(body: B, gone: set[str]) -> B:
-    def kept(message: Any) -> Any:
-        return None if message.name in gone else message
-
-    if not gone:
-        return body
-    if isinstance(body, Function):
-        return mapped(body, value_info=kept)
-    return mapped(
-        body,
-        inputs=kept,
-        initializers=kept,
-        sparse_initializers=kept,
-        value_info=kept,
-        quantization_annotation=lambda note: None if note.tensor_name in gone else note,
-    )
+    fields = ["value_info"]
+    if isinstance(body, Graph):
+        fields += ["inputs", "initializers", "sparse_initializers"]
+        body = mapped(body, quantization_annotation=lambda a: None if a.tensor_name in gone else a)
+    changes = {}
+    for field in fields:
+        messages: Any = cast(Holder[Any], body._fields[field]).children(body)
+        if isinstance(messages, Views) and "name" in messages.kind._fields:
+            names: Iterable[str] = chain.from_iterable(messages.texts("name", keep_offsets=True))
+        else:
+            names = (message.name for message in messages)
+        kept = [at for at, name in enumerate(names) if name not in gone]
+        if len(kept) < len(messages):
+            changes[field] = [messages[at] for at in kept]
+    return cast(B, body.replace(**changes)) if changes else body
 
 
 def without_unused_functions(model: Model) -> Model:

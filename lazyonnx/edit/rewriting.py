@@ -6,9 +6,9 @@ the writer copy those bytes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ..ir.attribute import Attribute
 from ..ir.graph import Function, Graph
@@ -16,7 +16,8 @@ from ..ir.holders import Pairs
 from ..ir.message import Holder, M, Message
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.sequences import Stream, Views
+from ..ir.scopes import lasting
+from ..ir.sequences import Views
 from ..ir.tensor import Tensor
 from ..ir.traversal import tensor_holders
 from ..ir.types import ValueInfo
@@ -30,9 +31,7 @@ def settle(message: Message) -> None:
     for name in message._given:
         field = message._fields[name]
         if isinstance(field, Holder) and not isinstance(field, Pairs):
-            children = field.children(message)
-            if isinstance(children, Stream):
-                len(children)
+            children = lasting(cast(Sequence[Message], field.children(message)))
             if not isinstance(children, Views):
                 for child in children:
                     settle(child)

@@ -11,6 +11,7 @@ from ..ir import payload
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.model import Model
 from ..ir.tensor import DataLocation, Tensor
+from ..ir.traversal import may_have_external_data
 from ..storage.atomic import StrPath, entry_path
 from ..storage.mapped import Identity, Region
 from ..write.encoder import _wants_tensors_inline
@@ -48,6 +49,9 @@ class _Pointing:
     def visit(self, message: Any, inline: bool) -> Any:
         if isinstance(message, Tensor):
             return self._tensor(message, inline)
+        small_view = not message._given and message._stored_size < SMALL
+        if not message._may_hold_tensors or (small_view and not may_have_external_data(message)):
+            return message
         inline = inline or _wants_tensors_inline(message)
         return map_toward_tensors(message, lambda child: self.visit(child, inline))
 
