@@ -95,6 +95,16 @@ def test_replacing_3_gib_runs_in_flat_memory(external, out, resident, suffix):
     assert not list(edit.diff(lx.open(external), lx.open(result)))
 
 
+def test_replacing_many_small_weights_runs_in_flat_memory(out, resident):
+    path, values = out / "many.onnx", out / "many.safetensors"
+    weights = {f"w{number}": np.full(25_000, number, "f4") for number in range(4000)}
+    lx.save(lx.Model(lx.Graph("many", initializers=weights), opsets={"": 21}), path)
+    command("extract", path, "--all", "-o", values)
+    arguments = ["-m", "lazyonnx", "edit", path, "-o", out / "new.onnx", "--set-tensors", values]
+    resident("Replace 4,000 weights of 100 kB from .safetensors", arguments, 150)
+    assert not list(edit.diff(lx.open(path), lx.open(out / "new.onnx")))
+
+
 def test_edits_of_the_graph_touch_no_data_file(external, out, report):
     path = shutil.copy(external, out)  # without its data, so any read or write would fail
     flags = ["--rename", "embedding=table", "--set-metadata", "k=v", "--set-dim", "N=1"]

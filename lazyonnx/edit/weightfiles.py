@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import mmap
 import os
 import warnings
 from collections.abc import Iterator
@@ -11,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import FormatError
 from ..ir.datatype import LAYOUTS, DataType
+from ..ir.payload import Chunks
 from ..ir.tensor import Tensor, element_count
 from ..storage.atomic import StrPath
-from ..storage.mapped import map_file, release
+from ..storage.mapped import PIECE, Region, map_file, pieces, release
 from ..wire.scalars import Buffer
 from .wording import quoted
 
@@ -23,6 +25,22 @@ if TYPE_CHECKING:
 # The limit that the safetensors format sets for itself.
 _LONGEST_HEADER = 100_000_000
 _BLOCK = 32 << 20
+
+
+def raw_data_of(region: Region, dtype: DataType, shape: tuple[int, ...]) -> Any:
+    """A region as a tensor's `raw_data`, whose pages are released as it is written."""
+    # A view has lost its place in the map, so only large ones are worth releasing the whole for.
+    small = region.size < PIECE and isinstance(region.buffer, mmap.mmap)
+    return _SmallRegion(region, dtype, shape) if small else region.view()
+
+
+class _SmallRegion(Chunks):
+    def __init__(self, region: Region, dtype: DataType, shape: tuple[int, ...]) -> None:
+        super().__init__((), dtype, shape)
+        self._region = region
+
+    def pieces(self, name: str) -> Iterator[memoryview]:
+        return pieces(self._region.buffer, self._region.start, self._region.end)
 
 
 def open_npy(path: StrPath) -> Tensor:
@@ -98,7 +116,7 @@ def open_safetensors(path: StrPath) -> dict[str, Tensor]:
     if not isinstance(header, dict):
         raise FormatError("not a safetensors file: its header is no JSON object", path, 8)
     header.pop("__metadata__", None)
-    data = memoryview(buffer)[8 + length :]
+    data = Region(buffer, 8 + length, len(buffer))
     types = {name: dtype for dtype, name in TYPE_NAMES.items()}
     tensors = {}
     for name, entry in header.items():
@@ -109,7 +127,7 @@ def open_safetensors(path: StrPath) -> dict[str, Tensor]:
     return tensors
 
 
-def _entry(name: str, entry: Any, data: memoryview, types: dict[str, DataType]) -> Tensor:
+def _entry(name: str, entry: Any, data: Region, types: dict[str, DataType]) -> Tensor:
     match entry:
         case {"dtype": str(kind), "shape": list(shape), "data_offsets": [int(start), int(end)]}:
             pass
@@ -120,6 +138,7 @@ def _entry(name: str, entry: Any, data: memoryview, types: dict[str, DataType]) 
     count = element_count(shape) if all(type(dim) is int for dim in shape) else None
     if count is None or start < 0 or end - start != LAYOUTS[types[kind]].nbytes(count):
         raise ValueError("has a shape that its data_offsets do not fit")
-    if end > len(data):
-        raise ValueError(f"ends at byte {end:,} of {len(data):,}: the file is cut short")
-    return Tensor(name, types[kind], shape, data[start:end])
+    if end > data.size:
+        raise ValueError(f"ends at byte {end:,} of {data.size:,}: the file is cut short")
+    region = data.part(data.start + start, data.start + end)
+    return Tensor(name, types[kind], shape, raw_data_of(region, types[kind], tuple(shape)))

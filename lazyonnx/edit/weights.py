@@ -18,6 +18,7 @@ from ..write.placement import without_payload
 from .errors import EditError
 from .rewriting import B, constant_tensor, map_bodies, map_toward_tensors, settle
 from .shapes import retyped
+from .weightfiles import raw_data_of
 from .wording import quoted, tensor_text
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ def set_tensors(
 def _refilled(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> Tensor:
     """`old` with other values. Its name, doc string and metadata stay."""
     new = values if isinstance(values, Tensor) else _tensor_of(values)
+    new.size  # noqa: B018  (refuses a shape that is impossible, or not yet known)
     dtype = old.dtype if cast else new.dtype
     if not force and (new.shape != old.shape or dtype != old.dtype):
         advice = "use cast to convert them, or " if new.shape == old.shape else "use "
@@ -77,7 +79,9 @@ def _refilled(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> T
     if dtype == DataType.STRING:
         return header.replace(string_data=new.numpy().reshape(-1).tolist())
     if dtype == new.dtype and (region := payload.checked(new)) is not None:
-        return header.replace(raw_data=region.view())
+        return header.replace(raw_data=raw_data_of(region, dtype, new.shape))
+    if dtype == new.dtype and (chunks := payload.chunks_of(new)) is not None:
+        return header.replace(raw_data=chunks)
     return header.replace(raw_data=payload.Chunks(_Values(new), dtype, new.shape))
 
 

@@ -95,6 +95,12 @@ def test_an_external_weight_is_replaced_by_another_models_without_touching_its_f
     assert (tmp_path / "m.onnx.data").read_bytes() == data
 
 
+def test_a_tensor_from_chunks_of_unknown_length_is_refused():
+    rows = lx.Tensor.from_chunks([matrix(0)], dtype=DataType.FLOAT, shape=(None, 4))
+    with pytest.raises(ValueError, match="no length until it is written"):
+        edit.set_tensors(layers(), {"w1": rows}, force=True)
+
+
 def test_a_missing_tensor_suggests_near_ones():
     with pytest.raises(KeyError, match="did you mean 'w1'"):
         edit.set_tensors(layers(), {"w11": matrix(0)})
