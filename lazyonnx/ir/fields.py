@@ -147,6 +147,12 @@ class Numbers(Field[tuple[T, ...]]):
         self.code, self._packed = code, packed
 
     def read(self, message: Message, source: Source) -> tuple[T, ...]:
+        found = message._fields_found()
+        if self.packed_key not in found and self.code == "q":
+            # Most shapes and lists of ints are one small number, which the index already holds.
+            entry = found.get(self.key)
+            if entry is not None and entry[0] == entry[1] and entry[2] < 1 << 63:
+                return (entry[2],)  # type: ignore[return-value]
         return lists.read_numbers(source, self.extent(message), self.number, self.code)
 
     def arrays(self, message: Message) -> Iterator[Array]:

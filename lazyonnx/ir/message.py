@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overloa
 from ..errors import FormatError, near_names
 from ..wire.scalars import LENGTH, varint
 from ..wire.scan import Index, Spans, clip, index
-from .source import Source
+from .source import STOP_BITS, Source
 
 if TYPE_CHECKING:
     from ..wire.bulk import Array
@@ -57,6 +57,8 @@ class Field(Generic[T]):
         source = message._source
         if source is None:
             return self.default
+        if (offset := message._spans[0]) >> STOP_BITS != source.last_stop:
+            source.visit(offset)
         if not self.cached:
             return self.read(message, source)
         if message._cache is None:

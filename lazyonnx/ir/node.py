@@ -95,42 +95,32 @@ class Node(Message):
         given: Mapping[str, Any],
         base: Self | None = None,
     ) -> None:
-        self._source, self._spans, self._depth, self._given = source, spans, depth, given
-        self._index, self._cache = None if base is None else base._index, None
+        index, eager = None, _NO_VALUES
         if base is not None:
-            eager = base._inputs, base._outputs, base._name, base._op_type
-        else:
-            eager = ((), (), "", "") if source is None else self._decode(source)
+            index, eager = base._index, (base._inputs, base._outputs, base._name, base._op_type)
+        elif source is not None:
+            index, eager = _decode(source, spans)
+        kind = type(self)
+        _set_class(self, _Unlocked)
+        self._source, self._spans, self._depth, self._given = source, spans, depth, given
+        self._index, self._cache = index, None
         self._inputs: tuple[str, ...] = given.get("inputs", eager[0]) or ()
         self._outputs: tuple[str, ...] = given.get("outputs", eager[1]) or ()
         self._name: str = given.get("name", eager[2]) or ""
         self._op_type: str = given.get("op_type", eager[3]) or ""
+        self.__class__ = kind
 
-    def _decode(self, source: Source) -> tuple[tuple[str, ...], tuple[str, ...], str, str]:
-        buffer = source.buffer
-        inputs: list[str] = []
-        outputs: list[str] = []
-        names, op_types = [""], [""]
-        texts = {
-            _INPUTS.key: inputs,
-            _OUTPUTS.key: outputs,
-            _NAME.key: names,
-            _OP_TYPE.key: op_types,
-        }
-        others: Index = {}
-        for key, at, value, end in scan(source, self._spans):
-            if key not in texts:
-                others[key] = (others[key][0] if key in others else at, at, value, end)
-            elif type(value) is int:
-                texts[key].append(decode_text(buffer[value:end]))
-            else:
-                texts[key] += [decode_text(buffer[a:b]) for a, b in value.T.tolist()]
-        self._index = others or BARE
-        return tuple(inputs), tuple(outputs), names[-1], op_types[-1]
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_":
+            raise AttributeError(f"a Node is immutable; use node.replace({name}=...)")
+        object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"a Node is immutable; use node.replace({name}=None)")
 
     @classmethod
     def _views(cls, source: Source, bounds: Array, depth: int) -> Iterator[Self]:
-        from ..wire.bulk import Table
+        from ..wire.table import Table
 
         table = Table(source.buffer, bounds)
         rows = zip(
@@ -143,13 +133,13 @@ class Node(Message):
             table.last_texts(_OP_TYPE.key),
             strict=True,
         )
-        new = object.__new__
+        new: Any = _Unlocked
         # This is `_start` without the calls, which would cost as much as all the decoding.
         for span, irregular, has_more, inputs, outputs, name, op_type in rows:
             if irregular:
                 yield cls._view(source, span, depth)
                 continue
-            node = new(cls)
+            node = new()
             node._source = source
             node._spans = span
             node._depth = depth
@@ -160,11 +150,43 @@ class Node(Message):
             node._outputs = outputs
             node._name = name
             node._op_type = op_type
+            node.__class__ = cls
             yield node
 
 
+class _Unlocked(Node):
+    """What a node is while its slots are filled, which `Node.__setattr__` would make slow."""
+
+    __slots__ = ()
+    __init__ = object.__init__
+    __setattr__ = object.__setattr__  # type: ignore[assignment]
+    __delattr__ = object.__delattr__
+
+
+_set_class = vars(object)["__class__"].__set__
+
+_Eager = tuple[tuple[str, ...], tuple[str, ...], str, str]
+_NO_VALUES: _Eager = ((), (), "", "")
 _EAGER = _INPUTS, _OUTPUTS, _NAME, _OP_TYPE = Node.inputs, Node.outputs, Node.name, Node.op_type
-_EAGER_KEYS = tuple(field.key for field in _EAGER)
+_EAGER_KEYS = _INPUT_KEY, _OUTPUT_KEY, _NAME_KEY, _OP_TYPE_KEY = tuple(f.key for f in _EAGER)
 for _field in _EAGER:
-    # A getter written in C reads the slot three times faster than a field does.
-    setattr(Node, _field.name, property(attrgetter("_" + _field.name)))
+    # The public name is the slot itself, which Python reads four times faster than a property.
+    setattr(Node, _field.name, getattr(Node, "_" + _field.name))
+
+
+def _decode(source: Source, spans: Spans) -> tuple[Index, _Eager]:
+    """One node's eager fields, and the index of its others."""
+    buffer = source.buffer
+    inputs: list[str] = []
+    outputs: list[str] = []
+    names, op_types = [""], [""]
+    texts = {_INPUT_KEY: inputs, _OUTPUT_KEY: outputs, _NAME_KEY: names, _OP_TYPE_KEY: op_types}
+    others: Index = {}
+    for key, at, value, end in scan(source, spans):
+        if key not in texts:
+            others[key] = (others[key][0] if key in others else at, at, value, end)
+        elif type(value) is int:
+            texts[key].append(str(buffer[value:end], "utf-8", "surrogateescape"))
+        else:
+            texts[key] += [decode_text(buffer[a:b]) for a, b in value.T.tolist()]
+    return others or BARE, (tuple(inputs), tuple(outputs), names[-1], op_types[-1])

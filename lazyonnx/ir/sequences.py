@@ -9,7 +9,7 @@ from itertools import chain, zip_longest
 from typing import Any, overload
 
 from ..errors import MissingNameError
-from ..wire.scalars import decode_text
+from ..wire.lists import read_last_text
 from ..wire.scan import Spans, scan
 from .message import M, Message
 from .source import Source
@@ -66,14 +66,15 @@ class Views(_Lazy[M]):
             if keep_offsets:
                 _extend(bounds, value, end)
             if type(value) is int:
-                yield [_last_text(source, (value, end), key)]
+                yield [read_last_text(source, value, end, key)]
                 continue
-            from ..wire.bulk import Table
+            from ..wire.table import Table
 
             table = Table(source.buffer, value)
             texts = table.last_texts(key)
             for row in table.irregular.nonzero()[0].tolist():
-                texts[row] = _last_text(source, value[:, row].tolist(), key)
+                start, stop = value[:, row].tolist()
+                texts[row] = read_last_text(source, start, stop, key)
             yield texts
         if keep_offsets:
             self._bounds = bounds
@@ -104,14 +105,6 @@ def _extend(bounds: array[int], value: Any, end: int) -> None:
         bounds.extend((value, end))
     else:
         bounds.frombytes(value.T.astype("q").tobytes())
-
-
-def _last_text(source: Source, spans: Spans, wanted: int) -> str:
-    start = stop = 0
-    for key, _, value, end in scan(source, spans):
-        if key == wanted:
-            start, stop = value, end
-    return decode_text(source.buffer[start:stop])
 
 
 class Stream(_Lazy[M]):

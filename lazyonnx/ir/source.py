@@ -10,13 +10,16 @@ from typing import Any, NoReturn
 from ..errors import FormatError
 from ..storage.atomic import StrPath
 from ..storage.external import DataFolder
-from ..storage.mapped import Identity, Region, advise, map_descriptor, open_regular, release
-from ..wire.scalars import Buffer, Input
+from ..storage.mapped import Identity, Peeker, Region, advise, map_descriptor, open_regular, release
+from ..wire.scalars import PEEK, Buffer, Input
 
 Locate = Callable[[Buffer, int], str]
 """Names the place of an offset, as in `graph.node[17]`."""
 
+LARGE_FILE = 16 << 20
+
 # A fault can make 2 MiB resident, so this many stops cost at most 16 MiB.
+STOP_BITS = 21
 _STOPS_BETWEEN_RELEASES = 8
 
 
@@ -27,8 +30,8 @@ def _closed(self: Source) -> NoReturn:
 class Source(Input):
     """One serialized message, and the folder of its external data.
 
-    A file is mapped twice. `buffer` is for structure and has read-ahead turned off: hopping over
-    900 tensors then reads 8 MB, not 240. `whole` is for payloads, which want read-ahead.
+    A large file is mapped twice. `buffer` is for structure and has read-ahead turned off: hopping
+    over 900 tensors then reads 8 MB, not 240. `whole` is for payloads, which want read-ahead.
     """
 
     # The instance's own attributes hide these two until `close` deletes them.
@@ -45,20 +48,26 @@ class Source(Input):
         self.data = None if folder is None else DataFolder(folder, whole)
         self._locate = locate
         self._stops: set[int] = set()
+        self._peeker: Peeker | None = None
+        self._peeked = (-PEEK, b"")
+        self.last_stop = -1
 
     @classmethod
     def from_file(cls, path: StrPath, data_dir: StrPath | None, locate: Locate) -> Source:
         descriptor, identity = open_regular(path)
-        try:
-            structure = map_descriptor(descriptor, identity.size)
-            payloads = map_descriptor(descriptor, identity.size)
-        finally:
-            os.close(descriptor)
-        advise(structure, "MADV_RANDOM", 0, identity.size)
         # Not `abspath`, which would fold `link/..` without looking at the link.
         absolute = os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
-        whole = Region(payloads, 0, identity.size, absolute, identity)
-        return cls(structure, whole, data_dir, locate)
+        size = identity.size
+        try:
+            whole = Region(map_descriptor(descriptor, size), 0, size, absolute, identity)
+            if size < LARGE_FILE:
+                return cls(whole.buffer, whole, data_dir, locate)
+            source = cls(map_descriptor(descriptor, size), whole, data_dir, locate)
+            advise(source.buffer, "MADV_RANDOM", 0, size)
+            source._peeker = Peeker(descriptor) if Peeker.AVAILABLE else None
+            return source
+        finally:
+            os.close(descriptor)
 
     @classmethod
     def from_buffer(cls, data: Any, data_dir: StrPath | None, locate: Locate) -> Source:
@@ -69,16 +78,27 @@ class Source(Input):
         """Let go of the maps. Each is unmapped when the last array over it goes."""
         vars(self).pop("buffer", None)
         vars(self).pop("whole", None)
+        self._peeker = None
         if self.data is not None:
             self.data.close()
 
     def visit(self, offset: int) -> None:
+        self.last_stop = stop = offset >> STOP_BITS
         stops = self._stops
-        stops.add(offset >> 21)
+        stops.add(stop)
         if len(stops) > _STOPS_BETWEEN_RELEASES:
-            self._stops = {offset >> 21}
-            behind = sorted(stops - {offset >> 21})
-            release(self.buffer, behind[0] << 21, behind[-1] + 1 << 21)
+            self._stops = {stop}
+            behind = sorted(stops - {stop})
+            release(self.buffer, behind[0] << STOP_BITS, behind[-1] + 1 << STOP_BITS)
+
+    def peek(self, offset: int) -> tuple[bytes, int]:
+        start, head = self._peeked
+        if not 0 <= offset - start < 16:  # a message is peeked at just after its record is
+            if (peeker := self._peeker) is None:
+                self.visit(offset)
+                return super().peek(offset)
+            self._peeked = start, head = offset, peeker.read(offset, PEEK)
+        return head, offset - start
 
     def prefetch(self, start: int, end: int) -> None:
         advise(self.buffer, "MADV_WILLNEED", start, end)

@@ -7,6 +7,7 @@ import mmap
 import os
 import stat
 import sys
+import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -52,6 +53,21 @@ class Region(NamedTuple):
 
     def view(self) -> memoryview:
         return memoryview(self.buffer)[self.start : self.end]
+
+
+class Peeker:
+    """Reads a few bytes of an open file, without a page fault and without read-ahead."""
+
+    AVAILABLE = hasattr(os, "pread")
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = os.dup(descriptor)
+        weakref.finalize(self, os.close, self._descriptor)
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+
+    def read(self, offset: int, count: int) -> bytes:
+        return os.pread(self._descriptor, count, offset)
 
 
 def open_regular(path: StrPath) -> tuple[int, Identity]:
@@ -117,7 +133,8 @@ def advise(buffer: object, advice: str, start: int, end: int) -> None:
 
 def release(buffer: object, start: int, end: int) -> None:
     """Stop counting a range of a map as resident. Reading it again is harmless."""
-    advise(buffer, "MADV_DONTNEED", start - start % _FOLIO, end + -end % _FOLIO)
+    # A fault also maps pages behind it, which may be ones that were released already.
+    advise(buffer, "MADV_DONTNEED", max(0, start - start % _FOLIO - _FOLIO), end + -end % _FOLIO)
 
 
 def _release_under(view: object) -> None:

@@ -10,6 +10,7 @@ from array import array
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from .hops import FAR, text_from_head
 from .scalars import (
     FIXED32,
     FIXED64,
@@ -39,16 +40,27 @@ def read_texts(source: Input, spans: Spans, key: int) -> tuple[str, ...]:
     """Every string with `key`."""
     buffer = source.buffer
     texts: list[str] = []
-    for found, at, value, end in scan(source, spans):
+    for found, _, value, end in scan(source, spans):
         if found != key:
             continue
         if type(value) is int:
             texts.append(decode_text(buffer[value:end]))
         else:
-            from .bulk import Texts
+            from .table import cut_texts
 
-            texts += Texts(buffer, at, end).cut(*value)
+            texts += cut_texts(buffer, *value)
     return tuple(texts)
+
+
+def read_last_text(source: Input, start: int, end: int, key: int) -> str:
+    """A message's singular string field, or "" if it has none."""
+    if end - start >= FAR and (text := text_from_head(source, start, end, key)) is not None:
+        return text
+    first = last = 0
+    for found, _, value, after in scan(source, (start, end)):
+        if found == key:
+            first, last = value, after
+    return decode_text(source.buffer[first:last])
 
 
 def read_numbers(

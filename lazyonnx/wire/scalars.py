@@ -7,6 +7,8 @@ import mmap
 VARINT, FIXED64, LENGTH, FIXED32 = 0, 1, 2, 5
 FIXED_WIDTH = {FIXED64: 8, FIXED32: 4}
 
+PEEK = 256
+
 Buffer = bytes | memoryview | mmap.mmap
 
 _ONE_BYTE = [bytes([value]) for value in range(0x80)]
@@ -17,13 +19,17 @@ class WireError(Exception):
 
 
 class Input:
-    """Bytes to parse. A subclass that maps a file overrides the three hooks."""
+    """Bytes to parse. A subclass that maps a file overrides the hooks."""
 
     def __init__(self, buffer: Buffer) -> None:
         self.buffer = buffer
 
     def visit(self, offset: int) -> None:
         """Reading has moved to `offset`."""
+
+    def peek(self, offset: int) -> tuple[bytes, int]:
+        """Some bytes around `offset`, and the position of that offset among them."""
+        return bytes(self.buffer[offset : offset + PEEK]), 0
 
     def prefetch(self, start: int, end: int) -> None:
         """All of this range is about to be read."""

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from .hops import hop
 from .scalars import FIXED_WIDTH, LENGTH, VARINT, Input, read_varint
 
 Spans = Sequence[int]
@@ -28,7 +29,10 @@ Index = dict[int, tuple[int, int, int, int]]
 # 100,000 of them, so a process that has not yet done so waits longer.
 BULK_AFTER = 48
 _BULK_AFTER_IF_UNIMPORTED = 20_000
+_HOP_AFTER = 1 << 16
+# numpy's temporaries for a window must stay in the cache, and off fresh pages.
 _WINDOW = 1 << 20
+_RECORDS_IN_A_WINDOW = 1 << 16
 _LARGEST_MEAN_RECORD = 1 << 10
 _VISIT_EVERY = (2 << 20) - 1
 
@@ -52,7 +56,7 @@ def scan(source: Input, spans: Spans) -> Iterator[Record]:
                 "numpy" in sys.modules or streak >= _BULK_AFTER_IF_UNIMPORTED
             ):
                 if at - streak_start <= streak * _LARGEST_MEAN_RECORD:
-                    at = yield from _runs(source, key, at, end, at - streak_start)
+                    at = yield from _runs(source, key, at, end, at - streak_start, streak)
                 streak, streak_start = 0, at
             after = at + 1
             if key > 0x7F or key < 8:
@@ -76,7 +80,7 @@ def scan(source: Input, spans: Spans) -> Iterator[Record]:
             if after > end:
                 raise source.error(_overrun(key, after - value, end - value), at)
             yield key, at, value, after
-            at = after
+            at = after if after - at < _HOP_AFTER else (yield from hop(source, after, end))
 
 
 def index(source: Input, spans: Spans) -> Index:
@@ -114,13 +118,14 @@ def payloads(source: Input, spans: Spans, key: int) -> Iterator[tuple[int, int]]
                 yield from zip(*value.tolist(), strict=True)
 
 
-def _runs(source: Input, key: int, at: int, end: int, seen: int) -> Any:
+def _runs(source: Input, key: int, at: int, end: int, seen: int, count: int) -> Any:
     """Yield what numpy recognises of a run, and return the start of its first other record."""
     from . import bulk
 
+    widest = min(_WINDOW, _RECORDS_IN_A_WINDOW * seen // count)
     while True:
         # The window grows with the run, so a short run never reads far into what follows it.
-        stop = min(end, at + min(_WINDOW, 16 * seen))
+        stop = min(end, at + min(widest, 16 * seen))
         source.prefetch(at, stop)
         found = bulk.find_run(source.buffer, key, at, stop)
         if found is None:

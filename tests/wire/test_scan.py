@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
+from lazyonnx.ir import source
 from lazyonnx.wire import bulk, lists, scalars, scan
 from tests import samples
 from tests.assemble import attribute, model, nested, node, number, single, varint
@@ -94,3 +95,27 @@ def test_known_varints(value, encoded):
     data = bytes.fromhex(encoded)
     assert scalars.varint(value) == data
     assert scalars.read_varint(scalars.Input(data), 0, len(data)) == (value % 2**64, len(data))
+
+
+@pytest.mark.parametrize("large_file", [0, 1 << 40], ids=["by pread", "through the map"])
+def test_hopping_over_large_records_finds_the_names_that_scanning_does(
+    tmp_path, monkeypatch, large_file
+):
+    monkeypatch.setattr(source, "LARGE_FILE", large_file)
+    payload, name = nested(9, bytes(70_000)), nested(8, "first")
+    tensors = {
+        "usual": [number(1, 300), number(2, 1), nested(8, "usual"), payload],
+        "padded": [nested(8, "padded"), *[number(2, 1)] * 30, payload],
+        "after": [name, payload, nested(8, "after")],
+        "twice" * 300: [name, nested(8, "twice" * 300)],
+        "long" * 70: [nested(8, "long" * 70), payload],
+        "packed": [nested(1, varint(5)), nested(8, "packed"), payload],
+        "": [payload],
+    }
+    records = [nested(5, *fields) for fields in tensors.values()]
+    (tmp_path / "m.onnx").write_bytes(model(*records, number(99, 1), *records, node("Op")))
+    graph = lx.open(tmp_path / "m.onnx").graph
+    assert (
+        list(graph.initializers) == [t.name for t in graph.initializers.values()] == [*tensors] * 2
+    )
+    assert graph.op_counts() == {"Op": 1}

@@ -72,12 +72,11 @@ def test_too_few_or_too_many_chunks_is_an_error(tmp_path, count, reason):
 
     with pytest.raises(ValueError, match=reason):
         add(lx.GraphBuilder())
-    with (
-        pytest.raises(ValueError, match="has failed"),
-        lx.ModelWriter(tmp_path / "m.onnx") as writer,
-    ):  # noqa: SIM117
-        with pytest.raises(ValueError, match=reason):
-            add(writer)
+    writer = lx.ModelWriter(tmp_path / "m.onnx")
+    with pytest.raises(ValueError, match=reason):
+        add(writer)
+    with pytest.raises(ValueError, match="has failed"):
+        writer.close()
     assert os.listdir(tmp_path) == []
 
 
