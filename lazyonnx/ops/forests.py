@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..ir import payload
 from ..ir.cycles import cycle_in, spell_cycle, tangles
-from ..ir.datatype import DataType
+from ..ir.datatype import LAYOUTS, DataType
+from ..ir.tensor import Tensor
 from ..wire.bulk import Array
 from .checks import at_most_one, length, same_length
 
@@ -75,15 +77,27 @@ def _check_modes(op: Any) -> None:
     for name, dtype in wanted.items():
         if (tensor := getattr(op, name)) is not None and tensor.dtype != dtype:
             raise ValueError(f"{name} must hold {dtype.name}, not {tensor.dtype.name}")
-    modes = op.nodes_modes.numpy()
+    modes = _values(op.nodes_modes)
     if modes.max(initial=0) > _MEMBER:
         raise ValueError(f"each of nodes_modes is from 0 to {_MEMBER}, not {modes.max()}")
     sets = 0
     if length(op.membership_values):
         # NaN ends each set, though the last may go without.
-        sets = int(np.isnan(op.membership_values.numpy().reshape(-1)[:-1]).sum()) + 1
+        sets = int(np.isnan(_values(op.membership_values)[:-1]).sum()) + 1
     if sets != (tests := int((modes == _MEMBER).sum())):
         raise ValueError(f"membership_values has {sets:,} sets for {tests:,} membership nodes")
+
+
+def _values(tensor: Tensor) -> Array:
+    """A tensor's values, flat, by way of a copy of its header that is in no file.
+
+    An error in a file takes a pass over the graph to find its place, and any node may have one.
+    """
+    if not (count := length(tensor)):
+        return np.empty(0)
+    region, typed = payload.stored(tensor), LAYOUTS[tensor.dtype].field
+    storage = {typed: getattr(tensor, typed)} if region is None else {"raw_data": region.view()}
+    return Tensor(tensor.name, tensor.dtype, [count], **storage).numpy()
 
 
 def _ints(op: Any, name: str) -> Array:

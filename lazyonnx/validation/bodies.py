@@ -115,7 +115,8 @@ def _check_given(context: Context, graph: Graph, place: str, scope: Scope) -> No
 
 def _check_nodes(context: Context, nodes: Sequence[Node], field: str, scope: Scope) -> None:
     report, defined, nested = context.report, scope.defined, bool(scope.visible)
-    has_default_opset, in_function = "" in context.opsets, context.parameters is not None
+    in_function = context.parameters is not None
+    may_skip = "" in context.opsets and not in_function
     read = 0
     # The usual node (wired right, with no attributes and no class) costs no call of ours.
     for index, node in report.each(nodes, field):
@@ -123,7 +124,7 @@ def _check_nodes(context: Context, nodes: Sequence[Node], field: str, scope: Sco
         if not defined.issuperset(node.inputs):
             scope.use(node, index, field)
         outputs, op_type = node.outputs, node.op_type
-        bare = node._index is BARE and not node._given and has_default_opset and not in_function
+        bare = node._index is BARE and not node._given and may_skip
         if not (bare and outputs and op_type) or op_type in TYPED_STANDARD:
             try:
                 if in_function:

@@ -23,12 +23,13 @@ class Context:
         """In a function, the domain, op_type and overload of each node."""
         self.unimported: set[str] = set()
         self.sound: set[object] = set()
-        """Keys to bytes that had no problem. Large graphs repeat a few attributes and types."""
+        """What nodes and values that had no problem looked like, apart from their names."""
 
     def remember(self, key: object) -> None:
         if len(self.sound) >= _MOST_REMEMBERED:
             self.sound.clear()
-        self.sound.add(key)
+        if key is not None:
+            self.sound.add(key)
 
     def check_dtype(self, dtype: DataType, place: str, subject: str) -> bool:
         """Whether an element type is a known one."""

@@ -12,7 +12,7 @@ from ..ir.scopes import domain_of
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from .context import Context
-from .framing import read_through
+from .framing import bytes_after, read_through
 from .problems import Code, quoted, titled
 from .tensors import check_sparse, check_tensor
 
@@ -25,7 +25,6 @@ TYPED_STANDARD = frozenset(
 """The `ai.onnx` operators that have classes. Only a model that uses one waits for their import."""
 
 _WIRING_KEYS = {Node._fields[name].key for name in ("inputs", "outputs", "name", "op_type")}
-_LONGEST_REMEMBERED = 512
 
 
 def check_node(context: Context, node: Node, field: str, index: int) -> Subgraphs:
@@ -52,24 +51,16 @@ def check_node(context: Context, node: Node, field: str, index: int) -> Subgraph
         from .operators import check_operator
 
         check_operator(context, node, domain, place)
-    if key is not None and not subgraphs and len(report.problems) == before:
+    if not subgraphs and len(report.problems) == before:
         context.remember(key)
     return subgraphs
 
 
 def _likeness(node: Node) -> object:
     """All that these rules see of a short node in a file, which is everything but its names."""
-    if node._source is None or node._given:
+    if (rest := bytes_after(node, _WIRING_KEYS)) is None:
         return None
-    start = end = node._spans[-1]
-    for key, entry in node._fields_found().items():  # in the order of their first records
-        if key not in _WIRING_KEYS:
-            start = entry[0]
-            break
-    if end - start > _LONGEST_REMEMBERED:
-        return None
-    inputs, rest = node.inputs, bytes(node._source.buffer[start:end])
-    return node.op_type, len(inputs), "" in inputs, len(node.outputs), rest
+    return node.op_type, len(node.inputs), "" in node.inputs, len(node.outputs), rest
 
 
 def check_attributes(context: Context, attributes: Sequence[Attribute], field: str) -> Subgraphs:

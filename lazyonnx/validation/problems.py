@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum, auto
 from typing import NamedTuple, TypeVar
@@ -115,12 +116,11 @@ class Report:
 
     def each(self, items: Sequence[T], field: str) -> Iterator[tuple[int, T]]:
         """`enumerate(items)`, without those that cannot be read."""
-        index = -1
+        indices = itertools.count()
         try:
-            for index, item in enumerate(lasting(items)):
-                yield index, item
+            yield from zip(indices, lasting(items), strict=False)
         except FormatError:
-            for at in range(index + 1, len(items)):
+            for at in range(next(indices) - 1, len(items)):
                 try:
                     yield at, items[at]
                 except FormatError as error:

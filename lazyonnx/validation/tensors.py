@@ -36,6 +36,9 @@ def plain_name(tensor: Tensor) -> str | None:
     if source is None or tensor._given or len(spans) != 2:
         return None
     buffer, (start, end) = source.buffer, spans
+    if end - start >= _FEW_BYTES:  # its header is on a page of its own, which need not be mapped
+        buffer, at = source.peek(start)
+        start, end = at, at + end - start
     found = _PLAIN.match(buffer, start, end)
     if found is None or (raw := _raw_record(bytes(found[1]))) is None:
         return None

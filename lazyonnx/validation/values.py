@@ -13,7 +13,7 @@ from ..ir.types import (
     ValueInfo,
 )
 from .context import Context
-from .framing import read_through
+from .framing import bytes_after, read_through
 from .problems import Code, quoted
 
 
@@ -27,15 +27,10 @@ def check_interface(context: Context, value: ValueInfo, place: str, *, main: boo
 
 
 def check_readable(context: Context, value: ValueInfo) -> None:
-    found = value._fields_found().get(ValueInfo._type.key)
-    if found is None or value._source is None or value._given:
+    key = bytes_after(value, (ValueInfo.name.key,))
+    if key not in context.sound:
         read_through(value)
-    elif (key := bytes(value._source.buffer[found[0] : found[3]])) in context.sound:
-        read_through(value, ("_type",))
-    else:
-        read_through(value)
-        if len(key) <= 1 << 10:
-            context.remember(key)
+        context.remember(key)
 
 
 def _check_type(context: Context, type: Type | None, place: str, subject: str) -> None:

@@ -53,12 +53,11 @@ class Watch:
     def admit_node(self, inputs: Sequence[str], outputs: Sequence[str]) -> bool:
         """Count a node in, if it has one output and that is new. Else `check` it."""
         defined = self._defined
-        for name in inputs:
-            if name not in defined:
-                self._awaited.add(name)
-        if len(outputs) != 1 or outputs[0] in defined or outputs[0] in self._awaited:
+        if not defined.issuperset(inputs):
+            self._awaited.update(set(inputs) - defined)
+        if len(outputs) != 1 or (name := outputs[0]) in defined or name in self._awaited:
             return False
-        defined.add(outputs[0])
+        defined.add(name)
         self._nodes += 1
         return True
 

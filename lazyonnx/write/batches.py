@@ -24,10 +24,14 @@ from .sink import SIZE_LIMIT, Sink
 _BATCH = 4 << 20
 _MOST_REMEMBERED = 1024
 _SHORT = 64
-_LENGTHS = [varint(size) for size in range(512)]
+_FEW = 512
+_LENGTHS = [varint(size) for size in range(_FEW)]
+_LISTS = frozenset((list, tuple))
 _SCALARS = frozenset((int, float, str))
+# A string field's key and one-byte length, by that length. Both are ASCII characters themselves.
 _INPUT, _OUTPUT, _NAME, _OP_TYPE = (
-    Node._fields[name].tag.decode() for name in ("inputs", "outputs", "name", "op_type")
+    [Node._fields[name].tag.decode() + chr(size) for size in range(0x80)]
+    for name in ("inputs", "outputs", "name", "op_type")
 )
 
 
@@ -45,7 +49,7 @@ class Batches:
         waiting = self._waiting[field]
         size = len(encoded)
         waiting += field.tag
-        waiting += _LENGTHS[size] if size < len(_LENGTHS) else varint(size)
+        waiting += _LENGTHS[size] if size < _FEW else varint(size)
         waiting += encoded
         return len(waiting) >= _BATCH
 
@@ -60,19 +64,18 @@ class Batches:
         self, op_type: str, inputs: Any, outputs: Any, name: Any, domain: Any, attributes: Any
     ) -> bytes | None:
         """The bytes of a node whose names are ASCII, each of fewer than 128 characters."""
-        if type(inputs) not in (list, tuple) or type(outputs) not in (list, tuple):
+        if type(inputs) not in _LISTS or type(outputs) not in _LISTS:
             return None
         try:
             text = ""
             for value in inputs:
-                text += _INPUT + chr(len(value)) + value
+                text += _INPUT[len(value)] + value
             for value in outputs:
-                text += _OUTPUT + chr(len(value)) + value
+                text += _OUTPUT[len(value)] + value
             if name:
-                text += _NAME + chr(len(name)) + name
-            # Such a length is an ASCII character too, so this one call checks names and lengths.
-            encoded = (text + _OP_TYPE + chr(len(op_type)) + op_type).encode("ascii")
-        except (TypeError, ValueError):
+                text += _NAME[len(name)] + name
+            encoded = (text + _OP_TYPE[len(op_type)] + op_type).encode("ascii")
+        except (TypeError, IndexError, UnicodeError):
             return None
         if attributes:
             if (rest := self._attributes(attributes)) is None:
@@ -102,8 +105,10 @@ class Batches:
         if type(attributes) is not dict:
             return None
         for value in attributes.values():
-            listed = type(value) in (list, tuple) and len(value) <= _SHORT
-            if not _SCALARS.issuperset(map(type, value if listed else (value,))):
+            if type(value) in _SCALARS:
+                continue
+            listed = type(value) in _LISTS and len(value) <= _SHORT
+            if not listed or not _SCALARS.issuperset(map(type, value)):
                 return None
         key = repr(attributes)  # unlike the values, it tells 1 from 1.0, and 0.0 from -0.0
         if len(key) > 16 * _SHORT:

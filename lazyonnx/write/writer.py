@@ -18,6 +18,8 @@ from .builder import GraphCalls
 from .output import Output
 from .placement import Weights
 
+_NODES, _INITIALIZERS = Graph.nodes, Graph.initializers  # looking a field up costs a call
+
 
 class ModelWriter(GraphCalls):
     """Streams a model to `path`, which it takes only on a clean `close` or end of `with`.
@@ -43,7 +45,8 @@ class ModelWriter(GraphCalls):
         self._also_taken = self._watch.names
         self._output = Output(path, weights, shard_size, align, gathering=True)
         self._discard = weakref.finalize(self, self._output.discard)
-        self._committed = False
+        self._last_domain: object = object()
+        self._open, self._committed = True, False
         encoder = self._output.encoder
         self._batches = Batches(encoder.sink)
         encoder.start_model()
@@ -61,7 +64,7 @@ class ModelWriter(GraphCalls):
             self._output.commit()
             self._committed = True
         finally:
-            self._discard()
+            self._end()
 
     def __enter__(self) -> Self:
         return self
@@ -69,7 +72,7 @@ class ModelWriter(GraphCalls):
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         if kind is None:
             self.close()
-        self._discard()
+        self._end()
 
     def _finish(self) -> list[Problem]:
         """End the temporary file, and validate it."""
@@ -108,39 +111,42 @@ class ModelWriter(GraphCalls):
                 # Only the file can tell a cycle from a wrong order. It is unfinished in other ways.
                 raise ValidationError([p for p in self._finish() if p.code in ORDER_CODES])
         except BaseException:
-            self._discard()  # part of the record may be in the file
+            self._end()  # part of the record may be in the file
             raise
 
     def _add_plain_node(
         self, op_type: str, inputs: Any, outputs: Any, name: Any, domain: Any, attributes: Any
     ) -> bool:
         encoded = self._batches.node(op_type, inputs, outputs, name, domain, attributes)
-        if (
-            encoded is None
-            or not self._discard.alive
-            or not self._watch.admit_node(inputs, outputs)
-        ):
+        if encoded is None or not self._open or not self._watch.admit_node(inputs, outputs):
             return False
-        self._opsets.use(domain or "")
-        if self._batches.add(Graph.nodes, encoded):
+        if domain != self._last_domain:
+            self._opsets.use(domain or "")
+            self._last_domain = domain
+        if self._batches.add(_NODES, encoded):
             self._flush()
         return True
 
     def _add_plain_array(self, name: str, array: Any) -> bool:
         encoded = self._batches.tensor(name, array)
-        if encoded is None or not self._discard.alive or not self._watch.admit_initializer(name):
+        if encoded is None or not self._open or not self._watch.admit_initializer(name):
             return False
-        if self._batches.add(Graph.initializers, encoded):
+        if self._batches.add(_INITIALIZERS, encoded):
             self._flush()
         return True
 
     def _flush(self) -> None:
         try:
-            self._batches.flush(Graph.nodes, Graph.initializers)
+            self._batches.flush(_NODES, _INITIALIZERS)
         except BaseException:
-            self._discard()
+            self._end()
             raise
 
+    def _end(self) -> None:
+        """Drop whatever is not committed."""
+        self._open = False
+        self._discard()
+
     def _require_open(self) -> None:
-        if not self._discard.alive:
+        if not self._open:
             raise ValueError("the writer is closed" if self._committed else "the writer has failed")

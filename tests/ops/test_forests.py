@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import lazyonnx as lx
 from lazyonnx import ops
 
 
@@ -56,6 +57,7 @@ def test_ids_may_be_any_numbers_in_any_order(regressor):
         ({"leaf_targetids": [0, 0, 1]}, "leaf_targetids"),
         ({"nodes_modes": np.int64([0, 6])}, "UINT8"),
         ({"nodes_modes": np.uint8([7, 6])}, "from 0 to 6"),
+        ({"nodes_modes": lx.Tensor(None, 2, [2], int32_data=[0, 9])}, "not 9"),
         ({"leaf_weights": np.float64([1, 2, 3])}, "must hold FLOAT"),
         ({"membership_values": None}, "0 sets for 1"),
         ({"post_transform": 5}, "one of 0"),

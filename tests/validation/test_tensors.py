@@ -16,6 +16,8 @@ T = lx.DataType
         (T.FLOAT, [2], {"raw_data": bytes(7)}, "tensor-data"),
         (T.FLOAT, [2], {"raw_data": bytes(12)}, "tensor-data"),
         (T.FLOAT, [2], {}, "tensor-data"),
+        (T.FLOAT, [2000], {"raw_data": bytes(8000)}, None),
+        (T.FLOAT, [2000], {"raw_data": bytes(8004)}, "tensor-data"),
         (T.FLOAT, [0, 5], {}, None),
         (T.FLOAT, [2], {"float_data": [1, 2]}, None),
         (T.FLOAT, [2], {"float_data": [1]}, "tensor-data"),
