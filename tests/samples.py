@@ -4,6 +4,7 @@ import numpy as np
 
 import lazyonnx as lx
 from lazyonnx.ir import devices
+from lazyonnx.ir.holders import Pairs
 from lazyonnx.ir.message import Holder
 from lazyonnx.ir.tensor import Segment
 
@@ -141,14 +142,18 @@ def everything():
 
 
 def contents(message):
-    """Every field of a message, at every depth, as plain values."""
+    """Every field that a message has, at every depth, as plain values."""
+    fields = message._fields.values()
+    if message._source and not message._given and not isinstance(message, lx.Node):
+        fields = filter(None, map(message._by_key.get, message._fields_found()))
     found = {}
-    for name, field in message._fields.items():
-        value = getattr(message, name)
-        if isinstance(field, Holder) and field.kind.__name__ not in ("_Entry", "_Opset"):
-            found[name] = [contents(child) for child in field.children(message)]
-        else:
-            found[name] = repr(bytes(value) if isinstance(value, memoryview) else value)
+    for field in fields:
+        if isinstance(field, Holder) and not isinstance(field, Pairs):
+            value = [contents(child) for child in field.children(message)]
+        elif value := getattr(message, field.name):
+            value = repr(bytes(value) if isinstance(value, memoryview) else value)
+        if value:
+            found[field.name] = value
     return found
 
 

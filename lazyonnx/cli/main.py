@@ -35,6 +35,9 @@ COMMANDS = {
     "detokenize": "print the documents of a token file",
 }
 
+REPORTED: tuple[type[Exception], ...] = (LazyOnnxError, MissingNameError, OSError, ValueError)
+"""The errors that are the file's or the user's, and get one line. Any other is a bug."""
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -59,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     except KeyboardInterrupt:
         return 130
-    except (LazyOnnxError, MissingNameError, OSError, ValueError) as error:
+    except REPORTED as error:
         print(f"lazyonnx: {printable(_describe(error))}", file=sys.stderr)
         return 2
     return status

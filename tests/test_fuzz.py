@@ -1,0 +1,219 @@
+"""Damaged models and tensors. LAZYONNX_FUZZ_INPUTS and LAZYONNX_FUZZ_SEED make a longer run."""
+
+import contextlib
+import faulthandler
+import os
+import random
+import sys
+import warnings
+
+import numpy as np
+import pytest
+
+import lazyonnx as lx
+from lazyonnx.errors import MissingNameError
+from lazyonnx.wire import scan
+from tests import samples
+from tests.agreement import assert_same_fields
+from tests.mutations import mutate
+
+INPUTS = int(os.environ.get("LAZYONNX_FUZZ_INPUTS", 2000))
+SEED = int(os.environ.get("LAZYONNX_FUZZ_SEED", 0))
+COMMANDS = [
+    "inspect",
+    "nodes",
+    "nodes --json",
+    "tensors --stats",
+    "tensors --stats --json",
+    "validate",
+    "draw",
+    "diff seed.onnx",
+    "extract --all -o out.npz",
+    "extract --all -o out.safetensors",
+    "repack -o out.onnx --weights external",
+    "repack -o out.onnx --weights inline",
+    "edit -o out.onnx --sort --prune",
+    "edit -o out.onnx --rename x=renamed --set-dim N=2",
+    "cut -o out.onnx --outputs y",
+    "skeleton -o out.onnx",
+]
+
+
+def seed_models():
+    """Small models, each with a few of the format's features, so that an input costs little."""
+    whole = samples.everything()
+    graph, x, y = whole.graph, samples.value("x"), samples.value("y")
+
+    def around(*nodes, **fields):
+        return lx.Model(lx.Graph("g", nodes, [x], [y]).replace(**fields), opsets={"": 21})
+
+    yield whole.replace(graph=lx.Graph("g"))
+    yield around(inputs=graph.inputs[3:], sparse_initializers=graph.sparse_initializers)
+    yield around(graph.nodes[0].replace(attributes=None))
+    for attribute in graph.nodes[0].attributes.values():
+        yield around(lx.Node("Op", ["x"], ["y"], attributes=[attribute]))
+    for tensor in seed_tensors():
+        yield around(lx.Node("Add", ["x", tensor.name], ["y"]), initializers=[tensor])
+    scaler = lx.Node("Scaler", ["x"], ["y"], domain="ai.onnx.ml", attributes={"scale": [1.0] * 9})
+    yield around(scaler).replace(opsets={"ai.onnx.ml": 1})
+    yield around(*(lx.Node("Relu", ["x" + "'" * n], ["x" + "'" * (n + 1)]) for n in range(6)))
+    yield around(
+        lx.Node("Op", ["a", "b", "c", "d", "e", "f"], attributes={"i": range(-3, 999, 99)})
+    )
+
+
+def seed_tensors():
+    yield from samples.everything().graph.initializers.values()
+    for dtype in ("INT4", "FLOAT6E2M3", "BFLOAT16", "COMPLEX64", "BOOL"):
+        yield lx.Tensor.from_array([[1, 1, 1]], "w", lx.DataType[dtype])
+    yield lx.Tensor.from_array(np.ones(260, np.float32), "large")
+    yield lx.Tensor("long", lx.DataType.INT64, [130], int64_data=range(100, 230))
+
+
+def attempt(read):
+    """What `read` gives, or its error, which must be one of ours."""
+    try:
+        return read()
+    except lx.LazyOnnxError as error:
+        return f"error: {error}"
+
+
+def values_of(tensor):
+    whole = attempt(lambda: tensor.numpy().tobytes())
+    attempt(lambda: (tensor.nbytes, list(tensor.chunks()), tensor.shape and tensor[:1]))
+    return None if tensor.dtype == lx.DataType.STRING else whole
+
+
+def touch(model):
+    graph = model.graph
+
+    def attributes():
+        return [
+            attempt(lambda a=a: a.value) and None
+            for n in graph.walk()
+            for a in n.attributes.values()
+        ]
+
+    reads = [
+        lambda: samples.contents(model),
+        lambda: (graph.op_counts(), list(graph.initializers)),
+        lambda: [values_of(tensor) for tensor in model.tensors()],
+        lambda: [sparse.numpy().shape for sparse in graph.sparse_initializers],
+        attributes,
+    ]
+    return [attempt(read) for read in reads]
+
+
+def check_library(data, monkeypatch, onnx):
+    """Return whether the input opened."""
+    if isinstance(model := attempt(lambda: lx.decode_model(data)), str):
+        return False
+    singly = touch(model)
+    with monkeypatch.context() as patches:
+        patches.setattr(scan, "BULK_AFTER", 1)
+        assert touch(lx.decode_model(data)) == singly
+    assert lx.encode_model(model) == data
+    attempt(lambda: lx.validate(model))
+    attempt(lambda: list(lx.import_model(model).payloads))
+    if onnx and not isinstance(singly[0], str):
+        from google.protobuf.message import DecodeError
+
+        with contextlib.suppress(DecodeError):
+            assert_same_fields(model, onnx.load_from_string(data))
+    return True
+
+
+@pytest.fixture(autouse=True)
+def limits(tmp_path, monkeypatch):
+    """A warning fails, a hang aborts the run, and on Linux memory is capped."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "far.bin").write_bytes(bytes(64))
+    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+        warnings.simplefilter("error", RuntimeWarning)
+        stack.callback(faulthandler.cancel_dump_traceback_later)
+        if sys.platform == "linux":
+            import resource
+
+            before = resource.getrlimit(resource.RLIMIT_AS)
+            with open("/proc/self/statm") as sizes:
+                used = int(sizes.read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + (1 << 30), before[1]))
+            stack.callback(resource.setrlimit, resource.RLIMIT_AS, before)
+        yield
+
+
+@contextlib.contextmanager
+def watched(number, data):
+    if number % 100 == 0:
+        faulthandler.dump_traceback_later(120, exit=True, file=sys.__stderr__)
+    try:
+        yield
+    except BaseException as error:
+        error.add_note(f"input {number}: {data.hex()}")
+        raise
+
+
+@pytest.fixture(scope="module")
+def peer():
+    with contextlib.suppress(ImportError):
+        import onnx
+
+        return onnx
+    return None
+
+
+@pytest.fixture(scope="module")
+def seeds():
+    return [lx.encode_model(model) for model in seed_models()]
+
+
+def test_damaged_models_raise_only_our_errors_and_all_decoders_agree(peer, seeds, monkeypatch):
+    rng, opened = random.Random(SEED), 0
+    for number in range(INPUTS):
+        data = mutate(rng, seeds)
+        with watched(number, data):
+            opened += check_library(data, monkeypatch, peer)
+    assert INPUTS / 2 < opened < INPUTS
+
+
+def test_a_model_cut_at_any_byte_is_refused_or_has_its_whole_graph():
+    whole = samples.everything()
+    data = lx.encode_model(whole)
+    outcomes = [attempt(lambda at=at: lx.decode_model(data[:at]).graph) for at in range(len(data))]
+    graphs = [outcome for outcome in outcomes if not isinstance(outcome, str)]
+    assert 0 < len(graphs) < 20 and all(graph == whole.graph for graph in graphs)
+
+
+def test_damaged_tensor_files_raise_only_our_errors(tmp_path):
+    rng, seeds, read = random.Random(SEED), [], 0
+    for tensor in seed_tensors():
+        if not tensor.data_location:
+            lx.save_tensor(tensor, "seed.pb")
+            seeds.append((tmp_path / "seed.pb").read_bytes())
+    for number in range(INPUTS):
+        data = mutate(rng, seeds)
+        (tmp_path / "t.pb").unlink(missing_ok=True)
+        (tmp_path / "t.pb").write_bytes(data)
+        with watched(number, data):
+            read += isinstance(attempt(lambda: values_of(lx.open_tensor("t.pb"))), bytes)
+    assert 0 < read < INPUTS
+
+
+def test_commands_on_damaged_models_fail_in_one_clean_line(tmp_path, seeds, cli, monkeypatch):
+    # The command reports any ValueError in one line, which here would hide a stray one.
+    monkeypatch.setattr("lazyonnx.cli.main.REPORTED", (lx.LazyOnnxError, MissingNameError))
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    rng, statuses = random.Random(SEED), set()
+    for number in range(max(INPUTS // 25, 400)):
+        seed = rng.choice(seeds)
+        data, (name, *flags) = mutate(rng, [seed]), COMMANDS[number % len(COMMANDS)].split()
+        for file, content in (("seed.onnx", seed), ("m.onnx", data)):
+            (tmp_path / file).unlink(missing_ok=True)
+            (tmp_path / file).write_bytes(content)
+        with watched(number, data):
+            status, out, err = cli(name, "m.onnx", *flags)
+            assert (out + err).replace("\n", "").isprintable()
+            assert status != 2 or err.count("\n") == 1
+        statuses.add(status)
+    assert statuses == {0, 1, 2}
+    assert not list(tmp_path.glob(".*"))
