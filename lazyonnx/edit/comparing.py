@@ -205,9 +205,9 @@ class _Bodies:
         node = side.nodes[at]
         detail = f"{value_text(node.outputs)} from {value_text(node.inputs)}"
         reads = (read for name in node.outputs if name for read in side.readers.get(name, ()))
-        readers = list(dict.fromkeys(reader for reader, _ in islice(reads, 16)))
+        readers = list(dict.fromkeys(map(node_text, islice(reads, 16))))
         if readers:
-            first = ", ".join(node_text(side.nodes[reader]) for reader in readers[:3])
+            first = ", ".join(readers[:3])
             detail += f", read by {first}" + " and others" * (len(readers) > 3)
         return self.prefix + node_text(node), detail
 

@@ -40,12 +40,15 @@ def _agreeing(
     a: Iterable[tuple[int, Hashable]], b: Iterable[tuple[int, Hashable]]
 ) -> Iterator[tuple[int, int]]:
     """The n-th position with a key on one side, and the n-th on the other. None is no key."""
-    waiting: dict[Hashable, list[int]] = {}
+    # Equal keys are chained by position. A list for each key would keep the collector busy.
+    first: dict[Hashable, int | None] = {}
+    following: dict[int, int | None] = {}
     for j, key in reversed(list(b)):
-        waiting.setdefault(key, []).append(j)
+        following[j], first[key] = first.get(key), j
     for i, key in a:
-        if key is not None and waiting.get(key):
-            yield i, waiting[key].pop()
+        if key is not None and (found := first.get(key)) is not None:
+            first[key] = following[found]
+            yield i, found
 
 
 def _header(node: Node) -> Hashable:
@@ -84,12 +87,21 @@ class Side:
         return {name: at for at in self.unpaired for name in self.nodes[at].outputs if name}
 
     @cached_property
-    def readers(self) -> dict[str, list[tuple[int, int]]]:
-        """The nodes that read each value, and as which of their inputs."""
+    def unpaired_readers(self) -> dict[str, list[tuple[int, int]]]:
+        """The unpaired nodes that read each value, and as which of their inputs."""
         readers: dict[str, list[tuple[int, int]]] = {}
-        for at, node in enumerate(self.nodes):
-            for slot, name in enumerate(dependencies(node)):
+        for at in self.unpaired:
+            for slot, name in enumerate(dependencies(self.nodes[at])):
                 readers.setdefault(name, []).append((at, slot))
+        return readers
+
+    @cached_property
+    def readers(self) -> dict[str, list[Node]]:
+        """The nodes that read each output of an unpaired node."""
+        readers: dict[str, list[Node]] = {}
+        for node in self.nodes:
+            for name in self.origins.keys() & dependencies(node):
+                readers.setdefault(name, []).append(node)
         return readers
 
     def free(self) -> list[int]:
@@ -163,6 +175,12 @@ class Matching:
             names = tuple([name for name in node.inputs if name in shared])
             return (node.op_type, names) if names else None
 
+        # Most changes leave long runs alike at both ends, which need no table of keys.
+        for step in (1, -1):
+            for i, j in zip(a.free()[::step], b.free()[::step], strict=False):
+                if _header(a.nodes[i]) != _header(b.nodes[j]):
+                    break
+                self._pair(i, j)
         self._pair_all(_header)
         self._pair_all(weights_read, unique=True)
         self._pair_all(lambda node: (node.op_type, node.name, node.outputs))
@@ -225,7 +243,7 @@ class Matching:
 
 
 def _free_readers(side: Side, name: str) -> list[tuple[int, Hashable]]:
-    readers = side.readers.get(name, ())
+    readers = side.unpaired_readers.get(name, ())
     return [(at, (side.nodes[at].op_type, slot)) for at, slot in readers if at not in side.partner]
 
 
