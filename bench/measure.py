@@ -19,6 +19,9 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
 sys.exit(status)
 """
 
+# An installed package has its bytecode, so a checkout must be allowed to write it.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 def _status_mib(key):
     return int(re.search(rf"{key}:\s+(\d+)", STATUS.read_text())[1]) / 1024

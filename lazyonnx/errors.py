@@ -15,9 +15,22 @@ class FormatError(LazyOnnxError):
 
     def __init__(self, reason: str, path: str | None = None, offset: int | None = None) -> None:
         super().__init__(reason, path, offset)
-        self.reason = reason
         self.path = path
         self.offset = offset
+        self._reason = reason
+        # Finding the place takes a pass over the graph, so it waits until the message is read.
+        self._find_place: Callable[[], str] | None = None
+
+    @property
+    def reason(self) -> str:
+        """The message without the file and the offset."""
+        if (find := self._find_place) is not None:
+            place, self._find_place = find(), None
+            self._reason = f"{place}: {self._reason}" if place else self._reason
+        return self._reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.reason, *self.args[1:])
 
     def __str__(self) -> str:
         file = "" if self.path is None else f"{self.path}: "

@@ -19,8 +19,6 @@ from .table import EOS_ID, PIECE, IdArray
 _SCAN = PIECE // 4
 # A pass over a file gives its pages back after this many pieces.
 _RELEASE_EVERY = 4
-# A page fault also maps pages that lie before it, and that were given back already.
-_BEHIND = 1 << 20
 
 
 class TokenFile:
@@ -105,7 +103,7 @@ class TokenFile:
         arrays = [(tokens, len(tokens) - ids.nbytes, ids.itemsize, start, end)]
         arrays += [(index, offset, size, first, stop) for offset, size in self.index.columns]
         for buffer, offset, size, low, high in arrays:
-            release(buffer, max(0, offset + low * size - _BEHIND), offset + high * size)
+            release(buffer, offset + low * size, offset + high * size)
 
     def _disagreement(self, where: str) -> FormatError:
         return FormatError(

@@ -7,8 +7,9 @@ import math
 
 from .. import edit
 from ..ir import reading
+from ..report.wording import printable
 from .arguments import add_json
-from .display import print_json, printable
+from .display import print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

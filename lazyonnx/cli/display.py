@@ -1,29 +1,13 @@
-"""Text for a terminal: harmless names, sizes, shapes, JSON lines and the progress line."""
+"""Sizes, JSON lines and the progress line."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from ..ir.types import (
-    MapType,
-    OpaqueType,
-    OptionalType,
-    SequenceType,
-    SparseTensorType,
-    TensorType,
-    Type,
-)
 from ..progress import Progress
-
-
-def printable(text: str) -> str:
-    """`text` with control and other invisible characters spelled as escapes."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def size_text(count: float) -> str:
@@ -33,26 +17,6 @@ def size_text(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:.3g} PB"
-
-
-def shape_text(shape: Iterable[int | str | None]) -> str:
-    """A shape, as in `[N, 3, ?]`."""
-    return "[" + ", ".join("?" if dim is None else str(dim) for dim in shape) + "]"
-
-
-def type_text(type: Type | None) -> str:
-    """A value's type, as in `FLOAT [N, 3]` or `sequence of INT64 [?]`."""
-    if isinstance(type, (TensorType, SparseTensorType)):
-        kind = "sparse " if isinstance(type, SparseTensorType) else ""
-        shape = "of unknown rank" if type.shape is None else shape_text(type.shape)
-        return f"{kind}{type.dtype.name} {shape}"
-    if isinstance(type, SequenceType):
-        return f"sequence of {type_text(type.elem_type)}"
-    if isinstance(type, OptionalType):
-        return f"optional {type_text(type.elem_type)}"
-    if isinstance(type, MapType):
-        return f"map from {type.key_type.name} to {type_text(type.value_type)}"
-    return f"opaque {type.domain}.{type.name}" if isinstance(type, OpaqueType) else "untyped"
 
 
 def print_json(value: object) -> None:

@@ -6,8 +6,9 @@ import argparse
 
 from ..formats.extraction import extract
 from ..report.selection import select_tensors
+from ..report.wording import printable
 from .arguments import add_model, add_output, open_model
-from .display import printable, progress_line
+from .display import progress_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,8 +11,9 @@ from typing import Any
 from ..ir.model import Model
 from ..ir.types import ValueInfo
 from ..report.summary import summarize
+from ..report.wording import clipped, printable, shape_text, type_text
 from .arguments import add_json, add_model, open_model
-from .display import print_json, printable, shape_text, size_text, type_text
+from .display import print_json, size_text
 
 _MOST_ROWS = 6
 _MOST_OPS = 24
@@ -111,8 +112,7 @@ def _data_file(file: dict[str, Any]) -> str:
 
 
 def _cut(text: str) -> str:
-    text = printable(text[:200])
-    return text if len(text) <= 64 else text[:61] + "..."
+    return printable(clipped(text, 64))
 
 
 def _columns(rows: list[list[str]]) -> list[str]:

@@ -17,7 +17,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import LazyOnnxError, MissingNameError
-from .display import printable
+from ..report.wording import printable
 
 COMMANDS = {
     "inspect": "summarise a model on one screen",

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import math
 import sys
 from typing import Any
 
 from ..ir.attribute import Attribute
-from ..ir.graph import Graph
-from ..ir.node import Node
-from ..ir.sparse import SparseTensor
-from ..ir.tensor import Tensor
-from ..ir.types import Type
+from ..ir.message import Message
 from ..report.selection import PlacedNode, listed_nodes, matches
+from ..report.wording import attribute_text, printable, value_text
 from .arguments import add_json, add_model, open_model
-from .display import print_json, printable, shape_text, type_text
+from .display import print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -61,37 +57,21 @@ def _as_json(placed: PlacedNode) -> dict[str, Any]:
 def _as_line(placed: PlacedNode) -> str:
     node = placed.node
     number = f"{placed.graph}.{placed.position}" if placed.graph else str(placed.position)
-    arguments = ", ".join(itertools.chain(node.inputs, _attribute_texts(node)))
+    attributes = (f"{each.name}={attribute_text(each)}" for each in node._attribute_list())
+    arguments = ", ".join([*node.inputs, *attributes])
     operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
     name = f"  # {node.name}" if node.name else ""
     return f"{number:>5}  {', '.join(node.outputs)} = {operator}({arguments}){name}"
-
-
-def _attribute_texts(node: Node) -> list[str]:
-    return [f"{attribute.name}={_short(_value(attribute))}" for attribute in node._attribute_list()]
 
 
 def _value(attribute: Attribute) -> Any:
     return f"@{attribute.ref_attr_name}" if attribute.ref_attr_name else attribute.value
 
 
-def _short(value: Any) -> str:
-    if isinstance(value, tuple):
-        more = [f"... {len(value):,} in all"] if len(value) > 8 else []
-        return "[" + ", ".join([*map(_short, value[:8]), *more]) + "]"
-    if isinstance(value, str):
-        return repr(value[:60]) + "..." * (len(value) > 60)
-    return f"{value:g}" if isinstance(value, float) else str(_plain(value))
-
-
 def _plain(value: Any) -> Any:
     """A value that JSON can hold. Messages, NaN and the infinities become text."""
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, (Tensor, SparseTensor)):
-        return f"<{value.dtype.name} {shape_text(value.shape)}>"
-    if isinstance(value, Graph):
-        return f"<graph {value.name}>"
-    if isinstance(value, Type):
-        return f"<{type_text(value)}>"
+    if isinstance(value, Message):
+        return value_text(value)
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

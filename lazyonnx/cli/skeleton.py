@@ -6,8 +6,9 @@ import argparse
 import os
 
 from .. import edit
+from ..report.wording import printable
 from .arguments import add_model, add_output, open_model
-from .display import printable, size_text
+from .display import size_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,8 +9,9 @@ from typing import Any
 from ..ir import payload
 from ..ir.traversal import Found
 from ..report.selection import listed_tensors, matches
+from ..report.wording import printable, shape_text
 from .arguments import add_json, add_model, open_model
-from .display import print_json, printable, shape_text, size_text
+from .display import print_json, size_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,8 @@ import sys
 from ..byt5 import tokenize_corpus
 from ..byt5.npy import DTYPES
 from ..byt5.options import ERRORS, FORMATS, SPLITS
-from .display import print_json, printable, progress_line
+from ..report.wording import printable
+from .display import print_json, progress_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+from ..report.wording import printable
 from ..validation import validate
 from .arguments import add_json, add_model, open_model
-from .display import print_json, printable
+from .display import print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -15,13 +15,7 @@ from ..ir.model import Model
 from ..ir.node import BARE, Node
 from ..ir.scopes import domain_of
 from ..ir.types import ValueInfo
-from .bodies import Body, input_names, output_names
-from .deviation import deviation
-from .differences import Difference, Tolerance, changed, in_fields, measured, same_encoding
-from .matching import Matching, Side, pair_by
-from .pruning import function_key
-from .rewriting import settle
-from .wording import (
+from ..report.wording import (
     attribute_text,
     listing,
     names_text,
@@ -31,6 +25,12 @@ from .wording import (
     type_text,
     value_text,
 )
+from .bodies import Body, input_names, output_names
+from .deviation import deviation
+from .differences import Difference, Tolerance, changed, in_fields, measured, same_encoding
+from .matching import Matching, Side, pair_by
+from .pruning import function_key
+from .rewriting import settle
 
 Differences = Iterator[Difference]
 

@@ -10,11 +10,11 @@ from ..ir.graph import Graph
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.types import TensorType, Type, ValueInfo, _ShapedType
+from ..report.wording import names_text, node_text, quoted
 from .bodies import defined_names, input_names, output_names, weight_names
 from .errors import EditError
 from .pruning import keep_needed, without_unused_functions
 from .rewriting import constant_tensor, mapped, settle, updated
-from .wording import names_text, node_text, quoted
 
 
 def cut(

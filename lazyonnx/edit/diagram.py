@@ -14,9 +14,9 @@ from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
+from ..report.wording import attribute_text, clipped, tensor_text, type_text
 from .bodies import Body, input_names, output_names
 from .rewriting import constant_tensor
-from .wording import attribute_text, clipped, tensor_text, type_text
 
 _MOST_DETAILS = 8
 

@@ -11,8 +11,8 @@ from ..ir.holders import Pairs
 from ..ir.message import Message
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
+from ..report.wording import quoted, tensor_text, value_text
 from .deviation import Deviation, deviation, holds_values, same_bytes
-from .wording import quoted, tensor_text, value_text
 
 _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
 _SMALL = 1 << 10

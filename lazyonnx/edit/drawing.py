@@ -8,10 +8,10 @@ from itertools import chain, islice
 from typing import Literal
 
 from ..ir.model import Model
+from ..report.wording import clipped, printable, quoted
 from .diagram import Box, Diagram, Group, is_folded
 from .errors import EditError
 from .rewriting import settle
-from .wording import clipped, quoted
 
 Format = Literal["dot", "mermaid"]
 
@@ -93,7 +93,7 @@ def _nested(boxes: list[Box]) -> Iterator[tuple[int, Box | Group | None]]:
 
 def _visible(text: str) -> str:
     """Short text in which a line break or a control character is spelled as an escape."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in clipped(text, _WIDTH))
+    return printable(clipped(text, _WIDTH))
 
 
 def _fill(box: Box, central: bool) -> str:

@@ -7,10 +7,10 @@ import heapq
 from ..ir.cycles import cycle_in, spell_cycle, tangles
 from ..ir.model import Model
 from ..ir.scopes import dependencies
+from ..report.wording import node_text, quoted
 from .bodies import Body, input_names, weight_names
 from .errors import EditError
 from .rewriting import map_bodies, settle
-from .wording import node_text, quoted
 
 
 def sort(model: Model) -> Model:

@@ -9,7 +9,7 @@ from typing import Any, cast
 from ..ir.graph import Function, Graph
 from ..ir.message import Holder
 from ..ir.model import Model
-from ..ir.scopes import _captured, dependencies, domain_of
+from ..ir.scopes import captured_by, dependencies, domain_of
 from ..ir.sequences import Views
 from .bodies import Body, input_names, output_names, weight_names
 from .rewriting import B, default_graphs, map_subgraphs, mapped, settle, training_graphs
@@ -22,7 +22,7 @@ def prune(model: Model) -> Model:
     """
     settle(model)
     wanted = output_names(model.graph)
-    wanted += (name for graph in training_graphs(model) for name in _captured(graph, 0))
+    wanted += (name for graph in training_graphs(model) for name in captured_by(graph, 0))
     for info in model.training_info:
         wanted += [*info.initialization_binding, *info.update_binding]
         wanted += info.update_binding.values()

@@ -11,10 +11,10 @@ from ..ir.graph import Function, Graph, TensorAnnotation
 from ..ir.message import M
 from ..ir.model import Model, TrainingInfo
 from ..ir.node import Node
+from ..report.wording import quoted
 from .bodies import Body, defined_names
 from .errors import EditError
 from .rewriting import B, map_subgraphs, mapped, settle, updated
-from .wording import quoted
 
 
 def rename(model: Model, names: Mapping[str, str]) -> Model:

@@ -11,9 +11,9 @@ from ..ir.devices import NodeDeviceConfiguration, SimpleShardedDim
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.types import Dim, Dimension, MapType, Type, ValueInfo, _ContainerType, _ShapedType
+from ..report.wording import quoted, shape_text, type_text
 from .errors import EditError
 from .rewriting import B, map_attributes, map_bodies, map_declarations, mapped, settle, updated
-from .wording import quoted, shape_text, type_text
 
 
 def set_dims(model: Model, dims: Mapping[str, int | str]) -> Model:

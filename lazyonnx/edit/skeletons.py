@@ -14,8 +14,7 @@ from ..ir.tensor import DataLocation, Tensor
 from ..ir.traversal import may_have_external_data
 from ..storage.atomic import StrPath, entry_path
 from ..storage.mapped import Identity, Region
-from ..write.encoder import _wants_tensors_inline
-from ..write.placement import SMALL, without_payload
+from ..write.placement import SMALL, wants_tensors_inline, without_payload
 from ..write.save import save
 from .rewriting import map_toward_tensors, settle
 
@@ -52,7 +51,7 @@ class _Pointing:
         small_view = not message._given and message._stored_size < SMALL
         if not message._may_hold_tensors or (small_view and not may_have_external_data(message)):
             return message
-        inline = inline or _wants_tensors_inline(message)
+        inline = inline or wants_tensors_inline(message)
         return map_toward_tensors(message, lambda child: self.visit(child, inline))
 
     def _tensor(self, tensor: Tensor, inline: bool) -> Tensor:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-import mmap
 import os
 import warnings
 from collections.abc import Iterator
@@ -12,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import FormatError
 from ..ir.datatype import LAYOUTS, DataType
-from ..ir.payload import Chunks
 from ..ir.tensor import Tensor, element_count
+from ..report.wording import quoted
 from ..storage.atomic import StrPath
-from ..storage.mapped import PIECE, Region, map_file, pieces, release
+from ..storage.mapped import Region, map_file, release
 from ..wire.scalars import Buffer
-from .wording import quoted
 
 if TYPE_CHECKING:
     from ..wire.bulk import Array
@@ -25,22 +23,6 @@ if TYPE_CHECKING:
 # The limit that the safetensors format sets for itself.
 _LONGEST_HEADER = 100_000_000
 _BLOCK = 32 << 20
-
-
-def raw_data_of(region: Region, dtype: DataType, shape: tuple[int, ...]) -> Any:
-    """A region as a tensor's `raw_data`, whose pages are released as it is written."""
-    # A view has lost its place in the map, so only large ones are worth releasing the whole for.
-    small = region.size < PIECE and isinstance(region.buffer, mmap.mmap)
-    return _SmallRegion(region, dtype, shape) if small else region.view()
-
-
-class _SmallRegion(Chunks):
-    def __init__(self, region: Region, dtype: DataType, shape: tuple[int, ...]) -> None:
-        super().__init__((), dtype, shape)
-        self._region = region
-
-    def pieces(self, name: str) -> Iterator[memoryview]:
-        return pieces(self._region.buffer, self._region.start, self._region.end)
 
 
 def open_npy(path: StrPath) -> Tensor:
@@ -141,4 +123,4 @@ def _entry(name: str, entry: Any, data: Region, types: dict[str, DataType]) -> T
     if end > data.size:
         raise ValueError(f"ends at byte {end:,} of {data.size:,}: the file is cut short")
     region = data.part(data.start + start, data.start + end)
-    return Tensor(name, types[kind], shape, raw_data_of(region, types[kind], tuple(shape)))
+    return Tensor(name, types[kind], shape).replace(raw_data=region)

@@ -14,12 +14,11 @@ from ..ir.model import Model
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType
 from ..report.selection import listed_tensors
+from ..report.wording import quoted, tensor_text
 from ..write.placement import without_payload
 from .errors import EditError
 from .rewriting import B, constant_tensor, map_bodies, map_toward_tensors, settle
 from .shapes import retyped
-from .weightfiles import raw_data_of
-from .wording import quoted, tensor_text
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -79,7 +78,7 @@ def _refilled(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> T
     if dtype == DataType.STRING:
         return header.replace(string_data=new.numpy().reshape(-1).tolist())
     if dtype == new.dtype and (region := payload.checked(new)) is not None:
-        return header.replace(raw_data=raw_data_of(region, dtype, new.shape))
+        return header.replace(raw_data=region)
     if dtype == new.dtype and (chunks := payload.chunks_of(new)) is not None:
         return header.replace(raw_data=chunks)
     return header.replace(raw_data=payload.Chunks(_Values(new), dtype, new.shape))

@@ -11,6 +11,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
 
 from ..errors import FormatError, near_names
+from ..storage.mapped import Region
 from ..wire.scalars import LENGTH, varint
 from ..wire.scan import Index, Spans, clip, index
 from .source import STOP_BITS, Source
@@ -225,7 +226,7 @@ class Message:
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = {
-            name: value.tobytes() if isinstance(value, memoryview) else value
+            name: bytes(getattr(self, name)) if isinstance(value, (memoryview, Region)) else value
             for name, value in self._given.items()
         }
         return _restore, (type(self), self._source, self._spans, self._depth, given)

@@ -75,7 +75,7 @@ class Chunks:
 
 
 class RawData(Field[memoryview]):
-    """`raw_data`. What is kept is bytes that nobody can change, or `Chunks`."""
+    """`raw_data`. What is kept is bytes that nobody can change, a `Region`, or `Chunks`."""
 
     default = memoryview(b"")
 
@@ -85,7 +85,9 @@ class RawData(Field[memoryview]):
     def region(self, message: Message) -> Region | None:
         if self.name in message._given or message._source is None:
             kept = message._given.get(self.name)
-            return None if kept is None or isinstance(kept, Chunks) else Region(kept, 0, len(kept))
+            if isinstance(kept, (bytes, memoryview)):
+                return Region(kept, 0, len(kept))
+            return kept if isinstance(kept, Region) else None
         entry = message._fields_found().get(self.key)
         return entry and message._source.whole.part(entry[2], entry[3])
 
@@ -93,14 +95,16 @@ class RawData(Field[memoryview]):
         region = self.region(message)
         return self.default if region is None else region.view()
 
-    def accept(self, value: Any) -> bytes | memoryview | Chunks:
-        if isinstance(value, (bytes, Chunks)):
+    def accept(self, value: Any) -> bytes | memoryview | Region | Chunks:
+        if isinstance(value, (bytes, Region, Chunks)):
             return value
         view = memoryview(value)
         shareable = view.readonly and view.c_contiguous and view.nbytes
         return view.cast("B") if shareable else view.tobytes()
 
     def present(self, kept: Any) -> memoryview:
+        if isinstance(kept, Region):
+            return kept.view()
         return memoryview(b"".join(map(bytes, kept.pieces(""))) if type(kept) is Chunks else kept)
 
 
@@ -197,6 +201,14 @@ def mismatch(tensor: Tensor, held: str, needed: str) -> Exception:
     return tensor._fault(f"holds {held}, but {tensor.dtype.name} of shape {shape} needs {needed}")
 
 
+def typed_entries(tensor: Tensor) -> int:
+    """How long the typed field must be. Complex elements take two entries; 4- and 2-bit share."""
+    layout = layout_of(tensor)
+    if layout.bits in (2, 4):
+        return tensor.nbytes
+    return tensor.size * (2 if "complex" in layout.name else 1)
+
+
 def _typed_field(tensor: Tensor, layout: Layout) -> Numbers[Any]:
     field: Numbers[Any] = getattr(type(tensor), layout.field)
     return field
@@ -207,9 +219,8 @@ def _typed_pieces(tensor: Tensor) -> Iterator[memoryview]:
 
     layout = layout_of(tensor)
     field = _typed_field(tensor, layout)
-    # An entry is an element, but half of a complex one, and a packed byte of 4- and 2-bit ones.
     bits = max(layout.bits // (2 if "complex" in layout.name else 1), 8)
-    wanted = tensor.size if layout.bits == 6 else tensor.nbytes * 8 // bits
+    wanted = typed_entries(tensor)
 
     def entries() -> Iterator[Any]:
         count = 0

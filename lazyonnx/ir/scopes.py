@@ -38,11 +38,11 @@ def dependencies(node: Node, nesting: int = 0) -> list[str]:
     """
     names = list(filter(None, node.inputs))
     for graph in node.subgraphs():
-        names += _captured(graph, nesting + 1)
+        names += captured_by(graph, nesting + 1)
     return names
 
 
-def _captured(graph: Graph, nesting: int) -> Iterator[str]:
+def captured_by(graph: Graph, nesting: int) -> Iterator[str]:
     if nesting > MAX_NESTING:
         raise graph._error(f"subgraphs are nested more than {MAX_NESTING} deep")
     local = {"", *given_names(graph)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 from ..errors import FormatError
@@ -104,8 +104,9 @@ class Source(Input):
         advise(self.buffer, "MADV_WILLNEED", start, end)
 
     def error(self, reason: str, offset: int) -> FormatError:
-        place = self._locate(self.buffer, offset)
-        return FormatError(f"{place}: {reason}" if place else reason, self.path, offset)
+        error = FormatError(reason, self.path, offset)
+        error._find_place = partial(self._locate, self.buffer, offset)
+        return error
 
     def __reduce__(self) -> tuple[Any, ...]:
         data_dir = self.data and self.data.folder

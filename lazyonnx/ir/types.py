@@ -43,6 +43,15 @@ class Dimension(Message):
             return self._dim_value
         return self._dim_param or None
 
+    def __eq__(self, other: object) -> bool:
+        # Field by field, a size of 0 would equal an unknown one.
+        if not isinstance(other, Dimension):
+            return NotImplemented
+        return (self.value, self.denotation) == (other.value, other.denotation)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
     def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
         if "value" in values:
             value = values.pop("value")

@@ -11,10 +11,11 @@ from ..ir.scopes import MAX_NESTING, domain_of
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
+from ..report.wording import quoted
 from .context import Context
 from .framing import read_through
 from .nodes import TYPED_STANDARD, check_attributes, check_node
-from .problems import Code, quoted
+from .problems import Code
 from .tensors import check_sparse, check_tensor, plain_name
 from .values import check_interface, check_readable
 from .wiring import Scope, listed_twice

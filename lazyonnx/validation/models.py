@@ -9,10 +9,11 @@ from ..ir.cycles import cycle_in, spell_cycle, tangles
 from ..ir.graph import Function
 from ..ir.model import Model
 from ..ir.scopes import imported_opsets
+from ..report.wording import quoted
 from .bodies import check_function, check_graph
 from .context import Context
 from .framing import read_through
-from .problems import Code, Problem, Report, TooDamaged, quoted
+from .problems import Code, Problem, Report, TooDamaged
 from .wiring import Scope
 
 

@@ -11,9 +11,10 @@ from ..ir.node import Node
 from ..ir.scopes import domain_of
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
+from ..report.wording import quoted
 from .context import Context
 from .framing import bytes_after, read_through
-from .problems import Code, quoted, titled
+from .problems import Code, titled
 from .tensors import check_sparse, check_tensor
 
 Subgraphs = list[tuple[Graph, str]]

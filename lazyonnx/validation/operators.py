@@ -7,8 +7,9 @@ from ..ir.node import Node
 from ..ops.catalog import BUILT_IN, is_future
 from ..ops.declaration import ML, schema_of
 from ..ops.nodes import Misfit, build, check_counts, counts_of, match_fields
+from ..report.wording import quoted
 from .context import Context
-from .problems import Code, quoted, titled
+from .problems import Code, titled
 
 
 def check_operator(context: Context, node: Node, domain: str, place: str) -> None:

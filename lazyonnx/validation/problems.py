@@ -10,13 +10,13 @@ from typing import NamedTuple, TypeVar
 from ..errors import FormatError, near_names
 from ..ir.node import Node
 from ..ir.scopes import lasting
+from ..report.wording import quoted
 
 T = TypeVar("T")
 
 # Naming the place of bad bytes, or a near name, takes a pass over the graph.
 _MOST_UNREADABLE = 20
 _MOST_HINTS = 5
-_LONGEST_NAME = 200
 
 
 class Code(StrEnum):
@@ -65,11 +65,6 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.place}: {self.message} [{self.code}]"
-
-
-def quoted(name: str) -> str:
-    """A name for a message. Many messages may cite one name, so a huge one is cut."""
-    return repr(name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "...")
 
 
 def titled(node: Node) -> str:

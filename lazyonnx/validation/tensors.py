@@ -13,12 +13,14 @@ from ..ir.fields import Numbers
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor, element_count
 from ..ir.versions import OLDEST
+from ..report.wording import quoted
+from ..storage.mapped import Region
 from ..wire import lists
 from ..wire.scalars import Input, decode_text, varint
 from ..wire.scan import payloads
 from .context import Context
 from .framing import read_through
-from .problems import Code, quoted
+from .problems import Code
 
 _INLINE = [Tensor._fields[name] for name in payload.STORAGE_FIELDS[:-2]]
 # The records of dims and data_type, then the key and one-byte length of a name if there is one.
@@ -80,7 +82,7 @@ def check_tensor(context: Context, tensor: Tensor, place: str) -> None:
 
 
 def _payload_fault(tensor: Tensor) -> str | None:
-    # The reader's own errors would do, but each takes a pass over the graph to find its place.
+    # The reader's own checks would decode the values, and would overlook a second storage.
     layout = LAYOUTS.get(tensor.dtype)
     own = "string_data" if layout is None else layout.field
     held = [field.name for field in _INLINE if _is_filled(tensor, field)]
@@ -97,9 +99,7 @@ def _payload_fault(tensor: Tensor) -> str | None:
         found, needed, unit = 0, tensor.nbytes, "bytes"
     else:
         found, unit = _count_numbers(tensor, getattr(Tensor, own)), f"entries in {own}"
-        # Complex numbers take two entries, and elements of 4 and 2 bits share one.
-        pairs = 2 if "complex" in layout.name else 1
-        needed = tensor.nbytes if layout.bits in (2, 4) else tensor.size * pairs
+        needed = payload.typed_entries(tensor)
     if found == needed:
         return None
     shape = list(tensor.shape[:16])
@@ -108,7 +108,8 @@ def _payload_fault(tensor: Tensor) -> str | None:
 
 def _is_filled(tensor: Tensor, field: Any) -> bool:
     if field.name in tensor._given:
-        return bool(tensor._given[field.name])
+        given = tensor._given[field.name]
+        return bool(given.size if isinstance(given, Region) else given)
     found = tensor._fields_found()
     packed = getattr(field, "packed_key", Tensor.raw_data.key)
     # A lone record of bytes, or of packed numbers, may be empty.

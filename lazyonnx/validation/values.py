@@ -12,9 +12,10 @@ from ..ir.types import (
     Type,
     ValueInfo,
 )
+from ..report.wording import quoted
 from .context import Context
 from .framing import bytes_after, read_through
-from .problems import Code, quoted
+from .problems import Code
 
 
 def check_interface(context: Context, value: ValueInfo, place: str, *, main: bool) -> None:

@@ -9,7 +9,8 @@ from ..errors import FormatError
 from ..ir.cycles import cycle_in, spell_cycle, tangles
 from ..ir.node import Node
 from ..ir.scopes import dependencies
-from .problems import Code, Problem, Report, quoted, titled
+from ..report.wording import quoted
+from .problems import Code, Problem, Report, titled
 
 
 def assigned_twice(place: str, subject: str, name: str, outer: bool = False) -> Problem:

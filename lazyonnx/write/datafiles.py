@@ -35,6 +35,7 @@ class DataFiles:
         self._names = (f"{path}.{n}.data" if n > 1 else f"{path}.data" for n in itertools.count(1))
         self._claimed: set[str] = set()
         self._kept: set[str] = set()
+        self._given: set[str] = set()
         self._moved: dict[tuple[object, ...], tuple[str, int, int]] = {}
 
     def add(self, tensor: Tensor, size: int | None) -> tuple[str, int, int]:
@@ -72,6 +73,9 @@ class DataFiles:
 
     def keep_as_given(self, location: str, tensor: str) -> None:
         """Keep a reference that the caller made."""
+        if location in self._given:
+            return
+        self._given.add(location)
         path = self._folder.resolve(location, tensor)
         self.protect(path, tensor)
         if not self.keep(location, path, tensor):

@@ -9,13 +9,11 @@ from ..ir import payload, versions
 from ..ir.holders import Pairs
 from ..ir.message import MAX_DEPTH, Field, Holder, Message
 from ..ir.model import Model
-from ..ir.node import Node
 from ..ir.source import Source
-from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..wire.scalars import padded_varint, varint
 from ..wire.scan import ranges, scan
-from .placement import Placement, Verdict, without_payload
+from .placement import Placement, Verdict, wants_tensors_inline, without_payload
 from .sink import LENGTH_WIDTH, Sink
 
 _SMALL_COPY = 1 << 16
@@ -71,7 +69,7 @@ class Encoder:
         if self._depth >= MAX_DEPTH:
             raise SaveError(f"messages are nested more than {MAX_DEPTH} deep")
         outer = self._inline_only
-        self._inline_only = outer or _wants_tensors_inline(message)
+        self._inline_only = outer or wants_tensors_inline(message)
         self._depth += 1
         sink.open(field.tag)
         if isinstance(message, Tensor):
@@ -119,9 +117,12 @@ class Encoder:
             for child in field.children(message):
                 self.record(field, child)
         elif isinstance(message, Tensor) and field is Tensor.raw_data:
-            size = message.nbytes if isinstance(kept, payload.Chunks) else len(kept)
-            self.sink.write(field.tag + varint(size))
-            self._payload(message)
+            region = Tensor.raw_data.region(message)
+            self.sink.write(field.tag + varint(region.size if region else message.nbytes))
+            if region is None:
+                self._payload(message)
+            else:
+                self.sink.copy(region)
         else:
             self.sink.write(field.encode(kept))
 
@@ -161,13 +162,6 @@ class Encoder:
             self.sink.reserve(tensor.nbytes)
         for region in payload.raw_regions(tensor):
             self.sink.copy(region)
-
-
-def _wants_tensors_inline(message: Message) -> bool:
-    """`onnx` cannot check external sparse parts, nor onnxruntime load external ML attributes."""
-    if isinstance(message, Node):
-        return bool(message._attribute_list()) and message.domain == "ai.onnx.ml"
-    return isinstance(message, SparseTensor)
 
 
 def _need_of_kept(message: Message) -> int:

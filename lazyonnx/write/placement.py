@@ -10,6 +10,8 @@ from ..errors import FormatError
 from ..ir import payload
 from ..ir.datatype import LAYOUTS
 from ..ir.message import Holder, Message
+from ..ir.node import Node
+from ..ir.sparse import SparseTensor
 from ..ir.tensor import DataLocation, Tensor
 from ..ir.traversal import may_have_external_data, tensor_holders
 from . import sink
@@ -167,6 +169,13 @@ class Spilling(Policy):
 
     def _keeps_reference(self, tensor: Tensor, location: str) -> bool:
         return True
+
+
+def wants_tensors_inline(message: Message) -> bool:
+    """`onnx` cannot check external sparse parts, nor onnxruntime load external ML attributes."""
+    if isinstance(message, Node):
+        return bool(message._attribute_list()) and message.domain == "ai.onnx.ml"
+    return isinstance(message, SparseTensor)
 
 
 def without_payload(tensor: Tensor) -> Tensor:

@@ -62,7 +62,7 @@ def test_tensors_are_listed_with_statistics(cli, path):
 
 def test_every_kind_of_attribute_and_type_is_shown(cli, tmp_path):
     lx.save(samples.everything(), tmp_path / "m.onnx")
-    assert "ref='@a'" in cli("nodes", tmp_path / "m.onnx").out
+    assert "ref=@a" in cli("nodes", tmp_path / "m.onnx").out
     assert rows(cli("nodes", tmp_path / "m.onnx", "--json"))[0]["attributes"]["is"] == [-3, -3]
     assert (
         "sequence of map from STRING to FLOAT [2, N, ?, 3]"

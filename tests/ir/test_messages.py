@@ -161,6 +161,7 @@ def test_a_shape_tells_a_scalar_from_an_unknown_rank():
     assert type_of(nested(1, number(1, 1), nested(2))).shape == ()
     assert type_of(nested(1, number(1, 1))).shape is None
     assert type_of() is None
+    assert lx.TensorType(1, [0]) != lx.TensorType(1, [None])
 
 
 def test_the_last_kind_of_a_type_wins():

@@ -1,4 +1,4 @@
-"""How errors, differences and drawings spell nodes, types and lists of names."""
+"""How listings, errors, differences and drawings spell nodes, types and lists of names."""
 
 from __future__ import annotations
 
@@ -19,6 +19,13 @@ from ..ir.types import (
     _ContainerType,
     _ShapedType,
 )
+
+
+def printable(text: str) -> str:
+    """`text` with control and other invisible characters spelled as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def clipped(text: str, width: int) -> str:
