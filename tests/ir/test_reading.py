@@ -1,4 +1,5 @@
 import pickle
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -126,3 +127,23 @@ def test_reading_a_graph_imports_no_numpy(path):
     script = "import sys, lazyonnx.cli.main as m; m.main(sys.argv[1:]); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", script, "inspect", path], text=True)
     assert "lazyonnx.ir.node" in output.split() and "numpy" not in output.split()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not allow it")
+def test_a_model_outlives_its_file(path):
+    opened = lx.open(path)
+    path.unlink()
+    lx.save(opened, path.with_name("rescued.onnx"))
+    assert lx.open(path.with_name("rescued.onnx")) == opened
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems differ")
+def test_truncating_a_mapped_file_ends_the_process(path):
+    script = """if True:
+        import os, resource, sys, lazyonnx as lx
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        values = lx.open(sys.argv[1]).graph.initializers["plain"].numpy()
+        os.truncate(sys.argv[1], 0)
+        values.sum()
+    """
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGBUS

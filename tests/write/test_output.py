@@ -8,12 +8,15 @@ import signal
 import stat
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import lazyonnx as lx
 from lazyonnx.storage.atomic import AtomicFile
+from lazyonnx.write import output
 from tests import samples
 from tests.samples import weights_of
 
@@ -199,3 +202,27 @@ def test_a_pipe_is_not_replaced(tmp_path):
     os.mkfifo(tmp_path / "m.onnx")
     with pytest.raises(lx.SaveError, match="regular files"):
         lx.save(NEW, tmp_path / "m.onnx")
+
+
+def test_on_windows_the_source_is_closed_before_it_is_replaced(tmp_path, monkeypatch):
+    maps = Path("/proc/self/maps")
+    if not maps.exists():
+        pytest.skip("cannot tell what is mapped")
+
+    def replace_unless_mapped(source, destination, replace=os.replace):
+        mapped = [line.split(None, 5)[-1] for line in maps.read_text().splitlines()]
+        if {source, destination} & set(mapped):
+            raise PermissionError(destination)
+        replace(source, destination)
+
+    monkeypatch.setattr(os, "replace", replace_unless_mapped)
+    monkeypatch.setattr(output, "sys", SimpleNamespace(platform="win32"))
+    path = tmp_path / "m.onnx"
+    lx.save(OLD, path)
+    for weights in ("external", "external", "inline"):
+        lx.save(lx.open(path), path, weights=weights, align=True)
+    opened = lx.open(path)
+    array = opened.graph.initializers["plain"].numpy()
+    with pytest.raises(PermissionError):
+        lx.save(opened.replace(doc_string="new"), path)
+    assert array.any() and (os.listdir(tmp_path), which_model(path)) == (["m.onnx"], "old")

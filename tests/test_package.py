@@ -1,0 +1,103 @@
+"""The public surface, which later releases must keep, and the direction of imports."""
+
+import ast
+import importlib
+import inspect
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+import lazyonnx as lx
+from lazyonnx.cli.main import COMMANDS
+
+PUBLIC = {
+    "lazyonnx": """
+        Attribute AttributeType DataType Dimension ExternalDataError FormatError Function Graph
+        GraphBuilder LazyOnnxError MapType Model ModelWriter Node OpaqueType OptionalType
+        Problem SaveError SequenceType SparseTensor SparseTensorType Tensor TensorAnnotation
+        TensorType TrainingInfo Type ValidationError ValueInfo decode_model encode_model
+        export_model import_model open open_tensor save save_tensor validate
+    """,
+    "lazyonnx.ops": """
+        ArrayFeatureExtractor Binarizer Cast CastMap CategoryMapper Concat Constant
+        DictVectorizer FeatureVectorizer Floats Gather Identity If ImportedModel Imputer Ints
+        LabelEncoder LinearClassifier LinearRegressor Loop Normalizer OneHotEncoder Raw Reshape
+        SVMClassifier SVMRegressor Scaler Scan Strings TensorLike TreeEnsemble
+        TreeEnsembleClassifier TreeEnsembleRegressor Typed Visitor ZipMap attr import_model
+        operator
+    """,
+    "lazyonnx.edit": """
+        Difference EditError cut diff draw open_npy open_safetensors prune rename set_dims
+        set_input_shapes set_metadata set_tensors skeleton sort
+    """,
+    "lazyonnx.byt5": """
+        BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID decode
+        decode_stream encode encode_batch encode_stream open_tokens tokenize_corpus windows
+    """,
+}
+FLAGS = {
+    "inspect": "--data-dir --json",
+    "nodes": "--data-dir --json --name --op",
+    "tensors": "--data-dir --json --name --stats",
+    "extract": "--all --data-dir --output",
+    "validate": "--data-dir --json",
+    "diff": "--atol --data-dir-a --data-dir-b --json --no-values --rtol",
+    "repack": "--data-dir --output --shard-size --weights",
+    "edit": """
+        --cast --data-dir --force --output --prune --remove-metadata --rename --set-dim
+        --set-metadata --set-shape --set-tensor --set-tensors --sort
+    """,
+    "cut": "--data-dir --inputs --output --outputs --type",
+    "skeleton": "--data-dir --output",
+    "draw": "--around --data-dir --depth --format --max-nodes",
+    "tokenize": """
+        --dtype --encoding --errors --field --format --jobs --json --output --skip-empty --split
+    """,
+    "detokenize": "--json --range",
+}
+# Each operator answers the same two hooks, which the manual describes once.
+EXEMPT = "_|input_types|output_types"
+LAYERS = "errors progress wire storage ir report ops validation write formats byt5 edit cli"
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_public_names_are_these(name):
+    assert sorted(importlib.import_module(name).__all__) == PUBLIC[name].split()
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_each_public_class_function_and_method_has_a_docstring(name):
+    module = importlib.import_module(name)
+    found = [getattr(module, public) for public in module.__all__]
+    found += [
+        member
+        for kind in filter(inspect.isclass, found)
+        for key, member in inspect.getmembers(kind, inspect.isfunction)
+        if member.__module__.startswith("lazyonnx") and not re.match(EXEMPT, key)
+    ]
+    assert [each for each in found if callable(each) and not each.__doc__] == []
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_flags_are_these(cli, command):
+    flags = re.findall(
+        r"^  (?:-\w(?: \w+)?, )?(--[\w-]+)", cli(command, "--help").out, re.MULTILINE
+    )
+    assert sorted(set(flags) - {"--help"}) == FLAGS[command].split()
+
+
+def test_imports_point_downward_and_reach_only_numpy_and_the_standard_library():
+    layers, outside = LAYERS.split(), set()
+    for path in Path(lx.__file__).parent.glob("*/*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                outside |= {alias.name.split(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and node.module:
+                first = node.module.split(".")[0]
+                if node.level == 0:
+                    outside.add(first)
+                elif node.level == 2:
+                    assert layers.index(first) < layers.index(path.parent.name), path
+    assert outside - sys.stdlib_module_names == {"numpy"}
