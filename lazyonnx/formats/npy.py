@@ -6,7 +6,6 @@ import re
 import zipfile
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 
@@ -17,9 +16,10 @@ from ..ir.tensor import Tensor
 from ..report.selection import UniqueNames
 from ..storage.atomic import AtomicFile
 from ..storage.mapped import PIECE
+from ..wire.scalars import encode_text
 
 # What an unzip program, on any system, might take for a way out of its folder.
-_UNSAFE_IN_A_PATH = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.?(/|$)|//|\\")
+_UNSAFE_IN_A_PATH = re.compile(r"(?<![^/])(/|\.+(?=/|\Z))|(?<=^.):|\\")
 _LONGEST_MEMBER = 1000
 
 
@@ -44,7 +44,7 @@ def write_npy(file: Any, tensor: Tensor) -> None:
 
 
 def write_npz(file: AtomicFile, tensors: Mapping[str, Tensor]) -> list[str]:
-    """Return the key of each tensor: its name, percent-encoded if that is no safe path."""
+    """Return the key of each tensor: its name, with what is unsafe in a path percent-encoded."""
     unique = UniqueNames()
     keys = [unique(_member_name(name)) for name in tensors]
     with zipfile.ZipFile(file, "w") as archive:  # type: ignore[call-overload]
@@ -55,6 +55,8 @@ def write_npz(file: AtomicFile, tensors: Mapping[str, Tensor]) -> list[str]:
 
 
 def _member_name(name: str) -> str:
-    if _UNSAFE_IN_A_PATH.search(name) or not name.isprintable():
-        name = quote(name, safe="", errors="surrogateescape").replace("..", "%2E%2E")
-    return name[:_LONGEST_MEMBER]
+    def escaped(text: str) -> str:
+        return "".join(f"%{byte:02X}" for byte in encode_text(text))
+
+    name = "".join(c if c.isprintable() else escaped(c) for c in name[:_LONGEST_MEMBER])
+    return _UNSAFE_IN_A_PATH.sub(lambda found: escaped(found[0]), name)

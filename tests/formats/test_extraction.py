@@ -53,9 +53,10 @@ def test_a_name_never_steers_where_bytes_land(extract):
     tensors = {name: np.array(at) for at, name in enumerate(names)}
     outcome, path = extract("--all", to="t.npz", tensors=tensors)
     members = zipfile.ZipFile(path).namelist()
-    assert [m for m in members if set(m) & set("/\\:") or ".." in m] == ["dense/kernel.npy"]
+    safe = "%2E%2E/x %2Fa/b a/%2E%2E/%2E%2E/c ..%5Cd C%3Ae f%00g %2E%2E dense/kernel"
+    assert members == [key + ".npy" for key in safe.split()]
     assert [int(array) for array in np.load(path).values()] == list(range(8))
-    assert "/a/b is stored as %2Fa%2Fb" in outcome.out
+    assert "/a/b is stored as %2Fa/b" in outcome.out
 
 
 def test_safetensors_keeps_the_types_that_it_has_and_widens_the_rest(extract):
