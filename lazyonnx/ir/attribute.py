@@ -42,8 +42,8 @@ class AttributeType(IntEnum):
 class Attribute(Message):
     """An AttributeProto. Unless `type` is given, it follows from `value`.
 
-    A numpy array of one dim is a list. Any other, or one for an attribute called "value" (as in
-    Constant), is a tensor.
+    A numpy array of one dim is a list. One of more, or any numpy value for an attribute called
+    "value" (as in Constant), is a tensor.
     """
 
     __slots__ = ()
@@ -131,7 +131,8 @@ class Attribute(Message):
         kind = values.pop("type", None)
         if kind is None:
             kind = _type_of(name, value, self.type if existing else None)
-        field = VALUE_FIELDS[AttributeType(kind)]
+        if (field := VALUE_FIELDS.get(AttributeType(kind))) is None:
+            raise ValueError(f"attribute {name!r} cannot have the type UNDEFINED")
         if is_array(value):
             if kind == AttributeType.TENSOR:
                 value = Tensor.from_array(value)
@@ -172,7 +173,9 @@ _PLAIN = {int: AttributeType.INT, float: AttributeType.FLOAT, str: AttributeType
 
 def _listed(value: Any) -> Any:
     """A generator, range or other such iterable as a list, so that it can be read twice."""
-    plain = not isinstance(value, Iterable) or isinstance(value, (str, bytes, list, tuple))
+    if isinstance(value, (bytearray, memoryview)):
+        return bytes(value)
+    plain = not isinstance(value, Iterable) or isinstance(value, (str, bytes, list, tuple, Mapping))
     return value if plain or is_array(value) else list(value)
 
 
@@ -181,7 +184,7 @@ def _type_of(name: str, value: Any, current: AttributeType | None) -> AttributeT
     if is_array(value) and (name == "value" or value.ndim > 1 or current == AttributeType.TENSOR):
         return AttributeType.TENSOR
     if is_array(value) and value.ndim:
-        kind = _single_type(name, value.dtype.type() if value.dtype != object else "")
+        kind = _single_type(name, value.dtype.type(0).item() if value.dtype != object else "")
     elif not isinstance(value, (list, tuple)):
         kind = _single_type(name, value[()] if is_array(value) else value)
         return current if (current, kind) == (AttributeType.FLOAT, AttributeType.INT) else kind  # type: ignore[return-value]

@@ -18,6 +18,14 @@ CHUNK = 1 << 18
 _BY_NAME = {layout.name: dtype for dtype, layout in LAYOUTS.items()}
 
 
+def as_array(values: Any) -> Array:
+    """Like `np.asarray`, but text stays as objects: numpy's strings drop their trailing NULs."""
+    first = values
+    while isinstance(first, (list, tuple)) and first:
+        first = first[0]
+    return np.asarray(values, object if isinstance(first, (str, bytes)) else None)
+
+
 def type_of(array: Array) -> DataType:
     """The element type of an array of numpy's or of ml_dtypes'."""
     if array.dtype.kind in "OSTU":

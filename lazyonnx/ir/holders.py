@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from types import MappingProxyType
 from typing import Any, TypeVar
 
 from ..wire.scalars import varint
 from ..wire.scan import clip, payloads
 from .fields import Integer, Text
-from .message import NOTHING, Holder, M, Message
+from .message import Holder, M, Message
 from .sequences import ByName, Stream, Views
 from .source import Source
 
@@ -73,7 +72,7 @@ class _Repeated(Holder[T]):
         if isinstance(value, (Views, Stream)) and self._long and value.kind is self.kind:
             return value
         if isinstance(value, Iterator) and self._long:
-            return Stream(self.checked(value), self.kind, self.name)
+            return Stream(value, self)
         if isinstance(value, Message) or not isinstance(value, Iterable):
             raise self.wrong(value, f"a list of {self.kind.__name__}")
         return tuple(self.checked(value))
@@ -125,6 +124,18 @@ class Named(_Repeated[Mapping[str, M]]):
         return self.children(one) == self.children(other)
 
 
+class _Frozen(dict[str, T]):
+    """A dict that cannot be changed. Unlike a mapping proxy, it pickles and goes into JSON."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> Any:
+        raise TypeError("messages are immutable; give a new mapping to replace()")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 class _Entry(Message):
     __slots__ = ()
     key = Text(1)
@@ -140,14 +151,14 @@ class _Opset(Message):
 class Pairs(_Repeated[Mapping[str, T]]):
     """A list of key and value messages, seen as a mapping. The last of a repeated key wins."""
 
-    default = NOTHING
+    default: Any = _Frozen()
 
     def __init__(self, number: int, proto: str = "", kind: str = "_Entry") -> None:
         super().__init__(number, kind, proto)
 
     def read(self, message: Message, source: Source) -> Mapping[str, T]:
         pairs = {self.spell(e.key): e.value for e in self.read_all(message, source)}
-        return MappingProxyType(pairs)
+        return _Frozen(pairs)
 
     def accept(self, value: Any) -> dict[str, T]:
         if not isinstance(value, Mapping):
@@ -156,7 +167,7 @@ class Pairs(_Repeated[Mapping[str, T]]):
         return {key.accept(name): item.accept(value[name]) for name in value}
 
     def present(self, kept: dict[str, T]) -> Mapping[str, T]:
-        return MappingProxyType({self.spell(key): value for key, value in kept.items()})
+        return _Frozen({self.spell(key): value for key, value in kept.items()})
 
     def encode(self, kept: dict[str, T]) -> bytes:
         entries = (self.kind.key.encode(k) + self.kind.value.encode(v) for k, v in kept.items())

@@ -14,7 +14,7 @@ from ..wire.scalars import LENGTH
 from .datatype import LAYOUTS, DataType, Layout
 from .fields import Numbers
 from .message import Field, Message
-from .sequences import spent
+from .sequences import Once
 from .source import Source
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Chunks:
     """A payload that is still an iterable of arrays. A leading dim of -1 is counted as it goes."""
 
     def __init__(self, arrays: Iterable[Any], dtype: DataType, shape: tuple[int, ...]) -> None:
-        self._arrays: Iterable[Any] | None = arrays
+        self._arrays = Once(arrays) if isinstance(arrays, Iterator) else arrays
         self._dtype = dtype
         self.shape = shape
         self.open_ended = shape[:1] == (-1,)
@@ -49,10 +49,8 @@ class Chunks:
         from . import elements
 
         arrays = self._arrays
-        if arrays is None:
-            raise spent(f"tensor {name!r}")
-        if isinstance(arrays, Iterator):
-            self._arrays = None
+        if isinstance(arrays, Once):
+            arrays = arrays.take(f"tensor {name!r}")
         return elements.encode(self._counted(arrays, name), self._dtype)
 
     def _counted(self, arrays: Iterable[Any], name: str) -> Iterator[Any]:

@@ -6,12 +6,14 @@ import operator
 from array import array
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 from itertools import chain, zip_longest
-from typing import Any, overload
+from types import GeneratorType
+from typing import Any, ClassVar, overload
+from weakref import WeakSet
 
 from ..errors import MissingNameError
 from ..wire.lists import read_last_text
 from ..wire.scan import Spans, scan
-from .message import M, Message
+from .message import Holder, M, Message
 from .source import Source
 
 
@@ -110,9 +112,9 @@ def _extend(bounds: array[int], value: Any, end: int) -> None:
 class Stream(_Lazy[M]):
     """Messages from a generator. One pass streams them; `len` or an index first keeps them all."""
 
-    def __init__(self, items: Iterator[M], kind: type[M], field: str) -> None:
-        self.kind = kind
-        self._unspent = [items]
+    def __init__(self, items: Iterator[Any], field: Holder[Any]) -> None:
+        self.kind = field.kind
+        self._items = Once(items)
         self._kept: tuple[M, ...] | None = None
         self._field = field
 
@@ -127,7 +129,7 @@ class Stream(_Lazy[M]):
         return self._all()[position]
 
     def __repr__(self) -> str:
-        return f"<{self._field} from a generator>"
+        return f"<{self._field.name} from a generator>"
 
     def _all(self) -> tuple[M, ...]:
         if self._kept is None:
@@ -135,14 +137,29 @@ class Stream(_Lazy[M]):
         return self._kept
 
     def _take(self) -> Iterator[M]:
-        try:
-            return self._unspent.pop()
-        except IndexError:
-            raise spent(self._field) from None
+        return self._field.checked(self._items.take(self._field.name))
 
 
-def spent(what: str) -> ValueError:
-    return ValueError(f"the generator given for {what} is spent; give a list to use it twice")
+class Once:
+    """An iterator that may be drawn once, so that a second use cannot pass for an empty list."""
+
+    _drawn: ClassVar[WeakSet[Any]] = WeakSet()
+
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._unspent = [items]
+
+    def take(self, what: str) -> Iterator[Any]:
+        items = self._unspent.pop() if self._unspent else None
+        if isinstance(items, GeneratorType):  # the same one may have been given twice
+            if items.gi_frame is None or items in self._drawn:
+                items = None
+            else:
+                self._drawn.add(items)
+        if items is None:
+            raise ValueError(
+                f"the generator given for {what} is spent; give a list to use it twice"
+            )
+        return items
 
 
 class ByName(Mapping[str, M]):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from ..errors import FormatError
@@ -85,13 +86,12 @@ class Tensor(Message):
 
         Floats round to nearest, ties to even. Integers that do not fit are refused.
         """
-        import numpy as np
 
         from . import elements
 
         if isinstance(array, Tensor) and dtype is None:
             dtype = array.dtype
-        values = np.asarray(array)
+        values = elements.as_array(array)
         dtype = elements.type_of(values) if dtype is None else DataType(dtype)
         if dtype == DataType.STRING:
             return cls(name, dtype, values.shape, string_data=values.reshape(-1).tolist())
@@ -187,6 +187,8 @@ class Tensor(Message):
     def __getitem__(self, index: Any) -> Any:
         """Index like an array. A leading int or slice decodes only the rows that it spans."""
         first, *others = index if isinstance(index, tuple) and index else (index,)
+        if isinstance(first, Integral) and not isinstance(first, bool):
+            first = int(first)
         shape = self.shape
         if not shape or not self.size or type(first) not in (int, slice):
             return self.numpy()[index]
@@ -244,7 +246,12 @@ class Tensor(Message):
         inline = payload.STORAGE_FIELDS[:-2]
         if self._exists and any(values.get(name) is not None for name in inline):
             values = dict.fromkeys(payload.STORAGE_FIELDS) | values
-        return super()._accept(values)
+        accepted = super()._accept(values)
+        if self._exists and payload.chunks_of(self) and "raw_data" not in values:
+            for name in accepted.keys() & {"dtype", "shape"}:
+                if accepted[name] != self._given[name]:
+                    raise ValueError(f"the {name} of a tensor in chunks is fixed by from_chunks")
+        return accepted
 
 
 def _fixed_width(dtype: DataType) -> DataType:

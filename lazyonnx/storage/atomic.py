@@ -25,14 +25,21 @@ _WRITE_BEHIND = 32 << 20
 
 
 class AtomicFile:
-    """A binary output. As a context manager it commits on success and discards on failure."""
+    """A binary output. As a context manager it commits on success and discards on failure.
 
-    def __init__(self, path: StrPath, tally: Tally | None = None) -> None:
+    It has the permissions of the file that it replaces, or else of the file `permissions_of`.
+    """
+
+    def __init__(
+        self, path: StrPath, tally: Tally | None = None, permissions_of: str | None = None
+    ) -> None:
         self.path = entry_path(path)
         self._tally = tally
         self.size = 0
         self._handed_over = 0
         mode = _mode_to_keep(self.path)
+        if mode is None and permissions_of is not None:
+            mode = _mode_to_keep(permissions_of)
         self.temporary = temporary_name(self.path)
         try:
             self._file = open(self.temporary, "x+b", buffering=1 << 18)  # noqa: SIM115

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ntpath
 import os
 import posixpath
@@ -41,6 +42,7 @@ class DataFolder:
         self._opened_ns = time.time_ns()
         self._by_location: dict[str, Region] = {}
         self._by_path: dict[str, Region] = {}
+        self._always_missing: set[str] = set()
         if model and model.path and os.path.islink(model.path):
             # In the Hugging Face cache a model and its data are both links into a folder of blobs.
             self._roots.append(os.path.dirname(os.path.realpath(model.path)))
@@ -66,6 +68,22 @@ class DataFolder:
             self._by_location[location] = self._by_path[path]
         return self._by_location[location]
 
+    def is_unchanged(self, location: str, path: str) -> bool:
+        """Whether `path`, which `location` resolves to, is still the file that the model meant."""
+        mapped = self._by_location.get(location) or self._by_path.get(path)
+        if os.path.exists(path):
+            status = os.stat(path)
+            return Identity.of(status) == mapped.identity if mapped else not self._is_newer(status)
+        if mapped is None and not self._model_was_replaced():
+            self._always_missing.add(path)
+        return path in self._always_missing
+
+    def hold(self, path: str) -> None:
+        """Map a data file that is about to be replaced or removed, so that it stays readable."""
+        if path not in self._by_path:
+            with contextlib.suppress(ExternalDataError):
+                self._by_path[path] = self._map(path, "", "")
+
     def stand_in(self, location: str, path: str) -> None:
         """Read `location` from `path`: a data file that does not have its final name yet."""
         self._by_location[location] = self._by_path[path] = self._map(path, location, "")
@@ -78,20 +96,25 @@ class DataFolder:
         try:
             descriptor, identity = open_regular(path)
             try:
-                changed = os.fstat(descriptor).st_ctime_ns > self._opened_ns
+                newer = self._is_newer(os.fstat(descriptor))
                 mapper = map_descriptor if len(self._by_path) < _TRACKED_MAPS else map_untracked
                 buffer = mapper(descriptor, identity.size)
             finally:
                 os.close(descriptor)
         except FileNotFoundError:
             reason = f"is missing from {self.folder}; if it is elsewhere, pass data_dir="
+            if self._model_was_replaced():
+                reason = "is gone, and the model was replaced after it was opened; open it again"
         except OSError as error:
             reason = f"cannot be read: {error.strerror}"
         else:
-            if not (changed and self._model_was_replaced()):
+            if not newer:
                 return Region(buffer, 0, identity.size, path, identity)
             reason = "and its model were both replaced after the model was opened; open it again"
         raise ExternalDataError(reason, tensor, location)
+
+    def _is_newer(self, status: os.stat_result) -> bool:
+        return status.st_ctime_ns > self._opened_ns and self._model_was_replaced()
 
     def _model_was_replaced(self) -> bool:
         if not self._model or not self._model[0] or not os.path.exists(self._model[0]):

@@ -96,6 +96,8 @@ class Batches:
         if (header := self._remembered.get(key)) is None:
             if array.dtype.kind not in "fiu" or array.dtype.str[0] == ">":
                 return None
+            if array.dtype.isbuiltin == 2:  # a type of ml_dtypes may raise the IR version
+                return None
             dtype = Tensor.from_array(array).dtype
             header = self._remember(key, None, Tensor(None, dtype, array.shape))
         raw = Tensor.raw_data.tag + varint(array.nbytes) + array.tobytes()

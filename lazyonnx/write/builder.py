@@ -20,6 +20,7 @@ from ..ir.tensor import Tensor, as_tensor
 from ..ir.types import Dim, TensorType, Type, ValueInfo
 from ..validation import validate
 from .opsets import OpsetChoice
+from .placement import without_payload
 
 TypeLike = DataType | int | Type
 Shape = Iterable[Dim] | None
@@ -72,6 +73,8 @@ class GraphCalls:
             return name
         self._taken.add(name)
         if isinstance(values, SparseTensor) and values.values is not None:
+            if dtype is not None or shape is not None:
+                raise TypeError("a SparseTensor has its own dtype and shape")
             self._add(
                 Graph.sparse_initializers, values.replace(values=as_tensor(values.values, name))
             )
@@ -91,6 +94,8 @@ class GraphCalls:
     ) -> tuple[str, ...]:
         """Add a node, or a ready `Node`, and return its outputs: names, or how many to make up."""
         if isinstance(op_type, Node):
+            if inputs or outputs != 1 or name or domain or attributes:
+                raise TypeError("a Node is added as it is; change it first with replace()")
             node = op_type
         else:
             if isinstance(outputs, int):
@@ -240,13 +245,17 @@ def _tensor(
         if shape is None and dtype in (None, values.dtype):
             return as_tensor(values, name)
         shape = values.shape if shape is None else shape
-        return Tensor.from_chunks(values.chunks(), name, dtype=dtype or values.dtype, shape=shape)
+        new = Tensor.from_chunks(values.chunks(), name, dtype=dtype or values.dtype, shape=shape)
+        notes = without_payload(values)
+        return new.replace(doc_string=notes.doc_string or None, metadata=notes.metadata or None)
     if isinstance(values, Iterator) or (shape is not None and not isinstance(values, np.ndarray)):
         if dtype is None or shape is None:
             raise TypeError(f"initializer {name!r} is given in chunks, which need dtype and shape")
         return Tensor.from_chunks(values, name, dtype=dtype, shape=shape)
-    array = np.asarray(values)
+    array = elements.as_array(values)
     dtype = dtype or elements.type_of(array)
+    if dtype == DataType.STRING and shape is not None:
+        array, shape = array.reshape([-1 if dim is None else dim for dim in shape]), None
     if dtype == DataType.STRING or (shape is None and array.size < elements.CHUNK):
         return Tensor.from_array(array, name, dtype)
     return Tensor.from_chunks(

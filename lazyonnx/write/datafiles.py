@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import re
@@ -9,12 +10,13 @@ from functools import cached_property
 
 from ..errors import ExternalDataError, LazyOnnxError, SaveError
 from ..ir import payload, reading
+from ..ir.model import Model
 from ..ir.tensor import Tensor
-from ..ir.traversal import find_tensors, may_have_external_data
+from ..ir.traversal import may_have_external_data
 from ..progress import Tally
 from ..storage.atomic import AtomicFile, entry_path
 from ..storage.copying import write_region
-from ..storage.external import DataFolder
+from ..storage.external import DataFolder, check_location
 
 # Windows maps files at multiples of 64 KiB, so runtimes can map large tensors on every system.
 _LARGE, _LARGE_ALIGNMENT, _ALIGNMENT = 1 << 20, 1 << 16, 64
@@ -101,8 +103,10 @@ class DataFiles:
     def _others_need(self) -> set[str]:
         needed: set[str] = set()
         for entry in os.scandir(self._folder.folder):
-            candidate = ".onnx" in entry.name.lower() and not entry.name.endswith(("data", ".tmp"))
-            if candidate and self._path not in (entry.path, os.path.realpath(entry.path)):
+            if _may_be_model(entry) and self._path not in (
+                entry.path,
+                os.path.realpath(entry.path),
+            ):
                 needed |= _data_files_of(entry.path) or set()
         return needed
 
@@ -116,8 +120,12 @@ class DataFiles:
                 return file
             file.finish()
         path = next(filter(self._is_free, self._names))
+        try:
+            check_location(os.path.basename(path), "")
+        except ExternalDataError as error:
+            raise SaveError(f"a data file named {error.location!r} {error.reason}") from None
         self._claimed.add(path)
-        self.files.append(AtomicFile(path, self._tally))
+        self.files.append(AtomicFile(path, self._tally, permissions_of=self._path))
         return self.files[-1]
 
     def _is_free(self, path: str) -> bool:
@@ -134,12 +142,25 @@ def _entries(folder: str, location: str) -> set[str]:
     return set() if "\0" in path else {entry_path(path), os.path.realpath(path)}
 
 
+def _may_be_model(entry: os.DirEntry[str]) -> bool:
+    """Whether a file is named like a model, or begins as one does, with its IR version."""
+    if not entry.is_file() or (entry.name.startswith(".") and entry.name.endswith(".tmp")):
+        return False
+    with contextlib.suppress(OSError), open(entry.path, "rb", buffering=0) as file:
+        return file.read(1) == Model.ir_version.tag or entry.name.lower().endswith(".onnx")
+    return False
+
+
 def _data_files_of(path: str) -> set[str] | None:
+    """None if `path` holds no model. Of a damaged one, the files named before the fault."""
     try:
-        with reading.open(path) as model:
-            tensors = find_tensors(model) if may_have_external_data(model) else ()
-            locations = {where.location for t in tensors if (where := payload.reference(t.tensor))}
+        model = reading.open(path)
     except (OSError, LazyOnnxError):
         return None
+    locations = set()
+    with model, contextlib.suppress(LazyOnnxError):
+        for tensor in model.tensors() if may_have_external_data(model) else ():
+            if tensor.data_location:
+                locations.add(tensor.external_data.get("location", ""))
     folder = os.path.dirname(path)
     return {entry for location in locations for entry in _entries(folder, location)}

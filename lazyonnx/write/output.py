@@ -87,6 +87,9 @@ class Output:
             file.finish()
         if sys.platform == "win32" and self._source is not None:
             self._source.close()  # Windows cannot replace a file that is mapped
+        elif self._source is not None and self._source.data is not None:
+            for path in (*stale, *(file.path for file in interim)):
+                self._source.data.hold(path)
         try:
             for file in files:
                 os.replace(file.temporary, interim.get(file, file.path))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 from ..errors import FormatError
 from ..ir import payload
@@ -14,6 +15,7 @@ from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import DataLocation, Tensor
 from ..ir.traversal import may_have_external_data, tensor_holders
+from ..storage.external import DataFolder
 from . import sink
 from .datafiles import DataFiles
 
@@ -113,7 +115,7 @@ class Policy(Placement):
         self.weights, self.alignment = weights, alignment
         self.moves_inline = afresh or weights == "external"
         self._data, self._afresh, self._by_room = data, afresh, by_room
-        self._reached: dict[tuple[str, str], bool] = {}
+        self._kept: WeakKeyDictionary[DataFolder, dict[str, bool]] = WeakKeyDictionary()
 
     def verdict(self, tensor: Tensor, position: int, inline_only: bool) -> Verdict:
         where = payload.reference(tensor)
@@ -153,12 +155,14 @@ class Policy(Placement):
                 self._data.keep_as_given(location, tensor.name)
                 return True
             return False
-        key = folder.folder, location
-        if key not in self._reached:
+        kept = self._kept.setdefault(folder, {})
+        if location not in kept:
             path = folder.resolve(location, tensor.name)
             self._data.protect(path, tensor.name)
-            self._reached[key] = not moving and self._data.keep(location, path, tensor.name)
-        return self._reached[key]
+            # An earlier save may have replaced the file. Then only the map has the weights.
+            intact = not moving and folder.is_unchanged(location, path)
+            kept[location] = intact and self._data.keep(location, path, tensor.name)
+        return kept[location]
 
 
 class Spilling(Policy):

@@ -113,7 +113,7 @@ def test_a_view_pickles_as_a_reference_and_notices_a_changed_file(path):
 def test_hand_built_decoded_and_changed_models_pickle(path):
     built, opened = samples.everything(), lx.open(path)
     changed = opened.replace(graph=opened.graph.replace(value_info=opened.graph.inputs))
-    for original in (built, lx.decode_model(lx.encode_model(built)), changed):
+    for original in (built, lx.decode_model(lx.encode_model(built)), changed, opened.opsets):
         assert pickle.loads(pickle.dumps(original)) == original
 
 

@@ -102,7 +102,8 @@ def test_a_slice_decodes_only_its_rows(monkeypatch):
         elements, "decode", lambda raw, *rest: sizes.append(len(raw)) or decode(raw, *rest)
     )
     assert tensor[100:102].tolist() == [[1] * 8] * 2
-    assert sizes == [32]
+    assert tensor[np.int64(7)].tolist() == [1] * 8
+    assert sizes == [32, 16]
 
 
 @pytest.mark.parametrize("dtype", [DataType.INT64, DataType.INT4, DataType.FLOAT6E3M2])
@@ -171,3 +172,16 @@ def test_a_sparse_tensor_is_dense_as_an_array(indices):
 def test_a_faulty_or_enormous_sparse_tensor_is_refused(indices, shape, reason):
     with pytest.raises(lx.FormatError, match=reason):
         lx.SparseTensor(lx.Tensor.from_array([7]), lx.Tensor.from_array(indices), shape).numpy()
+
+
+def test_strings_from_a_list_keep_every_byte():
+    assert lx.Tensor.from_array([b"a\0", b"\xff", "é"]).string_data == ("a\0", "\udcff", "é")
+    with pytest.raises(TypeError, match="not int"):
+        lx.Tensor.from_array(["a", 1])
+
+
+def test_the_header_of_a_tensor_in_chunks_cannot_leave_its_values():
+    tensor = lx.Tensor.from_chunks([np.ones(4)], dtype=DataType.FLOAT, shape=[4])
+    assert tensor.replace(name="w", shape=[4]).numpy().tolist() == [1] * 4
+    with pytest.raises(ValueError, match="fixed by from_chunks"):
+        tensor.replace(dtype=DataType.FLOAT16)

@@ -62,6 +62,14 @@ def test_a_generator_is_streamed_once_and_then_is_an_error():
         lx.encode_model(new)
 
 
+def test_one_generator_given_to_two_graphs_is_an_error_for_the_second():
+    nodes = (lx.Node("Op") for _ in range(3))
+    first, second = lx.Graph("g", nodes), lx.Graph("g", nodes)
+    assert next(iter(first.nodes)).op_type == "Op"
+    with pytest.raises(ValueError, match="is spent"):
+        lx.encode_model(lx.Model(second))
+
+
 def test_a_generator_that_was_measured_is_kept():
     graph = lx.Graph("g", (lx.Node("Op") for _ in range(3)))
     assert len(graph.nodes) == len(list(graph.nodes)) == len(list(graph.nodes)) == 3

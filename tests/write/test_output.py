@@ -8,6 +8,7 @@ import signal
 import stat
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -133,9 +134,10 @@ def test_arrays_taken_before_saving_over_their_file_stay_right(tmp_path, weights
     np.testing.assert_array_equal(array, OLD.graph.initializers["plain"].numpy())
 
 
-def test_an_open_graph_is_never_given_the_weights_that_replaced_its_own(tmp_path, monkeypatch):
+def test_an_open_graph_is_never_given_the_weights_that_replaced_its_own(tmp_path):
     lx.save(OLD, tmp_path / "m.onnx", weights="external")
     opened = lx.open(tmp_path / "m.onnx")
+    time.sleep(0.02)  # file times are as coarse as the kernel's tick
     lx.save(NEW, tmp_path / "m.onnx", weights="external")
     with pytest.raises(lx.ExternalDataError, match="replaced after the model was opened"):
         opened.graph.initializers["plain"].numpy()
@@ -145,9 +147,9 @@ def test_an_open_graph_is_never_given_the_weights_that_replaced_its_own(tmp_path
 @pytest.mark.parametrize("weights", ["inline", "external"])
 def test_a_data_file_that_another_model_needs_is_left_alone(tmp_path, share, weights):
     lx.save(OLD, tmp_path / "m.onnx", weights="external")
-    share(tmp_path / "m.onnx", tmp_path / "m.onnx.bak")
+    share(tmp_path / "m.onnx", tmp_path / "backup.pb")
     lx.save(NEW, tmp_path / "m.onnx", weights=weights)
-    assert (which_model(tmp_path / "m.onnx"), which_model(tmp_path / "m.onnx.bak")) == (
+    assert (which_model(tmp_path / "m.onnx"), which_model(tmp_path / "backup.pb")) == (
         "new",
         "old",
     )
@@ -226,3 +228,45 @@ def test_on_windows_the_source_is_closed_before_it_is_replaced(tmp_path, monkeyp
     with pytest.raises(PermissionError):
         lx.save(opened.replace(doc_string="new"), path)
     assert array.any() and (os.listdir(tmp_path), which_model(path)) == (["m.onnx"], "old")
+
+
+@pytest.mark.parametrize("second", ["m.onnx", "copy.onnx"])
+@pytest.mark.parametrize("first", [{"weights": "inline"}, {"shard_size": 9000}, {"align": True}])
+def test_a_model_that_was_saved_over_can_be_saved_again(tmp_path, first, second):
+    lx.save(OLD, tmp_path / "m.onnx", weights="external")
+    opened = lx.open(tmp_path / "m.onnx")
+    lx.save(opened.replace(graph=NEW.graph, functions=[]), tmp_path / "m.onnx", **first)
+    lx.save(opened, tmp_path / second)
+    assert which_model(tmp_path / second) == "old"
+
+
+@pytest.mark.parametrize("weights", ["inline", "external"])
+def test_a_graph_whose_weights_another_save_took_away_is_not_saved(tmp_path, weights):
+    lx.save(OLD, tmp_path / "m.onnx", weights="external")
+    opened = lx.open(tmp_path / "m.onnx")
+    time.sleep(0.02)  # file times are as coarse as the kernel's tick
+    lx.save(NEW, tmp_path / "m.onnx", weights=weights)
+    with pytest.raises(lx.ExternalDataError, match="open it again"):
+        lx.save(opened, tmp_path / "m.onnx")
+    assert which_model(tmp_path / "m.onnx") == "new"
+
+
+def test_a_model_without_its_data_can_be_saved_in_place_twice(tmp_path):
+    lx.save(OLD, tmp_path / "m.onnx", weights="external")
+    (tmp_path / "m.onnx.data").unlink()
+    opened = lx.open(tmp_path / "m.onnx")
+    for text in ("one", "two"):
+        lx.save(opened.replace(doc_string=text), tmp_path / "m.onnx")
+    assert lx.open(tmp_path / "m.onnx").doc_string == "two"
+
+
+def test_new_data_files_are_as_private_as_their_model(tmp_path):
+    lx.save(OLD, tmp_path / "m.onnx")
+    (tmp_path / "m.onnx").chmod(0o600)
+    lx.save(OLD, tmp_path / "m.onnx", weights="external")
+    assert stat.S_IMODE((tmp_path / "m.onnx.data").stat().st_mode) == 0o600
+
+
+def test_a_data_file_is_not_given_a_name_that_readers_refuse(tmp_path):
+    with pytest.raises(lx.SaveError, match="absolute"):
+        lx.save(OLD, tmp_path / "v:2.onnx", weights="external")

@@ -110,3 +110,18 @@ def test_the_writer_keeps_no_payloads(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 << 20 < (tmp_path / "m.onnx").stat().st_size
+
+
+def test_a_small_array_of_a_new_type_raises_the_ir_version(tmp_path):
+    array = np.ones(4, pytest.importorskip("ml_dtypes").float8_e5m2)
+    with lx.ModelWriter(tmp_path / "m.onnx", opsets={"": 13}) as writer:
+        writer.initializer("w", array)
+    assert lx.open(tmp_path / "m.onnx").ir_version == 9
+
+
+def test_dtype_and_shape_apply_to_tensors_and_strings():
+    builder = lx.GraphBuilder()
+    builder.initializer("s", np.array(list("abcd")), shape=(2, None))
+    builder.initializer("t", lx.Tensor.from_array([1.0]).replace(doc_string="kept"), dtype=FLOAT)
+    strings, converted = builder.build().tensors()
+    assert (strings.shape, converted.dtype, converted.doc_string) == ((2, 2), FLOAT, "kept")
