@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 
 from ..ir.attribute import Attribute
 from ..ir.graph import Function, Graph
-from ..ir.holders import Pairs
-from ..ir.message import Holder, M, Message
+from ..ir.holders import message_fields
+from ..ir.message import M, Message
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.scopes import lasting
@@ -28,9 +28,8 @@ B = TypeVar("B", bound=Body)
 
 def settle(message: Message) -> None:
     """Keep the items of any generator that was given to `replace`: edits read a model twice."""
-    for name in message._given:
-        field = message._fields[name]
-        if isinstance(field, Holder) and not isinstance(field, Pairs):
+    for field in message_fields(message) if message._given else ():
+        if field.name in message._given:
             children = lasting(cast(Sequence[Message], field.children(message)))
             if not isinstance(children, Views):
                 for child in children:

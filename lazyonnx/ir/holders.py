@@ -177,6 +177,13 @@ class Pairs(_Repeated[Mapping[str, T]]):
         return key
 
 
+def message_fields(message: Message) -> list[Holder[Any]]:
+    """The fields whose values are messages. A mapping's entries are messages only on the wire."""
+    return [
+        f for f in message._fields.values() if isinstance(f, Holder) and not isinstance(f, Pairs)
+    ]
+
+
 class Metadata(Pairs[str]):
     def __init__(self, number: int) -> None:
         super().__init__(number, "metadata_props")

@@ -16,6 +16,8 @@ from ..wire.scan import Spans, scan
 from .message import Holder, M, Message
 from .source import Source
 
+_SINGLES_IN_A_BATCH = 256
+
 
 class _Lazy(Sequence[M]):
     """Compares like the tuple that a hand-built message would hold."""
@@ -64,20 +66,31 @@ class Views(_Lazy[M]):
         """One string field of every message, in batches, without making the messages."""
         source, key = self._source, self.kind._fields[name].key
         bounds = array("q")
-        for value, end in self._records():
-            if keep_offsets:
-                _extend(bounds, value, end)
+        singles: list[str] = []
+        for found, _, value, end in scan(source, self._spans):
+            if found != self._key:
+                continue
             if type(value) is int:
-                yield [read_last_text(source, value, end, key)]
+                if keep_offsets:
+                    bounds.append(value)
+                    bounds.append(end)
+                singles.append(read_last_text(source, value, end, key))
+                if len(singles) == _SINGLES_IN_A_BATCH:
+                    yield singles
+                    singles = []
                 continue
             from ..wire.table import Table
 
+            if keep_offsets:
+                _extend(bounds, value, end)
             table = Table(source.buffer, value)
             texts = table.last_texts(key)
             for row in table.irregular.nonzero()[0].tolist():
                 start, stop = value[:, row].tolist()
                 texts[row] = read_last_text(source, start, stop, key)
-            yield texts
+            yield singles + texts
+            singles = []
+        yield singles
         if keep_offsets:
             self._bounds = bounds
 

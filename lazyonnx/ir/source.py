@@ -97,7 +97,7 @@ class Source(Input):
             if (peeker := self._peeker) is None:
                 self.visit(offset)
                 return super().peek(offset)
-            self._peeked = start, head = offset, peeker.read(offset, PEEK)
+            self._peeked = start, head = offset, peeker.read(offset)
         return head, offset - start
 
     def prefetch(self, start: int, end: int) -> None:

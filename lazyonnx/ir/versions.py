@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from .datatype import LAYOUTS
-from .holders import Pairs
-from .message import Holder, Message
+from .holders import message_fields
+from .message import Message
 from .sequences import Stream
 
 OLDEST = 3
@@ -67,10 +67,9 @@ def own_need(message: Any) -> int:
 def lowest_ir_version(message: Message) -> int:
     """What the message and all inside it need."""
     need = own_need(message)
-    for field in message._fields.values():
-        if isinstance(field, Holder) and not isinstance(field, Pairs):
-            children = field.children(message)
-            if isinstance(children, Stream):
-                len(children)  # keeps them, so that they can still be written
-            need = max([need, *map(lowest_ir_version, children)])
+    for field in message_fields(message):
+        children = field.children(message)
+        if isinstance(children, Stream):
+            len(children)  # keeps them, so that they can still be written
+        need = max([need, *map(lowest_ir_version, children)])
     return need

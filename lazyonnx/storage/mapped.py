@@ -9,10 +9,11 @@ import stat
 import sys
 import weakref
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from ..errors import FormatError
-from ..wire.scalars import Buffer
+from ..wire.scalars import PEEK, Buffer
 from .atomic import StrPath
 
 PIECE = 1 << 20
@@ -56,18 +57,16 @@ class Region(NamedTuple):
 
 
 class Peeker:
-    """Reads a few bytes of an open file, without a page fault and without read-ahead."""
+    """`read(offset)` gives a few bytes of an open file, with no page fault and no read-ahead."""
 
     AVAILABLE = hasattr(os, "pread")
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = os.dup(descriptor)
-        weakref.finalize(self, os.close, self._descriptor)
+        descriptor = os.dup(descriptor)
+        weakref.finalize(self, os.close, descriptor)
+        self.read = partial(os.pread, descriptor, PEEK)
         if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_RANDOM)
-
-    def read(self, offset: int, count: int) -> bytes:
-        return os.pread(self._descriptor, count, offset)
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
 
 
 def open_regular(path: StrPath) -> tuple[int, Identity]:

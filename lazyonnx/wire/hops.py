@@ -10,7 +10,7 @@ import re
 from collections.abc import Generator
 from functools import lru_cache
 
-from .scalars import LENGTH, VARINT, Input, decode_text
+from .scalars import LENGTH, PEEK, VARINT, Input, decode_text
 
 FAR = 1 << 10
 """From this size a record is worth hopping over."""
@@ -24,9 +24,7 @@ def _keys(wire_type: int) -> bytes:
 
 _VARINT = rb"[\x80-\xff]{0,8}+[\0-\x7f]"
 _HEADER = re.compile(b"%b(%b)" % (_keys(LENGTH), _VARINT))
-_AFTER_NUMBERS = re.compile(
-    b"(?:%b%b)*+(%b)(%b)" % (_keys(VARINT), _VARINT, _keys(LENGTH), _VARINT)
-)
+_AFTER_NUMBERS = re.compile(b"(?:%b%b)*+%b(%b)" % (_keys(VARINT), _VARINT, _keys(LENGTH), _VARINT))
 
 
 @lru_cache(maxsize=256)  # a model's weights have few different sizes
@@ -55,10 +53,11 @@ def text_from_head(source: Input, start: int, end: int, key: int) -> str | None:
     """The string `key` of a message that is numbers, that string and one payload; else None."""
     head, place = source.peek(start)
     text = _AFTER_NUMBERS.match(head, place)
-    if text is None or text[1][0] != key:
+    if text is None or head[text.start(1) - 1] != key:
         return None
-    stop = text.end() + _length(text[2])
-    last = _AFTER_NUMBERS.match(head, min(stop, len(head)))
-    if last is None or last[1][0] == key or last.end() - place + _length(last[2]) != end - start:
+    first = text.end()
+    stop = first + _length(text[1])
+    last = _AFTER_NUMBERS.match(head, stop) if stop < PEEK else None
+    if last is None or last.end() - place + _length(last[1]) != end - start:
         return None
-    return decode_text(head[text.end() : stop])
+    return None if head[last.start(1) - 1] == key else decode_text(head[first:stop])

@@ -27,7 +27,7 @@ Index = dict[int, tuple[int, int, int, int]]
 
 # numpy takes over a run of one key after this many records. Importing it costs as much as reading
 # 100,000 of them, so a process that has not yet done so waits longer.
-BULK_AFTER = 48
+BULK_AFTER = 24
 _BULK_AFTER_IF_UNIMPORTED = 20_000
 _HOP_AFTER = 1 << 16
 # numpy's temporaries for a window must stay in the cache, and off fresh pages.
@@ -125,7 +125,7 @@ def _runs(source: Input, key: int, at: int, end: int, seen: int, count: int) -> 
     widest = min(_WINDOW, _RECORDS_IN_A_WINDOW * seen // count)
     while True:
         # The window grows with the run, so a short run never reads far into what follows it.
-        stop = min(end, at + min(widest, 16 * seen))
+        stop = min(end, at + min(widest, 48 * seen))
         source.prefetch(at, stop)
         found = bulk.find_run(source.buffer, key, at, stop)
         if found is None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import SaveError
 from ..ir import payload, versions
-from ..ir.holders import Pairs
+from ..ir.holders import Pairs, message_fields
 from ..ir.message import MAX_DEPTH, Field, Holder, Message
 from ..ir.model import Model
 from ..ir.source import Source
@@ -166,8 +166,7 @@ class Encoder:
 
 def _need_of_kept(message: Message) -> int:
     """The IR version that a changed view needs, but for the messages that were given to it."""
-    holders = (f for f in message._fields.values() if isinstance(f, Holder))
-    kept = (f for f in holders if f.name not in message._given and not isinstance(f, Pairs))
+    kept = (field for field in message_fields(message) if field.name not in message._given)
     needs = (versions.lowest_ir_version(child) for f in kept for child in f.children(message))
     return max(versions.own_need(message), max(needs, default=0))
 
