@@ -47,6 +47,14 @@ def test_walk_nodes(race, nodes):
     race_walk(race, "Walk NODES; onnx", nodes, 1.2, 7)
 
 
+def test_walk_nodes_as_tuples(race, nodes):
+    def theirs():
+        graph = load(nodes).graph
+        return deque(((n.op_type, n.name, tuple(n.input), tuple(n.output)) for n in graph.node), 1)
+
+    race("Walk NODES; onnx, as tuples like ours", lambda: deque(our_rows(nodes), 1), theirs)
+
+
 def test_walk_minilm(race, minilm):
     race_walk(race, "Walk MiniLM; onnx", minilm, 20, 9)
 

@@ -49,7 +49,7 @@ class Source(Input):
         self._locate = locate
         self._stops: set[int] = set()
         self._peeker: Peeker | None = None
-        self._peeked = (-PEEK, b"")
+        self._peeked = (0, b"")
         self.last_stop = -1
 
     @classmethod
@@ -93,7 +93,7 @@ class Source(Input):
 
     def peek(self, offset: int) -> tuple[bytes, int]:
         start, head = self._peeked
-        if not 0 <= offset - start < 16:  # a message is peeked at just after its record is
+        if not 0 <= offset - start <= len(head) - PEEK:
             if (peeker := self._peeker) is None:
                 self.visit(offset)
                 return super().peek(offset)

@@ -13,7 +13,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..errors import FormatError
-from ..wire.scalars import PEEK, Buffer
+from ..wire.scalars import Buffer
 from .atomic import StrPath
 
 PIECE = 1 << 20
@@ -21,6 +21,8 @@ PIECE = 1 << 20
 
 # One page fault can map a whole 2 MiB folio, so pages are released in multiples of that.
 _FOLIO = 2 << 20
+# Enough that the header after a bias or a norm's weights often comes with the one before.
+_PEEK_AHEAD = 6 << 10
 
 
 class Identity(NamedTuple):
@@ -57,14 +59,14 @@ class Region(NamedTuple):
 
 
 class Peeker:
-    """`read(offset)` gives a few bytes of an open file, with no page fault and no read-ahead."""
+    """`read(offset)` gives some bytes of an open file, with no page fault and no read-ahead."""
 
     AVAILABLE = hasattr(os, "pread")
 
     def __init__(self, descriptor: int) -> None:
         descriptor = os.dup(descriptor)
         weakref.finalize(self, os.close, descriptor)
-        self.read = partial(os.pread, descriptor, PEEK)
+        self.read = partial(os.pread, descriptor, _PEEK_AHEAD)
         if hasattr(os, "posix_fadvise"):
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
 

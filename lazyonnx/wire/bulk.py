@@ -53,32 +53,37 @@ def read_short_varints(data: Array, keys_at: Array) -> tuple[Array, Array, Array
     low = data[1:].take(keys_at, mode="clip")
     wide = low >> 7
     high = data[2:].take(keys_at, mode="clip") * wide
-    return high.astype(np.int32) << 7 | low & 0x7F, keys_at + (wide + 2), high < 0x80
+    return high.astype(np.uint16) << 7 | low & 0x7F, keys_at + (wide + 2), high < 0x80
 
 
 def _delimited_run(data: Array, key: int) -> Array:
     # Every byte that equals the key might start a record, and then its length says where the next
-    # would be. The true records are the chain from the first, which pointer doubling follows.
-    candidates = np.flatnonzero(data == key)
-    lengths, starts, short = read_short_varints(data, candidates)
+    # would be. The true records are the chain from the first.
+    at = np.flatnonzero(data == key)
+    lengths, starts, short = read_short_varints(data, at)
     ends = starts + lengths
     linked = np.flatnonzero(short & (ends < len(data)) & (data.take(ends, mode="clip") == key))
-    count = len(linked)
-    if not count or linked[0]:
+    if not len(linked) or linked[0]:
         return np.empty((2, 0), np.intp)
-    starts, ends = starts[linked], ends[linked]
-    number_at = np.empty(len(data), np.int32)
-    number_at[ends] = count
-    number_at[candidates[linked]] = np.arange(count, dtype=np.int32)
-    jump = np.append(number_at[ends], np.int32(count)).astype(np.intp)
-    if (jump[:-1] == np.arange(1, count + 1)).all():
-        return np.stack([starts, ends])
+    at, ends = at[linked], ends[linked]
+    # Nearly always, the false ones lie wholly inside true ones, which is quick to see.
+    chain = np.flatnonzero(at >= np.maximum.accumulate(np.append(0, ends[:-1])))
+    chain = chain[: 1 + _leading(ends[chain[:-1]] == at[chain[1:]])]
+    if chain[-1] < len(at) // 2:
+        chain = _follow(at, ends)
+    return np.stack([starts[linked[chain]], ends[chain]])
+
+
+def _follow(at: Array, ends: Array) -> Array:
+    """The records that lead one to the next from the first, found by pointer doubling."""
+    count = len(at)
+    following = at.searchsorted(ends)
+    jump = np.append(np.where(at.take(following, mode="clip") == ends, following, count), count)
     chain = np.zeros(1, np.intp)
     while chain[-1] != count:
         chain = np.concatenate([chain, jump[chain]])
         jump = jump[jump]
-    chain = chain[: chain.searchsorted(count)]
-    return np.stack([starts[chain], ends[chain]])
+    return chain[: chain.searchsorted(count)]
 
 
 def _varint_run(data: Array, key: int) -> Array:

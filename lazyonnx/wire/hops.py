@@ -10,7 +10,7 @@ import re
 from collections.abc import Generator
 from functools import lru_cache
 
-from .scalars import LENGTH, PEEK, VARINT, Input, decode_text
+from .scalars import LENGTH, VARINT, Input, padded_varint
 
 FAR = 1 << 10
 """From this size a record is worth hopping over."""
@@ -18,18 +18,29 @@ FAR = 1 << 10
 _MOST_SMALL_IN_A_ROW = 4
 
 
-def _keys(wire_type: int) -> bytes:
-    return b"[" + re.escape(bytes(range(8 + wire_type, 0x80, 8))) + b"]"
-
-
+_VARINT_KEYS, _LENGTH_KEYS = (bytes(range(8 + kind, 0x80, 8)) for kind in (VARINT, LENGTH))
 _VARINT = rb"[\x80-\xff]{0,8}+[\0-\x7f]"
-_HEADER = re.compile(b"%b(%b)" % (_keys(LENGTH), _VARINT))
-_AFTER_NUMBERS = re.compile(b"(?:%b%b)*+%b(%b)" % (_keys(VARINT), _VARINT, _keys(LENGTH), _VARINT))
+_HEADER = re.compile(b"[%b](%b)" % (re.escape(_LENGTH_KEYS), _VARINT))
+_NUMBERS = re.compile(b"(?:[%b]%b)*+" % (re.escape(_VARINT_KEYS), _VARINT))
 
 
 @lru_cache(maxsize=256)  # a model's weights have few different sizes
 def _length(encoded: bytes) -> int:
     return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(encoded))
+
+
+@lru_cache(maxsize=256)
+def _numbers_length(fields: bytes) -> int:
+    """The length of the varint fields that `fields` begins with."""
+    found = _NUMBERS.match(fields)
+    return found.end() if found else 0
+
+
+@lru_cache(maxsize=256)
+def _spellings(size: int) -> tuple[bytes, ...]:
+    """How a length may be written, so that it and its payload take `size` bytes in all."""
+    widths = (width for width in range(1, 6) if 0 <= size - width < 1 << 7 * width)
+    return tuple(padded_varint(size - width, width) for width in widths)
 
 
 def hop(source: Input, at: int, end: int) -> Generator[tuple[int, int, int, int], None, int]:
@@ -52,12 +63,17 @@ def hop(source: Input, at: int, end: int) -> Generator[tuple[int, int, int, int]
 def text_from_head(source: Input, start: int, end: int, key: int) -> str | None:
     """The string `key` of a message that is numbers, that string and one payload; else None."""
     head, place = source.peek(start)
-    text = _AFTER_NUMBERS.match(head, place)
-    if text is None or head[text.start(1) - 1] != key:
+    at = head.find(key, place, min(place + 64, len(head) - 1))
+    if at < 0 or _numbers_length(head[place:at]) != at - place or head[at + 1] > 0x7F:
         return None
-    first = text.end()
-    stop = first + _length(text[1])
-    last = _AFTER_NUMBERS.match(head, stop) if stop < PEEK else None
-    if last is None or last.end() - place + _length(last[1]) != end - start:
-        return None
-    return None if head[last.start(1) - 1] == key else decode_text(head[first:stop])
+    stop = last = at + 2 + head[at + 1]
+    if stop < len(head) and head[stop] & 7 == VARINT:  # alignment puts numbers here too
+        last += _numbers_length(head[stop : stop + 72])
+    rest = end - start - (last + 1 - place)
+    if (
+        head.startswith(_spellings(rest), last + 1)
+        and head[last] != key
+        and head[last] in _LENGTH_KEYS
+    ):
+        return head[at + 2 : stop].decode("utf-8", "surrogateescape")
+    return None

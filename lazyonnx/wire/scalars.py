@@ -28,7 +28,7 @@ class Input:
         """Reading has moved to `offset`."""
 
     def peek(self, offset: int) -> tuple[bytes, int]:
-        """Some bytes around `offset`, and the position of that offset among them."""
+        """Bytes that include `PEEK` from `offset`, or all that are left, and its place in them."""
         return bytes(self.buffer[offset : offset + PEEK]), 0
 
     def prefetch(self, start: int, end: int) -> None:

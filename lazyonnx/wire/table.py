@@ -25,8 +25,8 @@ def cut_texts(buffer: Buffer, starts: Array, ends: Array) -> list[str]:
     """The strings at these ranges of a buffer.
 
     They are gathered as the zero-padded rows of an array of numpy strings, whose `tolist` takes
-    0.4 of the time of slicing them out in Python. That is right only for ASCII that does not end
-    in NUL, so any other is then decoded singly.
+    0.4 of the time of slicing them out in Python. That is right only for ASCII without
+    NUL, so any other is then decoded singly.
     """
     data = np.frombuffer(buffer, np.uint8)
     texts: list[str] = []
@@ -35,12 +35,12 @@ def cut_texts(buffer: Buffer, starts: Array, ends: Array) -> list[str]:
         lengths = ends[part] - starts[part]
         width = min(max(8, (int(lengths.max()) + 7) & ~7), _WIDEST_ROW, len(data) & ~7)
         odd = (lengths > width) | (starts[part] > len(data) - width)
-        odd |= (data.take(ends[part] - 1, mode="clip") == 0) & (lengths > 0)
         every_row = np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))
         rows = every_row[np.where(odd, 0, starts[part])].view(np.uint8).reshape(-1, width)
         rows *= np.ascontiguousarray(_INSIDE[: width + 1, :width]).take(lengths, 0, mode="clip")
-        if rows.max() > 0x7F:
-            odd |= rows.max(axis=1) > 0x7F
+        plain = rows.view(np.int8) > 0
+        if np.count_nonzero(plain) != lengths.sum():
+            odd |= plain.sum(axis=1) != lengths
         texts += _shared_texts(rows) if width <= _WIDEST_SHARED else _row_texts(rows).tolist()
         for row in (first + np.flatnonzero(odd)).tolist():
             texts[row] = decode_text(buffer[starts[row] : ends[row]])
@@ -136,6 +136,10 @@ class Table:
     def _with_key(self, key: int) -> list[tuple[Array, Array, Array]]:
         found = []
         for owners, keys, starts, ends in self._steps:
-            if len(chosen := np.flatnonzero(keys == key)):
-                found.append((owners.take(chosen), starts.take(chosen), ends.take(chosen)))
+            matching = keys == key
+            if (count := np.count_nonzero(matching)) == len(keys):
+                found.append((owners, starts, ends))
+            elif count:
+                chosen = matching.nonzero()[0]
+                found.append((owners[chosen], starts[chosen], ends[chosen]))
         return found

@@ -110,6 +110,7 @@ def test_hopping_over_large_records_finds_the_names_that_scanning_does(
         "twice" * 300: [name, nested(8, "twice" * 300)],
         "long" * 70: [nested(8, "long" * 70), payload],
         "packed": [nested(1, varint(5)), nested(8, "packed"), payload],
+        "66": [number(1, 0x42), nested(8, "66"), payload],
         "": [payload],
     }
     records = [nested(5, *fields) for fields in tensors.values()]
