@@ -88,8 +88,8 @@ class Table:
             keys = data.take(at)
             values, starts, short = read_short_varints(data, at)
             at = starts + values * (keys & 7 == LENGTH)
-            steps.append((owners, keys, starts, at))
             sound = _SIMPLE_KEY.take(keys) & short & (at <= stops)
+            steps.append((owners, keys * sound, starts, at))  # key 0 selects no faulty field
             going = sound & (at < stops)
             if not going.all():
                 self.irregular[owners[~sound]] = True

@@ -1,6 +1,7 @@
 """The bulk decoders against the plain ones."""
 
 import random
+import tracemalloc
 from array import array
 
 import numpy as np
@@ -120,3 +121,13 @@ def test_hopping_over_large_records_finds_the_names_that_scanning_does(
         list(graph.initializers) == [t.name for t in graph.initializers.values()] == [*tensors] * 2
     )
     assert graph.op_counts() == {"Op": 1}
+
+
+def test_swollen_lengths_in_a_run_allocate_nothing():
+    graph = lx.decode_model(model(*[node("Op")] * 30, nested(1, b"\x22\xff\x7f") * 20_000)).graph
+    tracemalloc.start()
+    with pytest.raises(lx.FormatError, match=r"node\[30\]: field 4 declares 16,383 bytes"):
+        graph.op_counts()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 << 20
