@@ -10,7 +10,7 @@ import pytest
 import lazyonnx as lx
 from bench import measure
 from lazyonnx import edit
-from lazyonnx.edit.bodies import defined_names
+from lazyonnx.graph.bodies import defined_names
 
 # For each large model: the input and output of one layer, and its weight.
 LAYERS = {

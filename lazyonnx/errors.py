@@ -55,6 +55,10 @@ class SaveError(LazyOnnxError, ValueError):
     """An output cannot be written as asked. The destination is as it was."""
 
 
+class EditError(LazyOnnxError, ValueError):
+    """An edit, cut or drawing is refused, for the reason given. No file has been touched."""
+
+
 class ValidationError(LazyOnnxError):
     """A model breaks the ONNX specification. `problems` lists every breach."""
 

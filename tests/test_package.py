@@ -59,7 +59,10 @@ FLAGS = {
 }
 # Each operator answers the same two hooks, which the manual describes once.
 EXEMPT = "_|input_types|output_types"
-LAYERS = "errors progress wire storage ir report ops validation write formats byt5 edit cli"
+LAYERS = """
+    errors progress wire storage ir graph schema report infer ops validation write formats
+    compare draw transform weights byt5 edit cli
+"""
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -1,4 +1,4 @@
-"""Ids in the rectangles that models take: padded batches and fixed-length windows."""
+"""Ids in the reccyclic_components that models take: padded batches and fixed-length windows."""
 
 from __future__ import annotations
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from .. import edit
-from ..edit.drawing import MAX_NODES
+from ..draw.drawing import MAX_NODES
 from .arguments import add_model, open_model
 
 

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from ..ir.attribute import Attribute
+from ..ir.internals import attribute_list
 from ..ir.message import Message
 from ..report.selection import PlacedNode, listed_nodes, matches
 from ..report.wording import attribute_text, printable, value_text
@@ -50,14 +51,14 @@ def _as_json(placed: PlacedNode) -> dict[str, Any]:
         "name": node.name,
         "inputs": node.inputs,
         "outputs": node.outputs,
-        "attributes": {a.name: _plain(_value(a)) for a in node._attribute_list()},
+        "attributes": {a.name: _plain(_value(a)) for a in attribute_list(node)},
     }
 
 
 def _as_line(placed: PlacedNode) -> str:
     node = placed.node
     number = f"{placed.graph}.{placed.position}" if placed.graph else str(placed.position)
-    attributes = (f"{each.name}={attribute_text(each)}" for each in node._attribute_list())
+    attributes = (f"{each.name}={attribute_text(each)}" for each in attribute_list(node))
     arguments = ", ".join([*node.inputs, *attributes])
     operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
     name = f"  # {node.name}" if node.name else ""

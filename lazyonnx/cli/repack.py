@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import re
 
 from ..write.save import save
-from .arguments import add_model, add_output, open_model
+from .arguments import add_model, add_output, open_model, parse_size
 from .display import progress_line
 
 
@@ -22,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shard-size",
         metavar="SIZE",
-        type=_size,
+        type=parse_size,
         help="the most bytes in a data file, as in 2GB or 512MiB; implies external weights",
     )
 
@@ -38,11 +37,3 @@ def run(arguments: argparse.Namespace) -> int:
             progress=progress,
         )
     return 0
-
-
-def _size(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", text.strip().lower())
-    if match is None:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 2GB or 512MiB")
-    unit: int = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
-    return round(float(match[1]) * unit)

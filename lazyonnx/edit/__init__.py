@@ -4,19 +4,19 @@ An edit takes a model and returns another, and reads no weights: `lazyonnx.save`
 of any number of them in one pass.
 """
 
-from .comparing import diff
-from .cutting import cut
-from .differences import Difference
-from .drawing import draw
-from .errors import EditError
-from .metadata import set_metadata
-from .ordering import sort
-from .pruning import prune
-from .renaming import rename
-from .shapes import set_dims, set_input_shapes
-from .skeletons import skeleton
-from .weightfiles import open_npy, open_safetensors
-from .weights import set_tensors
+from ..compare.comparing import diff
+from ..compare.differences import Difference
+from ..draw.drawing import draw
+from ..errors import EditError
+from ..formats.weightfiles import open_npy, open_safetensors
+from ..transform.cutting import cut
+from ..transform.metadata import set_metadata
+from ..transform.ordering import sort
+from ..transform.pruning import prune
+from ..transform.renaming import rename
+from ..transform.shapes import set_dims, set_input_shapes
+from ..transform.skeletons import skeleton
+from ..transform.weights import set_tensors
 
 __all__ = [
     "Difference",

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from ..errors import SaveError
 from ..ir import payload
+from ..ir.internals import source_of
 from ..ir.tensor import Tensor
 from ..progress import Progress, Tally
 from ..storage.atomic import AtomicFile, StrPath
@@ -45,7 +46,7 @@ def extract(
 def _spare_sources(tensors: Mapping[str, Tensor], path: StrPath) -> None:
     if not os.path.exists(path):
         return
-    files = {tensor._source.path for tensor in tensors.values() if tensor._source}
+    files = {source.path for tensor in tensors.values() if (source := source_of(tensor))}
     files |= {r.path for t in tensors.values() if t.data_location and (r := payload.stored(t))}
     if any(file and os.path.samefile(file, path) for file in files):
         raise SaveError(f"{os.fspath(path)} is a file of the model itself; choose another name")

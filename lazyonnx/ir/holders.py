@@ -17,13 +17,13 @@ T = TypeVar("T")
 
 
 class One(Holder[T]):
-    """A singular message, or None. `rivals` are the numbers of the other fields of its oneof."""
+    """A singular message, or None. `oneof` has the numbers of the fields that exclude it."""
 
     repeated = False
 
-    def __init__(self, number: int, kind: str, proto: str = "", rivals: Iterable[int] = ()) -> None:
+    def __init__(self, number: int, kind: str, proto: str = "", oneof: Iterable[int] = ()) -> None:
         super().__init__(number, kind, proto)
-        self._rivals = [rival << 3 | self.key & 7 for rival in rivals if rival != number]
+        self._others = [other << 3 | self.key & 7 for other in oneof if other != number]
 
     def read(self, message: Message, source: Source) -> Any:
         found = message._fields_found()
@@ -31,7 +31,7 @@ class One(Holder[T]):
             return None
         first, last, start, end = found[self.key]
         # Setting one field of a oneof clears what the others held.
-        first = max([first, *(found[rival][3] for rival in self._rivals if rival in found)])
+        first = max([first, *(found[other][3] for other in self._others if other in found)])
         if first > last:
             return None
         spans: Sequence[int] = (start, end)

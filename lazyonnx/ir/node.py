@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
@@ -72,7 +72,7 @@ class Node(Message):
         """The graphs that this node's attributes hold."""
         return [graph for attribute in self._attribute_list() for graph in attribute._graph_list()]
 
-    def _attribute_list(self) -> Iterable[Attribute]:
+    def _attribute_list(self) -> Sequence[Attribute]:
         """`attributes.values()`, at no cost for the many nodes that have none."""
         if self._index is BARE and not self._given:
             return ()

@@ -123,31 +123,47 @@ def _extend(bounds: array[int], value: Any, end: int) -> None:
 
 
 class Stream(_Lazy[M]):
-    """Messages from a generator. One pass streams them; `len` or an index first keeps them all."""
+    """Messages from a generator. Reading keeps them; only `spend` lets them go."""
 
     def __init__(self, items: Iterator[Any], field: Holder[Any]) -> None:
         self.kind = field.kind
         self._items = Once(items)
-        self._kept: tuple[M, ...] | None = None
         self._field = field
+        self._kept: list[M] = []
+        self._rest: Iterator[M] | None = None
 
     def __iter__(self) -> Iterator[M]:
-        # A generator, so that `list(stream)`, which asks for the length next, finds it unspent.
-        yield from self._take() if self._kept is None else self._kept
+        at = 0
+        while at < len(self._kept) or self._draw():
+            yield self._kept[at]
+            at += 1
 
     def __len__(self) -> int:
-        return len(self._all())
+        while self._draw():
+            pass
+        return len(self._kept)
 
     def __getitem__(self, position: Any) -> Any:
-        return self._all()[position]
+        len(self)
+        found = self._kept[position]
+        return tuple(found) if isinstance(position, slice) else found
 
     def __repr__(self) -> str:
         return f"<{self._field.name} from a generator>"
 
-    def _all(self) -> tuple[M, ...]:
-        if self._kept is None:
-            self._kept = tuple(self._take())
-        return self._kept
+    def spend(self) -> Iterator[M]:
+        """The messages for a writer. Unless some were read before, none is kept."""
+        return self._take() if self._rest is None else iter(self)
+
+    def _draw(self) -> bool:
+        """Keep one more message, if there is one."""
+        rest, self._rest = self._rest or self._take(), None
+        # If the generator raises, it stays spent: what came before must not pass for all of it.
+        message = next(rest, None)
+        self._rest = rest
+        if message is not None:
+            self._kept.append(message)
+        return message is not None
 
     def _take(self) -> Iterator[M]:
         return self._field.checked(self._items.take(self._field.name))
@@ -214,8 +230,6 @@ class ByName(Mapping[str, M]):
     def _names(self, keep_offsets: bool) -> Iterator[str]:
         if isinstance(self.messages, Views):
             return chain.from_iterable(self.messages.texts("name", keep_offsets=keep_offsets))
-        if isinstance(self.messages, Stream):
-            len(self.messages)  # names are listed in order to be looked up, so keep the messages
         return map(_name, self.messages)
 
     def _all_positions(self) -> dict[str, int]:

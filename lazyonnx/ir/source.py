@@ -100,7 +100,7 @@ class Source(Input):
             self._peeked = start, head = offset, peeker.read(offset)
         return head, offset - start
 
-    def prefetch(self, start: int, end: int) -> None:
+    def need(self, start: int, end: int) -> None:
         advise(self.buffer, "MADV_WILLNEED", start, end)
 
     def error(self, reason: str, offset: int) -> FormatError:

@@ -37,7 +37,7 @@ def may_have_external_data(view: Message) -> bool:
             stop = min(end, at + PIECE + 16)
             if end - start > PIECE // 16:
                 source.visit(at)
-                source.prefetch(at, stop)
+                source.need(at, stop)
             if _LOCATION.search(source.buffer, at, stop):
                 return True
     return False

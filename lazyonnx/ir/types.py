@@ -106,13 +106,13 @@ class Type(Message):
     __slots__ = ()
     _body_field: ClassVar[str] = ""
 
-    _tensor_type = One[Any](1, "_TensorBody", rivals=_ONEOF)
-    _sequence_type = One[Any](4, "_ElementBody", rivals=_ONEOF)
-    _map_type = One[Any](5, "_MapBody", rivals=_ONEOF)
+    _tensor_type = One[Any](1, "_TensorBody", oneof=_ONEOF)
+    _sequence_type = One[Any](4, "_ElementBody", oneof=_ONEOF)
+    _map_type = One[Any](5, "_MapBody", oneof=_ONEOF)
     denotation = Text(6)
-    _opaque_type = One[Any](7, "_OpaqueBody", rivals=_ONEOF)
-    _sparse_tensor_type = One[Any](8, "_TensorBody", rivals=_ONEOF)
-    _optional_type = One[Any](9, "_ElementBody", rivals=_ONEOF)
+    _opaque_type = One[Any](7, "_OpaqueBody", oneof=_ONEOF)
+    _sparse_tensor_type = One[Any](8, "_TensorBody", oneof=_ONEOF)
+    _optional_type = One[Any](9, "_ElementBody", oneof=_ONEOF)
 
     @classmethod
     def _view(cls, source: Source, spans: Spans, depth: int) -> Self:

@@ -68,8 +68,5 @@ def lowest_ir_version(message: Message) -> int:
     """What the message and all inside it need."""
     need = own_need(message)
     for field in message_fields(message):
-        children = field.children(message)
-        if isinstance(children, Stream):
-            len(children)  # keeps them, so that they can still be written
-        need = max([need, *map(lowest_ir_version, children)])
+        need = max([need, *map(lowest_ir_version, field.children(message))])
     return need

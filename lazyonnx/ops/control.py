@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from ..ir.datatype import DataType
 from ..ir.graph import Graph
-from ..ir.scopes import lasting
 from ..ir.types import Dim, TensorType, Type, ValueInfo
 from .checks import length
 from .declaration import Count, attr, operator
@@ -16,7 +15,7 @@ from .signatures import numbered, parts, position
 
 def _arguments(body: Graph) -> list[ValueInfo]:
     """The inputs that the node feeds. Before IR version 4, initializers were inputs too."""
-    return [value for value in lasting(body.inputs) if value.name not in body.initializers]
+    return [value for value in body.inputs if value.name not in body.initializers]
 
 
 def _type(value: ValueInfo) -> Type:

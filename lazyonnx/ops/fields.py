@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ..ir.attribute import Attribute, AttributeType
 from ..ir.fields import is_array
 from ..ir.graph import Graph
+from ..ir.internals import stored_size
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from .lists import FrozenList
@@ -118,8 +119,7 @@ class AttributeField:
 
     def read(self, attribute: Attribute) -> Any:
         """The value of an attribute of this field's type, in a form for `accept`."""
-        spans = attribute._spans
-        long = spans and spans[-1] - spans[0] > _LONG
+        long = stored_size(attribute) > _LONG
         if long and self.type in (AttributeType.FLOATS, AttributeType.INTS):
             return attribute.numpy()
         return attribute.value

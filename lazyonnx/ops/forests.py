@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..graph.cycles import cycle_in, cyclic_components, spell_cycle
 from ..ir import payload
-from ..ir.cycles import cycle_in, spell_cycle, tangles
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.tensor import Tensor
 from ..wire.bulk import Array
@@ -156,5 +156,5 @@ def _cycle(children: Array) -> list[int]:
     if ((children < 0) | (children > np.arange(children.shape[1]))).all():
         return []  # every converter that lists parents first ends here
     edges = [[row for row in pair if row >= 0] for pair in zip(*children.tolist(), strict=True)]
-    tangle = next(tangles(edges), None)
-    return [] if tangle is None else cycle_in(tangle, edges)
+    component = next(cyclic_components(edges), None)
+    return [] if component is None else cycle_in(component, edges)

@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol, overload
 
+from ..ir.domains import domain_of, imported_opsets
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.scopes import domain_of, imported_opsets, lasting
 from .catalog import BUILT_IN, NEWEST, by_name, is_future
 from .declaration import schema_of
 from .nodes import Misfit, read_operator, rewrite
@@ -55,7 +55,7 @@ class _Payloads(Sequence[Typed | Raw]):
     """Reads an operator each time that it is asked for, and keeps only what it had to say."""
 
     def __init__(self, model: Model, operators: Iterable[type]) -> None:
-        self._nodes = lasting(model.graph.nodes)
+        self._nodes = model.graph.nodes
         self._opsets = imported_opsets(model)
         self.future = {
             domain: opset

@@ -7,8 +7,9 @@ from typing import Any
 
 from ..errors import near_names
 from ..ir.attribute import Attribute
+from ..ir.domains import domain_of
+from ..ir.internals import attribute_list, held_types
 from ..ir.node import Node
-from ..ir.scopes import domain_of
 from .declaration import Count, Schema, schema_of
 from .fields import AttributeField, Options
 
@@ -86,7 +87,7 @@ def _field_for(schema: Schema, attribute: Attribute, opset: int | None) -> Attri
         raise Misfit(f"its attribute {name!r} {when}, but {opset} is imported")
     if attribute.type != field.type:
         raise Misfit(f"its attribute {name!r} is {field.type.name}, not {attribute.type.name}")
-    held = attribute._held_types()
+    held = held_types(attribute)
     # Protobuf may omit a zero or an empty list, but not a message.
     omitted = not held and (attribute.ref_attr_name or field.form.element in (float, int, str))
     if held != [field.type] and not omitted:
@@ -114,7 +115,7 @@ def build(kind: type, matched: dict[str, Attribute]) -> Any:
 
 def read_operator(kind: type, node: Node, opset: int) -> Any:
     """The operator of a node, or `Misfit`."""
-    op = build(kind, match_fields(schema_of(kind), node._attribute_list(), opset))
+    op = build(kind, match_fields(schema_of(kind), attribute_list(node), opset))
     check_counts(counts_of(op), node.inputs, len(node.outputs))
     return op
 
@@ -126,7 +127,7 @@ def rewrite(node: Node, op: object) -> Node:
     if (node.op_type, domain) != (schema.op_type, schema.domain):
         changes = {"op_type": schema.op_type, "domain": schema.domain or None, "overload": None}
         return node.replace(attributes=attributes_of(op), **changes)
-    old = {attribute.name: attribute for attribute in node._attribute_list()}
+    old = {attribute.name: attribute for attribute in attribute_list(node)}
     new = {name: attribute for name, attribute in old.items() if name in schema.attributes}
     for name, field in schema.attributes.items():
         value, attribute = getattr(op, field.field), old.get(name)

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ..errors import MissingNameError
+from ..ir.internals import attribute_list, graphs_in
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.tensor import Tensor
@@ -71,7 +72,7 @@ def listed_nodes(model: Model) -> Iterator[PlacedNode]:
 def _placed(graph: str, nodes: Iterable[Node]) -> Iterator[PlacedNode]:
     for position, node in enumerate(nodes):
         yield PlacedNode(graph, position, node)
-        for attribute in node._attribute_list():
-            for subgraph in attribute._graph_list():
+        for attribute in attribute_list(node):
+            for subgraph in graphs_in(attribute):
                 inner = f"{graph}.{position}" if graph else position
                 yield from _placed(f"{inner}.{attribute.name}", subgraph.nodes)

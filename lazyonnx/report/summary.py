@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..errors import ExternalDataError
 from ..ir import payload
 from ..ir.datatype import DataType
+from ..ir.internals import source_of
 from ..ir.model import Model
 from ..ir.traversal import Found, find_tensors
 
@@ -61,7 +62,8 @@ def summarize(model: Model) -> Summary:
 
 
 def _data_file(model: Model, location: str, needed: int) -> DataFile:
-    folder = model._source and model._source.data
+    source = source_of(model)
+    folder = source and source.data
     try:
         path = folder.resolve(location, "") if folder else ""
     except ExternalDataError as error:

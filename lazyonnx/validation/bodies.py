@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..errors import FormatError
+from ..graph.scopes import MAX_NESTING
+from ..ir.domains import domain_of
 from ..ir.graph import Function, Graph
+from ..ir.internals import given_fields
 from ..ir.node import BARE, Node
-from ..ir.scopes import MAX_NESTING, domain_of
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
@@ -125,7 +127,7 @@ def _check_nodes(context: Context, nodes: Sequence[Node], field: str, scope: Sco
         if not defined.issuperset(node.inputs):
             scope.use(node, index, field)
         outputs, op_type = node.outputs, node.op_type
-        bare = node._index is BARE and not node._given and may_skip
+        bare = node._index is BARE and not given_fields(node) and may_skip
         if not (bare and outputs and op_type) or op_type in TYPED_STANDARD:
             try:
                 if in_function:

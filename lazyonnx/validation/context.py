@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..ir.datatype import LAYOUTS, DataType
+from ..ir.internals import needs_ir_version
 from ..ir.model import Model
 from .problems import Code, Report
 
@@ -16,7 +17,7 @@ class Context:
     def __init__(self, report: Report, model: Model, opsets: Mapping[str, int]) -> None:
         self.report, self.model, self.opsets = report, model, opsets
         # A model without a version is given one that fits, or is reported once for that.
-        self.ir_version = (not model._needs_ir_version and model.ir_version) or _ANY_VERSION
+        self.ir_version = (not needs_ir_version(model) and model.ir_version) or _ANY_VERSION
         self.parameters: set[str] | None = None
         """In a function, the names of its attributes."""
         self.calls: set[tuple[str, str, str]] = set()

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 
 from ..errors import FormatError
-from ..ir.cycles import cycle_in, spell_cycle, tangles
+from ..graph.cycles import cycle_in, cyclic_components, spell_cycle
+from ..ir.domains import imported_opsets
 from ..ir.graph import Function
+from ..ir.internals import needs_ir_version
 from ..ir.model import Model
-from ..ir.scopes import imported_opsets
 from ..report.wording import quoted
 from .bodies import check_function, check_graph
 from .context import Context
@@ -34,7 +35,7 @@ def validate(model: Model) -> list[Problem]:
 
 
 def _check_model(report: Report, model: Model) -> None:
-    if not model._needs_ir_version and model.ir_version < 1:
+    if not needs_ir_version(model) and model.ir_version < 1:
         report.add(Code.IR_VERSION, "ir_version", "the model has no IR version")
     context = Context(report, model, imported_opsets(model))
     check_graph(context, model.graph, "graph", Scope(report))
@@ -64,8 +65,8 @@ def _check_functions(report: Report, model: Model) -> None:
     report.check_each(model.functions, "functions", check)
     edges = [sorted(numbers[key] for key in called if key in numbers) for called in calls]
     names = [name for _, name, _ in numbers]
-    for tangle in tangles(edges):
-        cycle = cycle_in(tangle, edges)
+    for component in cyclic_components(edges):
+        cycle = cycle_in(component, edges)
         spelled = spell_cycle(quoted(names[number]) for number in cycle)
         report.add(
             Code.RECURSIVE_FUNCTION, places[cycle[0]], f"functions call in a cycle: {spelled}"

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..ir.attribute import VALUE_FIELDS, Attribute, AttributeType
+from ..ir.domains import domain_of
 from ..ir.graph import Graph
+from ..ir.internals import attribute_list, declared_type, fields_of, held_types
 from ..ir.message import Holder
 from ..ir.node import Node
-from ..ir.scopes import domain_of
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..report.wording import quoted
@@ -25,7 +26,7 @@ TYPED_STANDARD = frozenset(
 )
 """The `ai.onnx` operators that have classes. Only a model that uses one waits for their import."""
 
-_WIRING_KEYS = {Node._fields[name].key for name in ("inputs", "outputs", "name", "op_type")}
+_WIRING_KEYS = {fields_of(Node)[name].key for name in ("inputs", "outputs", "name", "op_type")}
 
 
 def check_node(context: Context, node: Node, field: str, index: int) -> Subgraphs:
@@ -39,7 +40,7 @@ def check_node(context: Context, node: Node, field: str, index: int) -> Subgraph
     if not node.outputs and not node.inputs:
         report.add(Code.EMPTY_NODE, place, f"{titled(node)} has no inputs and no outputs")
     read_through(node, ("attributes",))
-    subgraphs = check_attributes(context, tuple(node._attribute_list()), f"{place}.attribute")
+    subgraphs = check_attributes(context, tuple(attribute_list(node)), f"{place}.attribute")
     domain = domain_of(node)
     if domain not in context.opsets:
         if domain not in context.unimported:
@@ -85,9 +86,9 @@ def check_attributes(context: Context, attributes: Sequence[Attribute], field: s
 
 
 def _check_kind(context: Context, attribute: Attribute, place: str) -> None:
-    kind, held, target = attribute.type, attribute._held_types(), attribute.ref_attr_name
+    kind, held, target = attribute.type, held_types(attribute), attribute.ref_attr_name
     code, field = Code.ATTRIBUTE_TYPE, VALUE_FIELDS.get(kind)
-    if field is None or (not attribute._type and context.ir_version > 1):
+    if field is None or (not declared_type(attribute) and context.ir_version > 1):
         fault = "declares no type"
     elif others := [other.name for other in held if other != kind]:
         fault = f"is declared {kind.name}, but holds {' and '.join(others)}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..errors import near_names
+from ..ir.internals import attribute_list
 from ..ir.node import Node
 from ..ops.catalog import BUILT_IN, is_future
 from ..ops.declaration import ML, schema_of
@@ -34,7 +35,7 @@ def _check(node: Node, domain: str, opset: int) -> None:
     if schema.until and opset >= schema.until:
         raise Misfit(f"it is deprecated from opset {schema.until}, and {opset} is imported")
     # ONNX keeps names that start with two underscores for tools' own use.
-    attributes = [each for each in node._attribute_list() if not each.name.startswith("__")]
+    attributes = [each for each in attribute_list(node) if not each.name.startswith("__")]
     matched = match_fields(schema, attributes, opset)
     if any(attribute.ref_attr_name for attribute in attributes):
         counts = schema.inputs, schema.outputs  # its values are known only where it is called

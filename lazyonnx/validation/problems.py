@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeVar
 
 from ..errors import FormatError, near_names
 from ..ir.node import Node
-from ..ir.scopes import lasting
 from ..report.wording import quoted
 
 T = TypeVar("T")
@@ -113,7 +112,7 @@ class Report:
         """`enumerate(items)`, without those that cannot be read."""
         indices = itertools.count()
         try:
-            yield from zip(indices, lasting(items), strict=False)
+            yield from zip(indices, items, strict=False)
         except FormatError:
             for at in range(next(indices) - 1, len(items)):
                 try:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import FormatError
-from ..ir.cycles import cycle_in, spell_cycle, tangles
+from ..graph.cycles import cycle_in, cyclic_components, spell_cycle
+from ..graph.scopes import dependencies
 from ..ir.node import Node
-from ..ir.scopes import dependencies
 from ..report.wording import quoted
 from .problems import Code, Problem, Report, titled
 
@@ -108,17 +108,17 @@ class Scope:
             ]
             for index, node in enumerate(nodes)
         ]
-        tangle_of: dict[int, int] = {}
-        for tangle in tangles(edges):
-            cycle = cycle_in(tangle, edges)
-            tangle_of.update(dict.fromkeys(tangle, cycle[0]))
+        component_of: dict[int, int] = {}
+        for component in cyclic_components(edges):
+            cycle = cycle_in(component, edges)
+            component_of.update(dict.fromkeys(component, cycle[0]))
             steps = zip(cycle, [*cycle[1:], cycle[0]], strict=True)
             names = [_link(nodes[user], source, producers) for user, source in steps]
             reason = f"each of these values is needed for the next: {spell_cycle(names[::-1])}"
             self._report.add(Code.CYCLE, f"{field}[{cycle[0]}]", reason)
         for use in late:
             producer = producers[use.name]
-            if tangle_of.get(use.user, -1) != tangle_of.get(producer):
+            if component_of.get(use.user, -1) != component_of.get(producer):
                 reason = f"{use.title} uses {quoted(use.name)}, which is defined later, "
                 reason += f"by {field}[{producer}]; sort the nodes"
                 self._report.add(Code.DEFINED_LATER, use.place, reason)

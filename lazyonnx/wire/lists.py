@@ -148,7 +148,7 @@ def _packed_in_bulk(source: Input, at: int, end: int, code: str) -> Iterator[Any
     while at < end:
         stop = min(end, at + _PIECE)
         source.visit(at)
-        source.prefetch(at, stop)
+        source.need(at, stop)
         data = bulk.window(source.buffer, at, stop)
         if WIRE_TYPE[code] != VARINT:
             yield data.view(NUMPY_TYPE[code])

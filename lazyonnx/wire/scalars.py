@@ -31,8 +31,8 @@ class Input:
         """Bytes that include `PEEK` from `offset`, or all that are left, and its place in them."""
         return bytes(self.buffer[offset : offset + PEEK]), 0
 
-    def prefetch(self, start: int, end: int) -> None:
-        """All of this range is about to be read."""
+    def need(self, start: int, end: int) -> None:
+        """All of this range is about to be read. This is the one place where a source is told."""
 
     def error(self, reason: str, offset: int) -> Exception:
         """The exception to raise for bad bytes."""

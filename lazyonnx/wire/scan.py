@@ -126,7 +126,7 @@ def _runs(source: Input, key: int, at: int, end: int, seen: int, count: int) -> 
     while True:
         # The window grows with the run, so a short run never reads far into what follows it.
         stop = min(end, at + min(widest, 48 * seen))
-        source.prefetch(at, stop)
+        source.need(at, stop)
         found = bulk.find_run(source.buffer, key, at, stop)
         if found is None:
             return at

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..ir.attribute import attributes_from
 from ..ir.graph import Graph
+from ..ir.internals import fields_of
 from ..ir.message import Field
 from ..ir.node import Node
 from ..ir.tensor import Tensor
@@ -30,7 +31,7 @@ _LISTS = frozenset((list, tuple))
 _SCALARS = frozenset((int, float, str))
 # A string field's key and one-byte length, by that length. Both are ASCII characters themselves.
 _INPUT, _OUTPUT, _NAME, _OP_TYPE = (
-    [Node._fields[name].tag.decode() + chr(size) for size in range(0x80)]
+    [fields_of(Node)[name].tag.decode() + chr(size) for size in range(0x80)]
     for name in ("inputs", "outputs", "name", "op_type")
 )
 

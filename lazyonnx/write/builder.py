@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..errors import ValidationError
+from ..graph.scopes import given_names
 from ..ir import payload
 from ..ir.attribute import Attribute
 from ..ir.datatype import DataType
 from ..ir.graph import Graph
+from ..ir.internals import fields_of
 from ..ir.message import Holder, Message
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.scopes import given_names, lasting
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor, as_tensor
 from ..ir.types import Dim, TensorType, Type, ValueInfo
@@ -122,11 +123,11 @@ class GraphCalls:
         from ..ops import catalog, declaration, nodes
 
         schema, forms = declaration.schema_of(type(op)), catalog.forms_of(op)
-        inputs = Node._fields["inputs"].accept(inputs)
+        inputs = fields_of(Node)["inputs"].accept(inputs)
         if outputs is None:
             outputs, _ = nodes.bounds(nodes.counts_of(forms[-1])[1])
         elif not isinstance(outputs, int):
-            outputs = Node._fields["outputs"].accept(outputs)
+            outputs = fields_of(Node)["outputs"].accept(outputs)
         count = outputs if isinstance(outputs, int) else len(tuple(outputs))
         try:
             for form in forms:
@@ -149,7 +150,7 @@ class GraphCalls:
         self._opsets.use(node.domain)
         for graph in node.subgraphs():
             self._taken.update(given_names(graph))
-            for inner in lasting(graph.nodes):
+            for inner in graph.nodes:
                 self._note(inner)
 
     def _fresh_name(self, stem: str) -> str:

@@ -9,6 +9,7 @@ from ..ir import payload, versions
 from ..ir.holders import Pairs, message_fields
 from ..ir.message import MAX_DEPTH, Field, Holder, Message
 from ..ir.model import Model
+from ..ir.sequences import Stream
 from ..ir.source import Source
 from ..ir.tensor import Tensor
 from ..wire.scalars import padded_varint, varint
@@ -114,7 +115,8 @@ class Encoder:
         if kept is None:
             return
         if isinstance(field, Holder) and not isinstance(field, Pairs):
-            for child in field.children(message):
+            children = field.children(message)
+            for child in children.spend() if isinstance(children, Stream) else children:
                 self.record(field, child)
         elif isinstance(message, Tensor) and field is Tensor.raw_data:
             region = Tensor.raw_data.region(message)

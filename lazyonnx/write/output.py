@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Self, get_args
 
 from ..ir import reading
+from ..ir.internals import source_of
 from ..ir.model import Model
 from ..ir.source import Source
 from ..progress import Tally
@@ -51,7 +52,7 @@ class Output:
         self._data.check_destination()
         self._graph = AtomicFile(path, self._tally)
         self._graphs = [self._graph]
-        policy = Policy(self._data, weights, alignment, afresh=afresh, by_room=gathering)
+        policy = Policy(self._data, weights, alignment, afresh=afresh, gathering=gathering)
         ceiling = sink.LARGEST_PINNED if weights == "auto" else sink.SIZE_LIMIT
         advice = INLINE_ADVICE if weights == "inline" else _ADVICE
         self.encoder = Encoder(sink.Sink(self._graph, ceiling, advice), policy)
@@ -68,10 +69,11 @@ class Output:
         """The finished model, before it is committed. Close it before `commit`."""
         self._graph.flush()
         model = reading.open(self._graph.temporary)
-        assert model._source and model._source.data
+        source = source_of(model)
+        assert source and source.data
         for file in self._data.files:
             file.finish()
-            model._source.data.stand_in(os.path.basename(file.path), file.temporary)
+            source.data.stand_in(os.path.basename(file.path), file.temporary)
         return model
 
     def commit(self) -> None:

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from ..errors import FormatError
 from ..ir import payload
 from ..ir.datatype import LAYOUTS
+from ..ir.internals import attribute_list, given_fields, source_of, stored_size
 from ..ir.message import Holder, Message
 from ..ir.node import Node
 from ..ir.sparse import SparseTensor
@@ -58,7 +59,7 @@ class Placement:
         """The untouched fields of a view that cannot be copied, since a tensor in them moves."""
         if not self._may_move(view):
             return []
-        fields = (field for field in tensor_holders(view) if field.name not in view._given)
+        fields = (field for field in tensor_holders(view) if field.name not in given_fields(view))
         return [field for field in fields if any(map(self._moves, field.children(view)))]
 
     def _moves(self, view: Message) -> bool:
@@ -71,7 +72,7 @@ class Placement:
     def _may_move(self, view: Message) -> bool:
         if not view._may_hold_tensors:
             return False
-        if self.moves_inline and view._stored_size >= _SHORTEST_WITH_WEIGHTS:
+        if self.moves_inline and stored_size(view) >= _SHORTEST_WITH_WEIGHTS:
             return True
         return self.moves_external and may_have_external_data(view)
 
@@ -104,28 +105,30 @@ class Policy(Placement):
     """The placement that `save` and `ModelWriter` document.
 
     `afresh` lays out untouched tensors too. With "auto", a tensor that was external stays so,
-    unless `by_room`, when all that counts is whether the file has room for it.
+    unless tensors are `gathering` from anywhere: then it goes inline if the file has room.
     """
 
     moves_external = True
 
     def __init__(
-        self, data: DataFiles, weights: Weights, alignment: int, *, afresh: bool, by_room: bool
+        self, data: DataFiles, weights: Weights, alignment: int, *, afresh: bool, gathering: bool
     ) -> None:
         self.weights, self.alignment = weights, alignment
         self.moves_inline = afresh or weights == "external"
-        self._data, self._afresh, self._by_room = data, afresh, by_room
+        self._data, self._afresh, self._gathering = data, afresh, gathering
         self._kept: WeakKeyDictionary[DataFolder, dict[str, bool]] = WeakKeyDictionary()
 
     def verdict(self, tensor: Tensor, position: int, inline_only: bool) -> Verdict:
         where = payload.reference(tensor)
         if where is not None and self._keeps_reference(tensor, where.location):
             return Verdict.KEEP
-        hand_built = any(tensor._given.get(name) is not None for name in payload.STORAGE_FIELDS)
+        hand_built = any(
+            given_fields(tensor).get(name) is not None for name in payload.STORAGE_FIELDS
+        )
         stays = where is None and not (self._afresh or (hand_built and self.alignment > 1))
         otherwise = Verdict.KEEP if stays else Verdict.INLINE
         if stays and not self.moves_inline and not hand_built:
-            fits = position + tensor._stored_size <= sink.SIZE_LIMIT
+            fits = position + stored_size(tensor) <= sink.SIZE_LIMIT
             if fits or self.weights == "inline":
                 return Verdict.KEEP
         if where is None and not _worth_moving(tensor):
@@ -133,7 +136,7 @@ class Policy(Placement):
         size = _known_size(tensor)
         if inline_only or self.weights == "inline" or (size is not None and size < SMALL):
             return otherwise
-        if self.weights == "external" or (where is not None and not self._by_room):
+        if self.weights == "external" or (where is not None and not self._gathering):
             return Verdict.EXTERNAL
         # Room is left for the rest of the graph. If it is too little, a second pass mends that.
         room = sink.SIZE_LIMIT - sink.SIZE_LIMIT // 32 - position
@@ -149,8 +152,9 @@ class Policy(Placement):
 
     def _keeps_reference(self, tensor: Tensor, location: str) -> bool:
         moving = self._afresh or self.weights == "inline"
-        folder = tensor._source.data if tensor._source else None
-        if folder is None or "external_data" in tensor._given:
+        source = source_of(tensor)
+        folder = source.data if source else None
+        if folder is None or "external_data" in given_fields(tensor):
             if self.weights != "inline" and (folder is None or not moving):
                 self._data.keep_as_given(location, tensor.name)
                 return True
@@ -169,7 +173,7 @@ class Spilling(Policy):
     """The second pass over a file that came out too large: every inline weight goes outside."""
 
     def __init__(self, data: DataFiles) -> None:
-        super().__init__(data, "external", 1, afresh=False, by_room=False)
+        super().__init__(data, "external", 1, afresh=False, gathering=False)
 
     def _keeps_reference(self, tensor: Tensor, location: str) -> bool:
         return True
@@ -178,7 +182,7 @@ class Spilling(Policy):
 def wants_tensors_inline(message: Message) -> bool:
     """`onnx` cannot check external sparse parts, nor onnxruntime load external ML attributes."""
     if isinstance(message, Node):
-        return bool(message._attribute_list()) and message.domain == "ai.onnx.ml"
+        return bool(attribute_list(message)) and message.domain == "ai.onnx.ml"
     return isinstance(message, SparseTensor)
 
 

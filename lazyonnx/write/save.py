@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..ir import payload
+from ..ir.internals import given_fields, source_of, stored_size
 from ..ir.model import Model
 from ..ir.tensor import Tensor
 from ..ir.traversal import may_have_external_data
@@ -32,12 +33,12 @@ def save(
     """
     _require(model, Model)
     graph = model.graph
-    oversized = graph._stored_size > sink.SIZE_LIMIT and "initializers" not in graph._given
+    oversized = stored_size(graph) > sink.SIZE_LIMIT and "initializers" not in given_fields(graph)
     if weights == "auto" and oversized:
         weights = "external"
     expected = _expected_size(model) if progress or weights == "inline" else None
     tally = Tally(progress, expected and sum(expected))
-    with Output(path, weights, shard_size, align, source=model._source, tally=tally) as output:
+    with Output(path, weights, shard_size, align, source=source_of(model), tally=tally) as output:
         if weights == "inline" and expected:
             output.encoder.sink.reserve(expected[1])
         output.encoder.root(model)
@@ -72,7 +73,9 @@ def _require(value: object, kind: type) -> None:
 
 def _expected_size(model: Model) -> tuple[int, int] | None:
     """The bytes in the model's own file and those outside it, unless its graph was changed."""
-    if model._source is None or any(name in model._given for name in model._tensor_fields):
+    if source_of(model) is None or any(
+        name in given_fields(model) for name in model._tensor_fields
+    ):
         return None
     tensors = model.tensors() if may_have_external_data(model) else ()
-    return model._stored_size, sum(tensor.nbytes for tensor in tensors if tensor.data_location)
+    return stored_size(model), sum(tensor.nbytes for tensor in tensors if tensor.data_location)

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from ..errors import ValidationError
 from ..ir.graph import Graph
+from ..ir.internals import given_fields, needs_ir_version
 from ..ir.message import Holder, Message
 from ..ir.model import Model
 from ..storage.atomic import StrPath
@@ -93,9 +94,9 @@ class ModelWriter(GraphCalls):
         """The model's own fields come last, since only then are its opsets known."""
         encoder, header = self._output.encoder, self._header.replace(opsets=self._opsets.imports())
         rest = Model.__new__(Model)
-        rest._start(None, (), 0, {**header._given, "graph": None, "ir_version": None})
+        rest._start(None, (), 0, {**given_fields(header), "graph": None, "ir_version": None})
         encoder.fields(rest)
-        if not header._needs_ir_version:
+        if not needs_ir_version(header):
             encoder.ir_version = header.ir_version
         encoder.finish_model()
 

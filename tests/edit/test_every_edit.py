@@ -9,8 +9,8 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import Node, edit
-from lazyonnx.edit.bodies import defined_names
 from lazyonnx.errors import MissingNameError
+from lazyonnx.graph.bodies import defined_names
 from tests.edit.models import branching, graph, matrix, model, reread
 
 EDITS = {

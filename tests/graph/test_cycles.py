@@ -1,6 +1,6 @@
 import random
 
-from lazyonnx.ir.cycles import cycle_in, tangles
+from lazyonnx.graph.cycles import cycle_in, cyclic_components
 
 
 def reached(edges, start):
@@ -12,13 +12,13 @@ def reached(edges, start):
     return seen
 
 
-def test_tangles_are_the_vertices_that_reach_each_other():
+def test_cyclic_components_are_the_vertices_that_reach_each_other():
     chance = random.Random(0)
     for _ in range(500):
         edges = [chance.sample(range(9), chance.randrange(3)) for _ in range(9)]
         reach = [reached(edges, vertex) for vertex in range(9)]
         wanted = {frozenset(b for b in reach[a] if a in reach[b]) for a in range(9)} - {frozenset()}
-        assert sorted(map(sorted, tangles(edges))) == sorted(map(sorted, wanted))
-        for tangle in wanted:
-            cycle = cycle_in(tangle, edges)
+        assert sorted(map(sorted, cyclic_components(edges))) == sorted(map(sorted, wanted))
+        for component in wanted:
+            cycle = cycle_in(component, edges)
             assert all(vertex in edges[cycle[at - 1]] for at, vertex in enumerate(cycle))

@@ -7,7 +7,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.edit import weightfiles
+from lazyonnx.formats import weightfiles
 from tests.edit.models import matrix
 
 ARRAYS = {

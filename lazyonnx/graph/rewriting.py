@@ -6,17 +6,17 @@ the writer copy those bytes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from ..ir.attribute import Attribute
 from ..ir.graph import Function, Graph
 from ..ir.holders import message_fields
+from ..ir.internals import attribute_list, fields_of, given_fields, graphs_in
 from ..ir.message import M, Message
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.scopes import lasting
 from ..ir.sequences import Views
 from ..ir.tensor import Tensor
 from ..ir.traversal import tensor_holders
@@ -26,14 +26,13 @@ from .bodies import Body
 B = TypeVar("B", bound=Body)
 
 
-def settle(message: Message) -> None:
-    """Keep the items of any generator that was given to `replace`: edits read a model twice."""
-    for field in message_fields(message) if message._given else ():
-        if field.name in message._given:
-            children = lasting(cast(Sequence[Message], field.children(message)))
-            if not isinstance(children, Views):
-                for child in children:
-                    settle(child)
+def keep_generators(message: Message) -> None:
+    """Draw every generator that was given to `replace`, so that an edit can be saved twice."""
+    for field in message_fields(message) if given_fields(message) else ():
+        if field.name in given_fields(message):
+            children = field.children(message)
+            for child in () if isinstance(children, Views) else children:
+                keep_generators(child)
 
 
 def updated(message: M, **values: Any) -> M:
@@ -46,7 +45,7 @@ def mapped(message: M, **changes: Callable[[Any], Any]) -> M:
     """`message` with each child in the named fields passed through a function. None drops it."""
     given = {}
     for name, change in changes.items():
-        field: Any = message._fields[name]
+        field: Any = fields_of(message)[name]
         children = _changed(field.children(message), change)
         if children is not None:
             given[name] = children if field.repeated else children[0]
@@ -73,7 +72,7 @@ def map_declarations(body: B, change: Callable[[ValueInfo], ValueInfo | None]) -
 def map_attributes(holder: M, change: Callable[[Attribute], Attribute]) -> M:
     """Change the attributes of a node, or the default attributes of a function."""
     if isinstance(holder, Node):
-        return mapped(holder, attributes=change) if holder._attribute_list() else holder
+        return mapped(holder, attributes=change) if attribute_list(holder) else holder
     return mapped(holder, attribute_defaults=change) if isinstance(holder, Function) else holder
 
 
@@ -118,7 +117,7 @@ def training_graphs(model: Model) -> Iterator[Graph]:
 def default_graphs(function: Function) -> Iterable[Graph]:
     """The graphs that a function gives as defaults for its attributes."""
     defaults = function.attribute_defaults.values()
-    return [graph for default in defaults for graph in default._graph_list()]
+    return [graph for default in defaults for graph in graphs_in(default)]
 
 
 def constant_tensor(node: Node) -> Tensor | None:

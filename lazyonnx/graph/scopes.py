@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import TypeVar
 
-from .graph import Graph
-from .message import MAX_DEPTH
-from .model import Model
-from .node import Node
-from .sequences import Stream
+from ..ir.graph import Graph
+from ..ir.message import MAX_DEPTH
+from ..ir.node import Node
 
 T = TypeVar("T")
 
@@ -17,18 +15,11 @@ MAX_NESTING = MAX_DEPTH // 3
 """How deep subgraphs may nest: each level is a node, an attribute and a graph."""
 
 
-def lasting(items: Sequence[T]) -> Sequence[T]:
-    """A repeated field that survives being read: one given as a generator is kept."""
-    if isinstance(items, Stream):
-        len(items)
-    return items
-
-
 def given_names(graph: Graph) -> Iterator[str]:
     """The values that a graph has before its first node: inputs and initializers."""
-    yield from (value.name for value in lasting(graph.inputs))
+    yield from (value.name for value in graph.inputs)
     yield from graph.initializers
-    yield from (sparse.name for sparse in lasting(graph.sparse_initializers))
+    yield from (sparse.name for sparse in graph.sparse_initializers)
 
 
 def dependencies(node: Node, nesting: int = 0) -> list[str]:
@@ -47,20 +38,8 @@ def captured_by(graph: Graph, nesting: int) -> Iterator[str]:
         raise graph._error(f"subgraphs are nested more than {MAX_NESTING} deep")
     local = {"", *given_names(graph)}
     used: dict[str, None] = {}
-    for node in lasting(graph.nodes):
+    for node in graph.nodes:
         used.update(dict.fromkeys(dependencies(node, nesting)))
         local.update(node.outputs)
-    used.update(dict.fromkeys(value.name for value in lasting(graph.outputs)))
+    used.update(dict.fromkeys(value.name for value in graph.outputs))
     return (name for name in used if name not in local)
-
-
-def domain_of(node: Node) -> str:
-    """The node's domain as `opsets` spells it."""
-    domain = node.domain
-    return "" if domain == "ai.onnx" else domain
-
-
-def imported_opsets(model: Model) -> Mapping[str, int]:
-    """The model's opsets. Before IR version 3 there were no imports, and the opset was 1."""
-    early = not model._needs_ir_version and 0 < model.ir_version < 3
-    return model.opsets or ({"": 1} if early else {})

@@ -7,8 +7,10 @@ from pathlib import PurePath
 from typing import Any
 
 from ..errors import SaveError
+from ..graph.rewriting import map_toward_tensors
 from ..ir import payload
 from ..ir.datatype import LAYOUTS, DataType
+from ..ir.internals import given_fields, source_of, stored_size
 from ..ir.model import Model
 from ..ir.tensor import DataLocation, Tensor
 from ..ir.traversal import may_have_external_data
@@ -16,7 +18,6 @@ from ..storage.atomic import StrPath, entry_path
 from ..storage.mapped import Identity, Region
 from ..write.placement import SMALL, wants_tensors_inline, without_payload
 from ..write.save import save
-from .rewriting import map_toward_tensors, settle
 
 
 def skeleton(model: Model, path: StrPath) -> None:
@@ -25,8 +26,7 @@ def skeleton(model: Model, path: StrPath) -> None:
     `path` must be in the original's folder or one above it. The skeleton is right only while the
     original is unchanged: after that lazyonnx refuses its weights, but other programs cannot tell.
     """
-    settle(model)
-    source = model._source
+    source = source_of(model)
     if source is None or source.path is None:
         raise SaveError("a skeleton points into a file, and this model was not opened from one")
     pointing = _Pointing(entry_path(path))
@@ -48,7 +48,7 @@ class _Pointing:
     def visit(self, message: Any, inline: bool) -> Any:
         if isinstance(message, Tensor):
             return self._tensor(message, inline)
-        small_view = not message._given and message._stored_size < SMALL
+        small_view = not given_fields(message) and stored_size(message) < SMALL
         if not message._may_hold_tensors or (small_view and not may_have_external_data(message)):
             return message
         inline = inline or wants_tensors_inline(message)
@@ -56,7 +56,7 @@ class _Pointing:
 
     def _tensor(self, tensor: Tensor, inline: bool) -> Tensor:
         external = bool(tensor.data_location)
-        if not external and (inline or tensor._stored_size < SMALL):
+        if not external and (inline or stored_size(tensor) < SMALL):
             return tensor
         region = payload.stored(tensor)
         if region is None or region.path is None or region.identity is None:

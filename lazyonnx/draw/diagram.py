@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from ..errors import MissingNameError
+from ..graph.bodies import Body, input_names, output_names
+from ..graph.rewriting import constant_tensor
 from ..ir.attribute import Attribute
 from ..ir.graph import Function, Graph
+from ..ir.internals import attribute_list, graphs_in
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
 from ..report.wording import attribute_text, clipped, tensor_text, type_text
-from .bodies import Body, input_names, output_names
-from .rewriting import constant_tensor
 
 _MOST_DETAILS = 8
 
@@ -75,7 +76,7 @@ class Box:
             return [line for line in (self.values[0].name, self.values[0].type_text()) if line]
         weights = (value for value in self.values if value.weight is not None)
         details = [f"{clipped(value.name, 36)}: {value.type_text()}" for value in weights]
-        attributes = [a for a in node._attribute_list() if not a.type.name.startswith("GRAPH")]
+        attributes = [a for a in attribute_list(node) if not a.type.name.startswith("GRAPH")]
         details += (f"{a.name} = {attribute_text(a)}" for a in attributes[: _MOST_DETAILS + 1])
         if len(details) > _MOST_DETAILS:
             details[_MOST_DETAILS:] = ["..."]
@@ -173,7 +174,7 @@ class Diagram:
     ) -> Box | None:
         values = [self._define(scope, name) for name in node.outputs if name]
         if is_folded(node):
-            values[0].weight = constant_tensor(node) or next(iter(node._attribute_list()))
+            values[0].weight = constant_tensor(node) or next(iter(attribute_list(node)))
             return None
         box = self._box("node", groups)
         box.node = node
@@ -186,10 +187,10 @@ def is_folded(node: Node) -> bool:
     """Whether a node is a constant, which is drawn inside the nodes that read it."""
     if node.op_type != "Constant" or node.inputs or len(node.outputs) != 1 or not node.outputs[0]:
         return False
-    return bool(node._attribute_list())
+    return bool(attribute_list(node))
 
 
 def _titled_subgraphs(node: Node) -> Iterator[tuple[str, Graph]]:
-    for attribute in node._attribute_list():
-        for graph in attribute._graph_list():
+    for attribute in attribute_list(node):
+        for graph in graphs_in(attribute):
             yield f"{attribute.name} of {node.name or node.op_type}", graph

@@ -12,9 +12,9 @@ from functools import cached_property
 from itertools import chain, zip_longest
 from typing import Any, TypeVar
 
+from ..graph.bodies import Body, defined_names, input_names, output_names, weight_names
+from ..graph.scopes import dependencies
 from ..ir.node import Node
-from ..ir.scopes import dependencies
-from .bodies import Body, defined_names, input_names, output_names, weight_names
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 _SHOWN = 24
 
 
-def tangles(edges: Sequence[Sequence[int]]) -> Iterator[set[int]]:
+def cyclic_components(edges: Sequence[Sequence[int]]) -> Iterator[set[int]]:
     """Each largest set of vertices that all reach each other along `edges[vertex]`.
 
     A lone vertex counts only if it has an edge to itself. This is Tarjan's algorithm.
@@ -45,13 +45,13 @@ def tangles(edges: Sequence[Sequence[int]]) -> Iterator[set[int]]:
                     yield set(members)
 
 
-def cycle_in(tangle: set[int], edges: Sequence[Sequence[int]]) -> list[int]:
-    """One cycle of a tangle. Each vertex has an edge to the next, and the last to the first."""
+def cycle_in(component: set[int], edges: Sequence[Sequence[int]]) -> list[int]:
+    """One cycle of a component. Each vertex has an edge to the next, and the last to the first."""
     steps: dict[int, int] = {}
-    vertex = min(tangle)
+    vertex = min(component)
     while vertex not in steps:
         steps[vertex] = len(steps)
-        vertex = next(target for target in edges[vertex] if target in tangle)
+        vertex = next(target for target in edges[vertex] if target in component)
     return list(steps)[steps[vertex] :]
 
 

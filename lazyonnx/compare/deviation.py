@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..ir import payload
+from ..ir.internals import fields_of
 from ..ir.tensor import Tensor
 from ..storage.mapped import Region, pieces
 
@@ -28,7 +29,7 @@ def holds_values(tensor: Tensor) -> bool:
     """False for a tensor that was stripped to its name, type and shape."""
     if tensor.data_location or payload.chunks_of(tensor):
         return True
-    typed = (Tensor._fields[name] for name in payload.STORAGE_FIELDS[1:-2])
+    typed = (fields_of(Tensor)[name] for name in payload.STORAGE_FIELDS[1:-2])
     return bool(tensor.raw_data) or any(field.is_set(tensor) for field in typed)
 
 

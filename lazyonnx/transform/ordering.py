@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import heapq
 
-from ..ir.cycles import cycle_in, spell_cycle, tangles
+from ..errors import EditError
+from ..graph.bodies import Body, input_names, weight_names
+from ..graph.cycles import cycle_in, cyclic_components, spell_cycle
+from ..graph.rewriting import keep_generators, map_bodies
+from ..graph.scopes import dependencies
 from ..ir.model import Model
-from ..ir.scopes import dependencies
 from ..report.wording import node_text, quoted
-from .bodies import Body, input_names, weight_names
-from .errors import EditError
-from .rewriting import map_bodies, settle
 
 
 def sort(model: Model) -> Model:
@@ -19,7 +19,7 @@ def sort(model: Model) -> Model:
     The sort is stable: of the nodes that could come next, the earliest does, and a graph that is
     in order is left as it is. A cycle is refused.
     """
-    settle(model)
+    keep_generators(model)
     return map_bodies(model, _sorted)
 
 
@@ -44,7 +44,7 @@ def _sorted(body: Body) -> Body:
                 heapq.heappush(ready, reader)
     if len(ordered) < len(nodes):
         cycle = spell_cycle(
-            node_text(nodes[at]) for at in cycle_in(next(tangles(readers)), readers)
+            node_text(nodes[at]) for at in cycle_in(next(cyclic_components(readers)), readers)
         )
         raise EditError(f"cannot sort {quoted(body.name)}, which has a cycle: {cycle}")
     return body.replace(nodes=ordered)

@@ -85,7 +85,7 @@ class _InRowOrder:
 
 def open_safetensors(path: StrPath) -> dict[str, Tensor]:
     """The tensors of a `.safetensors` file by name, for `set_tensors`."""
-    from ..formats.safetensors import TYPE_NAMES
+    from .safetensors import TYPE_NAMES
 
     buffer, path = map_file(path), os.fspath(path)
     length = int.from_bytes(buffer[:8], "little")

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from ..errors import MissingNameError
+from ..errors import EditError, MissingNameError
+from ..graph.rewriting import B, constant_tensor, keep_generators, map_bodies, map_toward_tensors
 from ..ir import payload
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.graph import Graph
@@ -16,8 +17,6 @@ from ..ir.types import TensorType
 from ..report.selection import listed_tensors
 from ..report.wording import quoted, tensor_text
 from ..write.placement import without_payload
-from .errors import EditError
-from .rewriting import B, constant_tensor, map_bodies, map_toward_tensors, settle
 from .shapes import retyped
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ def set_tensors(
     A different element type or shape is refused. `cast` converts values to the tensor's type.
     `force` takes the new shape and, without `cast`, the new type.
     """
-    settle(model)
+    keep_generators(model)
     replacements: dict[int, Tensor] = {}
     reshaped: dict[int, TensorType] = {}
     unused = dict(tensors)

@@ -6,13 +6,22 @@ from collections.abc import Container, Iterable
 from itertools import chain, compress
 from typing import Any, cast
 
+from ..graph.bodies import Body, input_names, output_names, weight_names
+from ..graph.rewriting import (
+    B,
+    default_graphs,
+    keep_generators,
+    map_subgraphs,
+    mapped,
+    training_graphs,
+)
+from ..graph.scopes import captured_by, dependencies
+from ..ir.domains import domain_of, function_key
 from ..ir.graph import Function, Graph
+from ..ir.internals import fields_of
 from ..ir.message import Holder
 from ..ir.model import Model
-from ..ir.scopes import captured_by, dependencies, domain_of
 from ..ir.sequences import Views
-from .bodies import Body, input_names, output_names, weight_names
-from .rewriting import B, default_graphs, map_subgraphs, mapped, settle, training_graphs
 
 
 def prune(model: Model) -> Model:
@@ -20,7 +29,7 @@ def prune(model: Model) -> Model:
 
     Inputs stay, except one that only lists a dropped weight. What training needs stays.
     """
-    settle(model)
+    keep_generators(model)
     wanted = output_names(model.graph)
     wanted += (name for graph in training_graphs(model) for name in captured_by(graph, 0))
     for info in model.training_info:
@@ -90,7 +99,7 @@ def _without_names(body: B, gone: set[str]) -> B:
         body = mapped(body, quantization_annotation=lambda a: None if a.tensor_name in gone else a)
     changes = {}
     for field in fields:
-        messages: Any = cast(Holder[Any], body._fields[field]).children(body)
+        messages: Any = cast(Holder[Any], fields_of(body)[field]).children(body)
         if isinstance(messages, Views) and "name" in messages.kind._fields:
             names: Iterable[str] = chain.from_iterable(messages.texts("name", keep_offsets=True))
         else:
@@ -112,8 +121,3 @@ def without_unused_functions(model: Model) -> Model:
             for function in uncalled.pop((domain_of(node), node.op_type, node.overload), ()):
                 callers += [function, *default_graphs(function)]
     return mapped(model, functions=lambda f: None if function_key(f) in uncalled else f)
-
-
-def function_key(function: Function) -> tuple[str, str, str]:
-    """What a node must name in order to call `function`."""
-    return Model.opsets.spell(function.domain), function.name, function.overload

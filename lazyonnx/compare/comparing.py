@@ -7,13 +7,15 @@ from itertools import chain, islice, zip_longest
 from operator import attrgetter
 from typing import Any
 
+from ..graph.bodies import Body, input_names, output_names
 from ..ir.attribute import VALUE_FIELDS, Attribute, AttributeType
+from ..ir.domains import domain_of, function_key
 from ..ir.fields import Numbers
 from ..ir.graph import Function, Graph
+from ..ir.internals import attribute_list, declared_type, given_fields
 from ..ir.message import Holder
 from ..ir.model import Model
 from ..ir.node import BARE, Node
-from ..ir.scopes import domain_of
 from ..ir.types import ValueInfo
 from ..report.wording import (
     attribute_text,
@@ -25,12 +27,9 @@ from ..report.wording import (
     type_text,
     value_text,
 )
-from .bodies import Body, input_names, output_names
 from .deviation import deviation
 from .differences import Difference, Tolerance, changed, in_fields, measured, same_encoding
 from .matching import Matching, Side, pair_by
-from .pruning import function_key
-from .rewriting import settle
 
 Differences = Iterator[Difference]
 
@@ -53,8 +52,6 @@ def diff(
     """
     if not (atol >= 0 and rtol >= 0):
         raise ValueError(f"a tolerance is zero or more, not {rtol if atol >= 0 else atol}")
-    settle(a)
-    settle(b)
     return _in_models(a, b, Tolerance(atol, rtol, values))
 
 
@@ -176,13 +173,15 @@ class _Bodies:
         for x, y in matching.pairs():
             if not matching.aligned or self.prefix:
                 yield from self.in_edges(x, y)
-            plain = x._index is BARE and y._index is BARE and not (x._given or y._given)
+            plain = (
+                x._index is BARE and y._index is BARE and not (given_fields(x) or given_fields(y))
+            )
             if not (plain and x.op_type == y.op_type) and not same_encoding(x, y):
                 place = self.prefix + node_text(x)
                 yield from in_fields(place, x, y, _NODE_PARTS)
                 if domain_of(x) != domain_of(y):
                     yield changed(f"{place} domain", quoted(x.domain), quoted(y.domain))
-                yield from self.in_attribute_lists(place, x._attribute_list(), y._attribute_list())
+                yield from self.in_attribute_lists(place, attribute_list(x), attribute_list(y))
         for at in matching.a.unpaired:
             yield Difference("removed", *self.lone_node(matching.a, at))
         for at in matching.b.unpaired:
@@ -241,8 +240,8 @@ class _Bodies:
         yield from in_fields(place, a, b, _ATTRIBUTE_PARTS)
         kind = a.type
         field = VALUE_FIELDS.get(kind)
-        if kind == b.type and a._type != b._type:  # runtimes refuse an attribute without one
-            yield Difference("added" if b._type else "removed", f"{place} type", kind.name)
+        if kind == b.type and declared_type(a) != declared_type(b):  # runtimes need one
+            yield Difference("added" if declared_type(b) else "removed", f"{place} type", kind.name)
         if kind != b.type:
             yield changed(place, *(f"{side.type.name} {attribute_text(side)}" for side in (a, b)))
         elif a.ref_attr_name != b.ref_attr_name:

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from itertools import count
 
-from ..errors import MissingNameError
+from ..errors import EditError, MissingNameError
+from ..graph.bodies import defined_names, input_names, output_names, weight_names
+from ..graph.rewriting import constant_tensor, keep_generators, mapped, updated
 from ..ir.graph import Graph
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.types import TensorType, Type, ValueInfo, _ShapedType
 from ..report.wording import names_text, node_text, quoted
-from .bodies import defined_names, input_names, output_names, weight_names
-from .errors import EditError
 from .pruning import keep_needed, without_unused_functions
-from .rewriting import constant_tensor, mapped, settle, updated
 
 
 def cut(
@@ -29,7 +28,7 @@ def cut(
     `outputs` defaults to the model's, and `inputs` to those of the model's that are needed.
     `types` gives the types that the file lacks, or overrides those that it has.
     """
-    settle(model)
+    keep_generators(model)
     graph = model.graph.replace(nodes=tuple(model.graph.nodes))  # decoded once, for every pass
     starts = [] if inputs is None else _distinct(inputs, "inputs")
     ends = _distinct(output_names(graph) if outputs is None else outputs, "outputs")

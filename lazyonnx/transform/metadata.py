@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..errors import MissingNameError
+from ..graph.rewriting import updated
 from ..ir.model import Model
-from .rewriting import updated
 
 
 def set_metadata(model: Model, entries: Mapping[str, str | None]) -> Model:

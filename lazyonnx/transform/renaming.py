@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..errors import MissingNameError
+from ..errors import EditError, MissingNameError
+from ..graph.bodies import Body, defined_names
+from ..graph.rewriting import B, keep_generators, map_subgraphs, mapped, updated
 from ..ir.devices import NodeDeviceConfiguration
 from ..ir.graph import Function, Graph, TensorAnnotation
 from ..ir.message import M
 from ..ir.model import Model, TrainingInfo
 from ..ir.node import Node
 from ..report.wording import quoted
-from .bodies import Body, defined_names
-from .errors import EditError
-from .rewriting import B, map_subgraphs, mapped, settle, updated
 
 
 def rename(model: Model, names: Mapping[str, str]) -> Model:
@@ -24,7 +23,7 @@ def rename(model: Model, names: Mapping[str, str]) -> Model:
     that shadows it keeps its name. If the main graph has none, it means the value of that name in
     each subgraph and function that defines one. A new name that is taken is refused.
     """
-    settle(model)
+    keep_generators(model)
     renaming = _Renaming(names)
     main = _Scope(renaming, model.graph, None)
     renaming.in_main.update(main.defined)

@@ -1,7 +1,7 @@
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.ir.scopes import dependencies
+from lazyonnx.graph.scopes import dependencies
 
 
 def holding(graph, *inputs):

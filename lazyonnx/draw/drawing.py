@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Literal
 
+from ..errors import EditError
 from ..ir.model import Model
 from ..report.wording import clipped, printable, quoted
 from .diagram import Box, Diagram, Group, is_folded
-from .errors import EditError
-from .rewriting import settle
 
 Format = Literal["dot", "mermaid"]
 
@@ -39,7 +38,6 @@ def draw(
         raise ValueError(f'format is "dot" or "mermaid", not {format!r}')
     if depth < 0 or max_nodes < 1:
         raise ValueError("the depth cannot be negative, and max_nodes must be positive")
-    settle(model)
     if around is None:
         refusal = EditError(
             f"the model is too large to read as one drawing (over {max_nodes:,} nodes); "

@@ -5,20 +5,27 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Mapping
 
-from ..errors import MissingNameError
+from ..errors import EditError, MissingNameError
+from ..graph.rewriting import (
+    B,
+    keep_generators,
+    map_attributes,
+    map_bodies,
+    map_declarations,
+    mapped,
+    updated,
+)
 from ..ir.attribute import Attribute
 from ..ir.devices import NodeDeviceConfiguration, SimpleShardedDim
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.types import Dim, Dimension, MapType, Type, ValueInfo, _ContainerType, _ShapedType
 from ..report.wording import quoted, shape_text, type_text
-from .errors import EditError
-from .rewriting import B, map_attributes, map_bodies, map_declarations, mapped, settle, updated
 
 
 def set_dims(model: Model, dims: Mapping[str, int | str]) -> Model:
     """The model with each symbolic dim in `dims` made a size, or another symbol, everywhere."""
-    settle(model)
+    keep_generators(model)
     for symbol, size in dims.items():
         if size == "" or (not isinstance(size, str) and operator.index(size) < 0):
             raise EditError(f"dim {quoted(symbol)} takes a size or a symbol, not {size!r}")
@@ -97,7 +104,7 @@ def set_input_shapes(
     Another rank, or another size where the model has a fixed one, is refused without `force`.
     No other value's shape changes.
     """
-    settle(model)
+    keep_generators(model)
     inputs = {value.name: value for value in model.graph.inputs}
     types = {}
     for name, shape in shapes.items():

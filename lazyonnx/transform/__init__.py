@@ -1,0 +1,1 @@
+"""Edits: each takes a model and returns another. `lazyonnx.edit` is their public face."""
