@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ..errors import ValidationError
 from ..graph.scopes import given_names
 from ..ir import payload
 from ..ir.attribute import Attribute
@@ -20,6 +19,7 @@ from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor, as_tensor
 from ..ir.types import Dim, TensorType, Type, ValueInfo
 from ..validation import validate
+from ..validation.enforcement import enforce
 from .opsets import OpsetChoice
 from .placement import without_payload
 
@@ -217,12 +217,12 @@ class GraphBuilder(_InMemory):
     def build(self) -> Model:
         """The model, with the lowest IR version that it needs unless one was given.
 
-        If it is not valid, a ValidationError lists every problem.
+        If its structure is not valid, a ValidationError lists the problems. For the others that
+        `validate` finds, such as an operator that no schema has, there is a UserWarning.
         """
         model = self._header.replace(graph=self._graph(), opsets=self._opsets.imports())
         model = model.replace(ir_version=model.ir_version)
-        if problems := validate(model):
-            raise ValidationError(problems)
+        enforce(validate(model))
         return model
 
 

@@ -13,6 +13,7 @@ from ..ir.message import Holder, Message
 from ..ir.model import Model
 from ..storage.atomic import StrPath
 from ..validation import Problem, validate
+from ..validation.enforcement import enforce
 from ..validation.watch import ORDER_CODES, Watch
 from .batches import Batches
 from .builder import GraphCalls
@@ -60,8 +61,7 @@ class ModelWriter(GraphCalls):
             return
         self._require_open()
         try:
-            if problems := self._finish():
-                raise ValidationError(problems)
+            enforce(self._finish())
             self._output.commit()
             self._committed = True
         finally:
