@@ -8,13 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..ir import payload
 from ..ir.internals import fields_of
 from ..ir.tensor import Tensor
-from ..storage.mapped import Region, pieces
 
 if TYPE_CHECKING:
     from ..wire.bulk import Array
-
-# A piece of this size is still in the cache when its copy is compared.
-_PIECE = 1 << 16
 
 
 class Deviation(NamedTuple):
@@ -36,23 +32,7 @@ def holds_values(tensor: Tensor) -> bool:
 def same_bytes(a: Tensor, b: Tensor) -> bool:
     """Whether both tensors are stored in `raw_data` layout, as the same bytes."""
     one, other = payload.stored(a), payload.stored(b)
-    if one is None or other is None or one.size != other.size:
-        return False
-    return _same_place(one, other) or all(
-        # Comparing two memoryviews goes byte by byte; this is `memcmp`, and needs no numpy.
-        mine.tobytes().startswith(theirs)
-        for mine, theirs in zip(_pieces(one), _pieces(other), strict=True)
-    )
-
-
-def _pieces(region: Region) -> Iterable[memoryview]:
-    return pieces(region.buffer, region.start, region.end, _PIECE)
-
-
-def _same_place(one: Region, other: Region) -> bool:
-    """Whether these are the very same bytes, as those of two models that share a data file are."""
-    same_file = one.path is not None and (one.path, one.identity) == (other.path, other.identity)
-    return same_file and one.start == other.start
+    return one is not None and other is not None and payload.same_region(one, other)
 
 
 def deviation(pairs: Iterable[tuple[Array, Array]], atol: float, rtol: float) -> Deviation:

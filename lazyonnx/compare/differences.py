@@ -99,7 +99,7 @@ class Tolerance(NamedTuple):
         if isinstance(a, Tensor) and isinstance(b, Tensor):
             skip = {"shape", "dtype", *payload.STORAGE_FIELDS, *(() if named else ["name"])}
             yield from in_fields(place, a, b, skip)
-            yield from self._in_values(place, a, b)
+            yield from self._in_values(place, payload.counted(a), payload.counted(b))
         elif isinstance(a, SparseTensor) and isinstance(b, SparseTensor):
             yield from in_fields(place, a, b, ("values", "indices"))
             yield from self.in_tensors(f"{place} values", a.values, b.values, named=named)

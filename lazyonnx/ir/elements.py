@@ -56,7 +56,7 @@ def decode(raw: Any, dtype: DataType, count: int) -> Array:
 def encode(arrays: Iterable[Any], dtype: DataType) -> Iterator[memoryview]:
     """The values of `arrays`, one after another in C order, converted to `dtype`, in pieces."""
     flat = (piece for array in arrays for piece in _flat_pieces(np.asarray(array)))
-    return pack((_patterns(piece, dtype) for piece in flat), LAYOUTS[dtype].bits)
+    return pack((bit_patterns(piece, dtype) for piece in flat), LAYOUTS[dtype].bits)
 
 
 def pack(pieces: Iterable[Array], bits: int) -> Iterator[memoryview]:
@@ -94,7 +94,7 @@ def _flat_pieces(array: Array) -> Iterator[Array]:
     return (piece for part in parts for piece in _flat_pieces(part))
 
 
-def _patterns(values: Array, dtype: DataType) -> Array:
+def bit_patterns(values: Array, dtype: DataType) -> Array:
     """Flat values as `dtype`: one array element for each, of numpy's type or of bit patterns."""
     layout, given = LAYOUTS[dtype], type_of(values)
     if given == dtype:

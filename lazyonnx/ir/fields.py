@@ -5,12 +5,23 @@ from __future__ import annotations
 import operator
 import struct
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
+from itertools import chain, islice, starmap, zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..storage.mapped import Region
 from ..wire import lists
-from ..wire.scalars import FIXED32, LENGTH, VARINT, decode_text, signed, text_record, varint
+from ..wire.scalars import (
+    FIXED32,
+    LENGTH,
+    VARINT,
+    decode_text,
+    encode_text,
+    signed,
+    text_record,
+    varint,
+)
 from .message import Field, Message
 from .source import Source
 
@@ -19,6 +30,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 E = TypeVar("E", bound=IntEnum)
+
+_LONG = 1 << 12
+_BATCH = 1 << 14
 
 
 def is_array(value: object) -> bool:
@@ -51,10 +65,45 @@ def as_text(field: Field[Any], value: Any) -> str:
     raise field.wrong(value, "str")
 
 
-class Texts(Field[tuple[str, ...]]):
+class Repeated(Field[tuple[T, ...]]):
+    """A list of numbers or strings. No method here holds a long one whole as Python objects."""
+
     default = ()
     cached = True
 
+    def is_long(self, message: Message) -> bool:
+        """Whether the list may have thousands of values, and is better read in pieces."""
+        if self._source_for(message) is None:
+            return len(message._given.get(self.name) or ()) >= _LONG
+        if message._stored_size < _LONG:
+            return False
+        spans = self.extent(message)
+        return bool(spans) and spans[-1] - spans[0] >= _LONG
+
+    def count(self, message: Message) -> int:
+        """The number of values."""
+        raise NotImplementedError
+
+    def batches(self, message: Message) -> Iterator[Sequence[T]]:
+        """The values, in lists of bounded size."""
+        raise NotImplementedError
+
+    def head(self, message: Message, count: int) -> tuple[T, ...]:
+        """The first `count` values."""
+        return tuple(islice(chain.from_iterable(self.batches(message)), count))
+
+    def _source_for(self, message: Message) -> Source | None:
+        """The source that holds the list, unless the list was given by hand."""
+        return None if self.name in message._given else message._source
+
+    def _same_records(self, one: Message, other: Message) -> bool:
+        mine, theirs = self._source_for(one), self._source_for(other)
+        if mine is None or theirs is None:
+            return False
+        return lists.same_bytes(mine, self.extent(one), theirs, self.extent(other))
+
+
+class Texts(Repeated[str]):
     def __init__(self, number: int, proto: str = "") -> None:
         super().__init__(number, LENGTH, proto)
 
@@ -68,6 +117,33 @@ class Texts(Field[tuple[str, ...]]):
 
     def encode(self, kept: tuple[str, ...]) -> bytes:
         return b"".join([text_record(self.tag, text) for text in kept])
+
+    def count(self, message: Message) -> int:
+        if (source := self._source_for(message)) is None:
+            return len(self.__get__(message))
+        return lists.measure_texts(source, self.extent(message), self.key)[0]
+
+    def nbytes(self, message: Message) -> int:
+        """The bytes of all the strings together."""
+        if (source := self._source_for(message)) is None:
+            return sum(len(encode_text(text)) for text in self.__get__(message))
+        return lists.measure_texts(source, self.extent(message), self.key)[1]
+
+    def batches(self, message: Message) -> Iterator[Sequence[str]]:
+        if (source := self._source_for(message)) is not None:
+            return lists.text_batches(source, self.extent(message), self.key)
+        texts = self.__get__(message)
+        return (texts[at : at + _BATCH] for at in range(0, len(texts), _BATCH))
+
+    def differences(self, one: Message, other: Message) -> Iterator[bool]:
+        """For each position in the longer list, whether the two differ there."""
+        mine, theirs = (chain.from_iterable(self.batches(each)) for each in (one, other))
+        return starmap(operator.ne, zip_longest(mine, theirs))
+
+    def same(self, one: Message, other: Message) -> bool:
+        if not (self.is_long(one) or self.is_long(other)):
+            return super().same(one, other)
+        return self._same_records(one, other) or not any(self.differences(one, other))
 
 
 class Integer(Field[T]):
@@ -134,11 +210,8 @@ class Float(Field[float]):
         return self.encode(self.__get__(one)) == self.encode(self.__get__(other))
 
 
-class Numbers(Field[tuple[T, ...]]):
+class Numbers(Repeated[T]):
     """A list of numbers, whose type `code` is one of `wire.lists`."""
-
-    default = ()
-    cached = True
 
     def __init__(self, number: int, code: str, *, packed: bool = False, proto: str = "") -> None:
         super().__init__(number, lists.WIRE_TYPE[code], proto)
@@ -159,11 +232,33 @@ class Numbers(Field[tuple[T, ...]]):
         """The values in pieces, without making a Python object of each."""
         import numpy as np
 
-        if (kept := message._given.get(self.name)) is not None:
-            yield np.array(kept, lists.NUMPY_TYPE[self.code])
-        elif message._source is not None and self.name not in message._given:
-            spans = self.extent(message)
-            yield from lists.read_arrays(message._source, spans, self.number, self.code)
+        if (source := self._source_for(message)) is not None:
+            yield from lists.read_arrays(source, self.extent(message), self.number, self.code)
+        elif (kept := message._given.get(self.name)) is not None:
+            for at in range(0, len(kept), _BATCH):
+                yield np.array(kept[at : at + _BATCH], lists.NUMPY_TYPE[self.code])
+
+    def count(self, message: Message) -> int:
+        if (source := self._source_for(message)) is None:
+            return len(message._given.get(self.name) or ())
+        return lists.count_numbers(source, self.extent(message), self.number, self.code)
+
+    def batches(self, message: Message) -> Iterator[Sequence[T]]:
+        if not self.is_long(message):
+            return iter([self.__get__(message)])
+        return (part.tolist() for part in self.arrays(message))
+
+    def region(self, message: Message) -> Region | None:
+        """The bytes of floats that are stored as one packed record: a little-endian array."""
+        source = self._source_for(message)
+        if source is None or self.code not in "fd":
+            return None
+        found = message._fields_found()
+        if self.packed_key not in found or self.key in found:
+            return None
+        first, last, start, end = found[self.packed_key]
+        whole_floats = (end - start) % struct.calcsize(self.code) == 0
+        return source.whole.part(start, end) if first == last and whole_floats else None
 
     def array(self, message: Message) -> Array:
         import numpy as np
@@ -204,5 +299,25 @@ class Numbers(Field[tuple[T, ...]]):
 
     def same(self, one: Message, other: Message) -> bool:
         # As bytes, so that NaN equals itself.
-        mine, theirs = (array(self.code, getattr(m, self.name)).tobytes() for m in (one, other))
-        return mine == theirs
+        if not (self.is_long(one) or self.is_long(other)):
+            first, second = (array(self.code, getattr(m, self.name)) for m in (one, other))
+            return first.tobytes() == second.tobytes()
+        mine, theirs = ((part.tobytes() for part in self.arrays(m)) for m in (one, other))
+        return self._same_records(one, other) or same_pieces(mine, theirs)
+
+
+def same_pieces(one: Iterable[bytes | memoryview], other: Iterable[bytes | memoryview]) -> bool:
+    """Whether two streams hold the same bytes, however each is cut into pieces."""
+    others, theirs = filter(len, other), memoryview(b"")
+    for piece in one:
+        mine = memoryview(piece)
+        while mine:
+            if not (theirs := theirs or memoryview(next(others, b""))):
+                return False
+            # A copy of this size is still in the cache when it is compared.
+            size = min(len(mine), len(theirs), 1 << 16)
+            # Comparing two memoryviews goes byte by byte; this is `memcmp`, and needs no numpy.
+            if not mine[:size].tobytes().startswith(theirs[:size]):
+                return False
+            mine, theirs = mine[size:], theirs[size:]
+    return not theirs and next(others, None) is None

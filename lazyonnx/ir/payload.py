@@ -1,20 +1,26 @@
-"""Finds a tensor's bytes wherever they are stored, and checks them against its shape.
+"""The one interface over a tensor's bytes, wherever they are stored.
 
-External data overrides `raw_data`, which overrides the typed fields, as in `onnx`.
+They lie in the model's file, in a data file, in a typed field or in memory, or they are drawn from
+`Chunks`. External data overrides `raw_data`, which overrides the typed fields, as in `onnx`.
+
+Readers use `raw_pieces`, or `rows.py` above it, as often as they like. Writers use `raw_regions`,
+which alone can spend a generator.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import ExternalDataError
-from ..storage.mapped import Identity, Region, pieces
+from ..errors import ExternalDataError, FormatError
+from ..storage.mapped import PIECE, Identity, Region, pieces
 from ..wire.scalars import LENGTH
+from .chunks import Chunks as Chunks
+from .chunks import window
 from .datatype import LAYOUTS, DataType, Layout
-from .fields import Numbers
+from .fields import Numbers, same_pieces
 from .message import Field, Message
-from .sequences import Once
 from .source import Source
 
 if TYPE_CHECKING:
@@ -34,42 +40,6 @@ STORAGE_FIELDS = (
     "external_data",
     "data_location",
 )
-
-
-class Chunks:
-    """A payload that is still an iterable of arrays. A leading dim of -1 is counted as it goes."""
-
-    def __init__(self, arrays: Iterable[Any], dtype: DataType, shape: tuple[int, ...]) -> None:
-        self._arrays = Once(arrays) if isinstance(arrays, Iterator) else arrays
-        self._dtype = dtype
-        self.shape = shape
-        self.open_ended = shape[:1] == (-1,)
-
-    def pieces(self, name: str) -> Iterator[memoryview]:
-        from . import elements
-
-        arrays = self._arrays
-        if isinstance(arrays, Once):
-            arrays = arrays.take(f"tensor {name!r}")
-        return elements.encode(self._counted(arrays, name), self._dtype)
-
-    def _counted(self, arrays: Iterable[Any], name: str) -> Iterator[Any]:
-        import math
-
-        import numpy as np
-
-        count, wanted = 0, math.prod(self.shape[self.open_ended :])
-        for array in map(np.asarray, arrays):
-            count += array.size
-            if count > wanted and not self.open_ended:
-                raise ValueError(f"tensor {name!r} takes {wanted:,} elements; its chunks hold more")
-            yield array
-        if self.open_ended and wanted and count % wanted == 0:
-            self.shape = (count // wanted, *self.shape[1:])
-        elif count != wanted or self.open_ended:
-            unit = "rows of " if self.open_ended else ""
-            reason = f"takes {unit}{wanted:,} elements; its chunks hold {count:,}"
-            raise ValueError(f"tensor {name!r} {reason}")
 
 
 class RawData(Field[memoryview]):
@@ -103,7 +73,26 @@ class RawData(Field[memoryview]):
     def present(self, kept: Any) -> memoryview:
         if isinstance(kept, Region):
             return kept.view()
-        return memoryview(b"".join(map(bytes, kept.pieces(""))) if type(kept) is Chunks else kept)
+        if isinstance(kept, Chunks):
+            region = kept.region("")
+            return region.view() if region else _joined(kept.draw(""))
+        return memoryview(kept)
+
+    def same(self, one: Any, other: Any) -> bool:
+        """Whether `raw_data` is the same, and with it the bytes of two external tensors."""
+        if one.data_location and other.data_location and not _same_external(one, other):
+            return False
+        chunks = chunks_of(one)
+        if chunks is not None and chunks is chunks_of(other):
+            return True
+        return same_pieces(self._pieces(one), self._pieces(other))
+
+    def _pieces(self, tensor: Tensor) -> Iterator[memoryview]:
+        if (chunks := chunks_of(tensor)) is None:
+            region = self.region(tensor)
+        elif (region := chunks.region(tensor.name)) is None:
+            return chunks.draw(tensor.name)
+        return iter(()) if region is None else _pieces(region)
 
 
 class Reference(NamedTuple):
@@ -155,15 +144,8 @@ def stored(tensor: Tensor) -> Region | None:
     raw = type(tensor).raw_data
     if raw.is_set(tensor):
         return raw.region(tensor)
-    layout, source = LAYOUTS.get(tensor.dtype), tensor._source
-    if source and layout and layout.field in ("float_data", "double_data"):
-        field, found = _typed_field(tensor, layout), tensor._fields_found()
-        entry = found.get(field.packed_key)
-        if entry and entry[0] == entry[1] and field.key not in found:
-            whole_floats = (entry[3] - entry[2]) % (4 if field.code == "f" else 8) == 0
-            if whole_floats and field.name not in tensor._given:
-                return source.whole.part(entry[2], entry[3])
-    return None
+    layout = LAYOUTS.get(tensor.dtype)
+    return None if layout is None else _typed_field(tensor, layout).region(tensor)
 
 
 def checked(tensor: Tensor) -> Region | None:
@@ -177,21 +159,104 @@ def checked(tensor: Tensor) -> Region | None:
     return region
 
 
-def raw_pieces(tensor: Tensor) -> Iterator[memoryview]:
-    """The tensor's bytes in `raw_data` layout and flat memory, whatever the storage."""
-    if (region := checked(tensor)) is not None:
-        return pieces(region.buffer, region.start, region.end)
+def readable(tensor: Tensor) -> Region | None:
+    """Like `checked`, but a generator's bytes count too: they are spooled to a file first."""
+    region, chunks = checked(tensor), chunks_of(tensor)
+    return region if chunks is None or region is not None else chunks.region(tensor.name)
+
+
+def raw_pieces(
+    tensor: Tensor, start: int = 0, stop: int | None = None, size: int = PIECE
+) -> Iterator[memoryview]:
+    """A range of the tensor's bytes in `raw_data` layout and flat memory, whatever the storage.
+
+    The pieces of a `readable` tensor are views of `size` bytes. Others have any size.
+    """
+    if (region := readable(tensor)) is not None:
+        return _pieces(_range(region, start, stop), size)
+    if stop is not None and stop >= tensor.nbytes:
+        stop = None  # reading to the end finds values that are left over
     if (chunks := chunks_of(tensor)) is not None:
-        return chunks.pieces(tensor.name)
-    return _typed_pieces(tensor)
+        return chunks.draw(tensor.name, start, stop)
+    return window(_typed_pieces(tensor), start, stop)
+
+
+def raw_range(tensor: Tensor, start: int, stop: int) -> memoryview:
+    """`raw_pieces` as one view, which for a `readable` tensor is no copy."""
+    if (region := readable(tensor)) is not None:
+        return _range(region, start, stop).view()
+    return _joined(raw_pieces(tensor, start, stop))
 
 
 def raw_regions(tensor: Tensor) -> Iterator[Region]:
-    """`raw_pieces` for a writer: bytes that lie in that layout come whole, and unchecked."""
-    if (region := stored(tensor)) is not None:
+    """`raw_pieces` for a writer: bytes that lie in that layout come whole, and unchecked.
+
+    A generator that nobody has read is streamed, and is then spent.
+    """
+    chunks = chunks_of(tensor)
+    if (region := stored(tensor) or (None if chunks is None else chunks.spooled)) is not None:
         yield region
     else:
-        yield from (Region(piece, 0, len(piece)) for piece in raw_pieces(tensor))
+        drawn = raw_pieces(tensor) if chunks is None else chunks.draw(tensor.name)
+        yield from (Region(piece, 0, len(piece)) for piece in drawn)
+
+
+def string_batches(tensor: Tensor) -> Iterator[Sequence[str]]:
+    """The values of a string tensor, in lists of bounded size."""
+    field = type(tensor).string_data
+    if (count := field.count(tensor)) != tensor.size:
+        raise mismatch(tensor, f"{count:,} strings", f"{tensor.size:,}")
+    return field.batches(tensor)
+
+
+def counted(tensor: Tensor) -> Tensor:
+    """The tensor with its true shape, if that is known only once its chunks have been drawn."""
+    chunks = chunks_of(tensor)
+    if chunks is None or not chunks.open_ended:
+        return tensor
+    from ..storage.spooling import spool
+
+    region = chunks.region(tensor.name) or spool(chunks.draw(tensor.name))
+    return tensor.replace(raw_data=region, shape=chunks.shape)
+
+
+def same_region(one: Region, other: Region) -> bool:
+    """Whether two regions hold the same bytes. Those that two models share are not read."""
+    if one.size != other.size:
+        return False
+    same_file = one.identity is not None and (one.path, one.identity) == (
+        other.path,
+        other.identity,
+    )
+    if (same_file or one.buffer is other.buffer) and one.start == other.start:
+        return True
+    return same_pieces(_pieces(one), _pieces(other))
+
+
+def _same_external(one: Tensor, other: Tensor) -> bool:
+    """A tensor that has no folder is only a reference, and so are two whose data is unreadable."""
+    if not all(tensor._source and tensor._source.data for tensor in (one, other)):
+        return True
+    regions: list[Region] = []
+    for tensor in (one, other):
+        with suppress(ExternalDataError, FormatError):
+            regions += filter(None, [stored(tensor)])
+    return same_region(*regions) if len(regions) == 2 else not regions
+
+
+def _pieces(region: Region, size: int = PIECE) -> Iterator[memoryview]:
+    return pieces(region.buffer, region.start, region.end, size)
+
+
+def _range(region: Region, start: int, stop: int | None) -> Region:
+    return region.part(region.start + start, region.end if stop is None else region.start + stop)
+
+
+def _joined(parts: Iterator[memoryview]) -> memoryview:
+    joined = bytearray()
+    for part in parts:
+        joined += part
+    return memoryview(joined).toreadonly()
 
 
 def mismatch(tensor: Tensor, held: str, needed: str) -> Exception:
@@ -246,7 +311,7 @@ def _external(tensor: Tensor, where: Reference) -> Region:
         raise refuse("has changed since this skeleton of it was made; make the skeleton again")
     length = where.length
     if tensor.dtype in LAYOUTS:
-        if length not in (None, tensor.nbytes):
+        if length not in (None, 0, tensor.nbytes):  # to onnxruntime, 0 means as the shape says
             raise refuse(f"is given the length {length:,}, but the tensor needs {tensor.nbytes:,}")
         length = tensor.nbytes
     elif length is None:

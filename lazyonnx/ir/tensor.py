@@ -8,9 +8,8 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from ..errors import FormatError
-from ..storage.mapped import pieces
-from ..wire.scan import payloads
 from . import payload
+from .chunks import Chunks
 from .datatype import LAYOUTS, DataType, data_type
 from .fields import Choice, Integer, Numbers, Text, Texts
 from .holders import Metadata, One, Pairs
@@ -111,14 +110,15 @@ class Tensor(Message):
     ) -> Tensor:
         """A tensor whose values are those of `chunks`, in order, drawn only when it is written.
 
-        A leading dim of None means as many rows as the chunks hold.
+        A leading dim of None means as many rows as the chunks hold. A generator is streamed by a
+        save; if its values are read before that, they are kept in a temporary file.
         """
         shape = tuple(shape)
         first, *others = shape or [1]
         if (first or 0) < 0 or any(dim is None or dim < 0 for dim in others):
             raise ValueError("dims must not be negative, and only the first may be None")
         tensor = cls(name, dtype, [-1 if dim is None else dim for dim in shape])
-        stream = payload.Chunks(chunks, _fixed_width(tensor.dtype), tensor.shape)
+        stream = Chunks(chunks, _fixed_width(tensor.dtype), tensor.shape)
         return tensor.replace(raw_data=stream)
 
     @property
@@ -140,15 +140,12 @@ class Tensor(Message):
         if dtype != DataType.STRING:
             where = payload.reference(self)
             return len(self.raw_data) if where is None else where.length or 0
-        field = Tensor.string_data
-        if self._source is None or field.name in self._given:
-            return sum(len(text.encode(errors="surrogateescape")) for text in self.string_data)
-        return sum(b - a for a, b in payloads(self._source, field.extent(self), field.key))
+        return Tensor.string_data.nbytes(self)
 
     def raw(self) -> memoryview:
         """The bytes in `raw_data` layout, whatever the storage; not a copy if stored that way."""
-        region = payload.checked(self)
-        return self._raw_range(0, self.nbytes) if region is None else region.view()
+        payload.layout_of(self)
+        return payload.raw_range(self, 0, self.nbytes)
 
     def numpy(self) -> Array:
         """The values, read-only. For numpy's own types in raw storage this is the map itself.
@@ -162,23 +159,9 @@ class Tensor(Message):
 
         Memory stays flat: the pages behind each piece are released.
         """
-        import numpy as np
+        from .rows import value_pieces
 
-        from . import elements
-
-        left, step = self.size, elements.CHUNK
-        if self.dtype == DataType.STRING:
-            yield from elements.regroup([self._elements(0, left)], step)
-            return
-        size = payload.layout_of(self).nbytes(step)
-        raw: Iterable[Any]
-        if (region := payload.checked(self)) is not None:
-            raw = pieces(region.buffer, region.start, region.end, size)
-        else:
-            raw = elements.regroup(map(np.asarray, payload.raw_pieces(self)), size)
-        for piece in raw:
-            yield elements.decode(piece, self.dtype, min(left, step))
-            left -= step
+        yield from value_pieces(self)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         values = self.numpy()
@@ -216,19 +199,8 @@ class Tensor(Message):
             return np.array(texts[start:stop], dtype=object)
         layout = payload.layout_of(self)
         first = start - start % 4 if layout.bits < 8 else start  # four elements fill whole bytes
-        raw = self._raw_range(layout.nbytes(first), layout.nbytes(stop))
+        raw = payload.raw_range(self, layout.nbytes(first), layout.nbytes(stop))
         return elements.decode(raw, self.dtype, stop - first)[start - first :]
-
-    def _raw_range(self, start: int, stop: int) -> memoryview:
-        if (region := payload.checked(self)) is not None:
-            return region.view()[start:stop]
-        kept, at, whole = bytearray(), 0, stop == self.nbytes
-        for piece in payload.raw_pieces(self):
-            kept += piece[max(0, start - at) : max(0, stop - at)]
-            at += len(piece)
-            if at > stop and not whole:
-                break
-        return memoryview(kept).toreadonly()
 
     def _shaped(self, values: Array, shape: tuple[int, ...]) -> Array:
         try:

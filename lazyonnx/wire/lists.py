@@ -33,6 +33,7 @@ _WIDTH = {"i": 4, "q": 8, "Q": 8, "f": 4, "d": 8}
 
 # Lists of fewer bytes than this are quicker without numpy.
 _SHORT = 256
+_SHORT_TO_COUNT = 1 << 12
 _PIECE = 1 << 17
 
 
@@ -50,6 +51,53 @@ def read_texts(source: Input, spans: Spans, key: int) -> tuple[str, ...]:
 
             texts += cut_texts(buffer, *value)
     return tuple(texts)
+
+
+def text_batches(source: Input, spans: Spans, key: int) -> Iterator[list[str]]:
+    """Every string with `key`, in lists of bounded size."""
+    for found, _, value, end in scan(source, spans):
+        if found != key:
+            continue
+        if type(value) is int:
+            yield [decode_text(source.buffer[value:end])]
+        else:
+            from .table import cut_texts
+
+            yield cut_texts(source.buffer, *value)
+
+
+def measure_texts(source: Input, spans: Spans, key: int) -> tuple[int, int]:
+    """How many strings have `key`, and how many bytes they hold. None is decoded."""
+    count = size = 0
+    for found, _, value, end in scan(source, spans):
+        if found == key and type(value) is int:
+            count, size = count + 1, size + end - value
+        elif found == key:
+            count, size = count + value.shape[1], size + int((value[1] - value[0]).sum())
+    return count, size
+
+
+def count_numbers(source: Input, spans: Spans, number: int, code: str) -> int:
+    """How many values field `number` has."""
+    short = not spans or spans[-1] - spans[0] < _SHORT_TO_COUNT
+    return sum(map(len, _parts(source, spans, number, code, short, True)))
+
+
+def same_bytes(one: Input, mine: Spans, other: Input, theirs: Spans) -> bool:
+    """Whether two single ranges hold the same bytes, and so the same records."""
+    if len(mine) != 2 or len(theirs) != 2 or mine[1] - mine[0] != theirs[1] - theirs[0]:
+        return False
+
+    def piece(source: Input, start: int, end: int) -> bytes:
+        stop = min(end, start + _PIECE)
+        source.visit(start)
+        source.need(start, stop)
+        return bytes(source.buffer[start:stop])
+
+    return all(
+        piece(one, mine[0] + at, mine[1]) == piece(other, theirs[0] + at, theirs[1])
+        for at in range(0, mine[1] - mine[0], _PIECE)
+    )
 
 
 def read_last_text(source: Input, start: int, end: int, key: int) -> str:
