@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import ExternalDataError, FormatError
+from ..storage import lfs
 from ..storage.mapped import PIECE, Identity, Region, pieces
 from ..wire.scalars import LENGTH
 from .chunks import Chunks as Chunks
@@ -306,6 +307,8 @@ def _external(tensor: Tensor, where: Reference) -> Region:
         raise refuse("has no folder to be in: open the model from a file, or pass data_dir=")
     source.whole  # noqa: B018  (raises once the model is closed)
     file = source.data.open(where.location, tensor.name)
+    if file.size <= lfs.LARGEST_POINTER and lfs.is_pointer(file.view()):
+        raise refuse(lfs.REASON)
     mark = tensor.metadata.get(FINGERPRINT)
     if mark is not None and file.identity and mark != fingerprint(file.identity):
         raise refuse("has changed since this skeleton of it was made; make the skeleton again")

@@ -113,3 +113,11 @@ def test_an_external_length_of_zero_is_that_of_the_shape(tmp_path):
 )
 def test_streams_are_compared_however_they_are_cut(other, same):
     assert same_pieces([b"ab", b"", b"cd"], other) is same
+
+
+def test_a_data_file_that_is_an_lfs_pointer_is_called_that(tmp_path):
+    pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 4\n" % (b"0" * 64)
+    opened = with_data(tmp_path / "a", pointer)
+    with pytest.raises(lx.ExternalDataError, match=r"w\.bin.* is a Git LFS pointer.*git lfs pull"):
+        weight(opened).numpy()
+    assert any("Git LFS pointer" in str(problem) for problem in lx.validate(opened))
