@@ -24,7 +24,7 @@ PUBLIC = {
         ArrayFeatureExtractor Binarizer Cast CastMap CategoryMapper Concat Constant
         DictVectorizer FeatureVectorizer Floats Gather Identity If ImportedModel Imputer Ints
         LabelEncoder LinearClassifier LinearRegressor Loop Normalizer OneHotEncoder Raw Reshape
-        SVMClassifier SVMRegressor Scaler Scan Strings TensorLike TreeEnsemble
+        STANDARD SVMClassifier SVMRegressor Scaler Scan Strings TensorLike TreeEnsemble
         TreeEnsembleClassifier TreeEnsembleRegressor Typed Visitor ZipMap attr import_model
         operator
     """,

@@ -1,4 +1,4 @@
-"""The built-in operators by name, and the opsets that they are known for."""
+"""The operators whose classes are written by hand, by name."""
 
 from __future__ import annotations
 
@@ -6,15 +6,9 @@ import contextlib
 from collections.abc import Iterable
 from typing import Any
 
-from ..ir.model import Model
 from . import categories, control, features, predictors, standard, trees
-from .declaration import ML, schema_of
+from .declaration import schema_of
 from .nodes import Misfit, attributes_of, build, match_fields
-
-NEWEST = {"": 29, ML: 5}
-"""The last opsets that the classes were compared with."""
-
-_IR_OF_NEWEST_ML = 10
 
 
 def by_name(classes: Iterable[type]) -> dict[tuple[str, str], type]:
@@ -46,9 +40,3 @@ def forms_of(op: object) -> list[Any]:
         with contextlib.suppress(Misfit):  # validation will say why
             return [op, build(kind, match_fields(schema_of(kind), attributes_of(op), None))]
     return [op]
-
-
-def is_future(domain: str, opset: int, model: Model) -> bool:
-    """Whether an opset is newer than the built-in classes, so that they may be wrong for it."""
-    # Old converters gave the ml domain the default domain's number. The IR version tells.
-    return opset > NEWEST[domain] and not (domain == ML and model.ir_version < _IR_OF_NEWEST_ML)

@@ -8,8 +8,9 @@ from typing import Literal
 from ..ir.datatype import DataType
 from ..ir.tensor import Tensor
 from ..ir.types import MapType, SequenceType, TensorType, Type
+from ..schema import ML
 from .checks import changed, length, one_of, same_length
-from .declaration import ML, alternative, attr, operator
+from .declaration import alternative, attr, operator
 from .lists import Floats, Ints, Strings, TensorLike
 from .signatures import dtype_named, matrix, parts, retyped
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar, dataclass_transform, overload
 
+from ..schema import OpSchema
 from .fields import AttributeField, Options, form_of
 
 T = TypeVar("T")
@@ -16,7 +17,6 @@ T = TypeVar("T")
 Count = int | tuple[int, int | None]
 """An exact number, or the least and the most."""
 
-ML = "ai.onnx.ml"
 _OPTIONS = "lazyonnx"
 
 
@@ -30,6 +30,8 @@ class Schema(NamedTuple):
     inputs: Count
     outputs: Count
     attributes: Mapping[str, AttributeField]
+    versions: tuple[OpSchema, ...] = ()
+    """For a class that was made from the schema table, every version that it stands for."""
 
 
 def schema_of(kind: type) -> Schema:
@@ -53,15 +55,16 @@ def attr(
     Without a `default` it is required. If only the opsets from `since`, or before `until`, have
     it, it is left out at its default, so that the operator still fits the others.
     """
-    return _field(default, Options(name, since, until, implied=bool(since or until)))
+    return field_with(Options(name, since, until, implied=bool(since or until)), default)
 
 
 def alternative(default: Any) -> Any:
     """An attribute that excludes others, and so is left out at its default."""
-    return _field(default, Options(implied=True))
+    return field_with(Options(implied=True), default)
 
 
-def _field(default: Any, options: Options) -> Any:
+def field_with(options: Options, default: Any = dataclasses.MISSING) -> Any:
+    """The dataclass field for an attribute."""
     if default.__hash__ is None:  # dataclasses refuse a list or an array as a plain default
         return dataclasses.field(default_factory=lambda: default, metadata={_OPTIONS: options})
     return dataclasses.field(default=default, metadata={_OPTIONS: options})
@@ -135,7 +138,7 @@ def _attributes(cls: type) -> dict[str, AttributeField]:
         if form is None:
             raise TypeError(
                 f"{where} is annotated {field.type!r}; an attribute is a float, int or str, "
-                "a list of one of those, a Tensor or a Graph, each with or without `| None`"
+                "a list of one of those, a Tensor, a Graph or a Type, each with or without `| None`"
             )
         factory = field.default_factory
         default = field.default if factory is dataclasses.MISSING else factory()

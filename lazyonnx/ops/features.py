@@ -7,8 +7,9 @@ from typing import Literal
 
 from ..ir.datatype import DataType
 from ..ir.types import TensorType, Type
+from ..schema import ML
 from .checks import changed, length, one_of, same_length
-from .declaration import ML, Count, alternative, attr, operator
+from .declaration import Count, alternative, attr, operator
 from .lists import Floats, Ints
 from .signatures import dtype_named, matrix, parts, retyped, rows
 

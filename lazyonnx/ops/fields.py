@@ -16,6 +16,7 @@ from ..ir.graph import Graph
 from ..ir.internals import stored_size
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
+from ..ir.types import Type
 from .lists import FrozenList
 
 _SINGLE: dict[Any, AttributeType] = {
@@ -25,6 +26,7 @@ _SINGLE: dict[Any, AttributeType] = {
     Tensor: AttributeType.TENSOR,
     Graph: AttributeType.GRAPH,
     SparseTensor: AttributeType.SPARSE_TENSOR,
+    Type: AttributeType.TYPE_PROTO,
 }
 _LISTS = {float: AttributeType.FLOATS, int: AttributeType.INTS, str: AttributeType.STRINGS}
 
@@ -67,6 +69,13 @@ def form_of(hint: Any) -> Form | None:
         plain = item and item.element in _LISTS and not item.listed and not item.optional
         return item._replace(listed=True) if item and plain else None
     return Form(hint) if isinstance(hint, type) and hint in _SINGLE else None
+
+
+def annotation_for(kind: AttributeType, optional: bool) -> Any:
+    """The annotation that asks for an attribute of this type."""
+    hints = {single: element for element, single in _SINGLE.items()}
+    hints |= {listed: types.GenericAlias(Sequence, element) for element, listed in _LISTS.items()}
+    return hints[kind] | None if optional else hints[kind]
 
 
 def _is_ndarray(hint: Any) -> bool:

@@ -9,9 +9,11 @@ from typing import Any, Protocol, overload
 from ..ir.domains import domain_of, imported_opsets
 from ..ir.model import Model
 from ..ir.node import Node
-from .catalog import BUILT_IN, NEWEST, by_name, is_future
+from ..schema import NEWEST, is_future, operator_names
+from .catalog import BUILT_IN, by_name
 from .declaration import schema_of
-from .nodes import Misfit, read_operator, rewrite
+from .nodes import Misfit, read_operator, rewrite, version_at
+from .table import STANDARD, standard_class
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,14 +22,16 @@ class Typed:
 
     op: Any
     node: Node
+    _opset: int | None = dataclasses.field(default=None, kw_only=True, repr=False, compare=False)
+    """The model's `ai.onnx` opset, which tells what an attribute that is left out means."""
 
     def replace(self, **changes: Any) -> Typed:
         """A copy with some of the operator's fields changed, and checked again."""
-        return Typed(dataclasses.replace(self.op, **changes), self.node)
+        return dataclasses.replace(self, op=dataclasses.replace(self.op, **changes))
 
     def to_node(self) -> Node:
         """The node with the attributes of `op`. All that has not changed is kept byte for byte."""
-        return rewrite(self.node, self.op)
+        return rewrite(self.node, self.op, self._opset)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,11 +64,13 @@ class _Payloads(Sequence[Typed | Raw]):
         self.future = {
             domain: opset
             for domain, opset in self._opsets.items()
-            if domain in NEWEST and is_future(domain, opset, model)
+            if domain in NEWEST and is_future(domain, opset, model.ir_version)
         }
         known = {name: kind for name, kind in BUILT_IN.items() if name[0] not in self.future}
-        self._classes = known | by_name(map(_importable, operators))
-        self._op_types = {op_type for _, op_type in self._classes}
+        own, standard = _split(operators)
+        self._classes = known | by_name(map(_importable, own))
+        self._standard = set() if "" in self.future else standard
+        self._op_types = {op_type for _, op_type in self._classes} | self._standard
         self._notes: dict[int, str] = {}
         self._all_seen = False
 
@@ -102,19 +108,37 @@ class _Payloads(Sequence[Typed | Raw]):
             return Raw(node)
         domain = domain_of(node)
         kind, opset = self._classes.get((domain, node.op_type)), self._opsets.get(domain)
+        if kind is None and not domain and node.op_type in self._standard:
+            kind = standard_class(node.op_type)
         if kind is None:
             return Raw(node)
         payload: Typed | Raw
         try:
             if opset is None:
                 raise Misfit(f"the model does not import its domain {domain or 'ai.onnx'!r}")
-            payload, until = Typed(read_operator(kind, node, opset), node), schema_of(kind).until
+            payload = Typed(read_operator(kind, node, opset), node, _opset=self._opsets.get(""))
+            version = version_at(schema_of(kind), opset)
+            until = version.since if version and version.deprecated else schema_of(kind).until
             note = f"is deprecated from opset {until}" if until and opset >= until else ""
         except Misfit as misfit:
             payload, note = Raw(node), f"stays raw: {misfit}"
         name = f" {node.name!r}" if node.name else ""
         self._notes[index] = note and f"graph.node[{index}]: {node.op_type}{name} {note}"
         return payload
+
+
+def _split(operators: Iterable[type]) -> tuple[list[type], set[str]]:
+    """The classes that go before the built-in ones, and the names of the standard ones."""
+    if operators is STANDARD:  # no class is made until a node needs it
+        return [], set(operator_names(""))
+    own, standard = [], set()
+    for kind in operators:
+        schema = schema_of(kind)
+        if not schema.domain and standard_class(schema.op_type) is kind:
+            standard.add(schema.op_type)
+        else:
+            own.append(kind)
+    return own, standard
 
 
 def _importable(kind: type) -> type:
@@ -167,7 +191,13 @@ class ImportedModel:
 def import_model(model: Model, operators: Iterable[type] = ()) -> ImportedModel:
     """See the nodes of a model's main graph as typed operators, lazily.
 
-    `operators` are more classes made with `@ops.operator`. They go before the built-in ones.
+    The `ai.onnx.ml` operators are always typed, and so are Cast, Concat, Constant, Gather,
+    Identity, If, Loop, Reshape and Scan. `operators` are more classes: `ops.STANDARD` for all of
+    `ai.onnx`, single ones such as `ops.Conv`, or your own, which go before the built-in ones.
+
+    >>> imported = lx.import_model(lx.open("model.onnx"), ops.STANDARD)
+    >>> all(isinstance(payload, ops.Typed) for payload in imported.payloads)
+    True
     """
     if not isinstance(model, Model):
         raise TypeError(f"import_model takes a Model, as from lx.open, not {type(model).__name__}")

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..errors import near_names
 from ..ir.attribute import Attribute
 from ..ir.domains import domain_of
 from ..ir.internals import attribute_list, held_types
 from ..ir.node import Node
+from ..schema import OpSchema, find_schema
+from ..schema.fit import misfits, no_such_attribute, wrong_count
 from .declaration import Count, Schema, schema_of
 from .fields import AttributeField, Options
+from .versions import attributes_in, default_in, value_in
 
 
 class Misfit(ValueError):
@@ -49,11 +51,8 @@ def bounds(count: Count) -> tuple[int, int | None]:
 
 def check_counts(counts: tuple[Count, Count], inputs: Sequence[str], outputs: int) -> None:
     for count, found, noun in zip(counts, (len(inputs), outputs), ("input", "output"), strict=True):
-        least, most = bounds(count)
-        if found < least or (most is not None and found > most):
-            limit = "" if most == least else " or more" if most is None else f" to {most}"
-            plural = "" if most == least == 1 else "s"
-            raise Misfit(f"it has {least}{limit} {noun}{plural}, not {found}")
+        if reason := wrong_count(noun, found, *bounds(count)):
+            raise Misfit(reason)
     if isinstance(counts[0], int) and "" in inputs:
         raise Misfit(f"its input {inputs.index('')} is required, but has no name")
 
@@ -79,8 +78,7 @@ def _field_for(schema: Schema, attribute: Attribute, opset: int | None) -> Attri
     name = attribute.name
     field = schema.attributes.get(name)
     if field is None:
-        hint = "".join(f"; did you mean {n!r}?" for n in near_names(name, schema.attributes)[:1])
-        raise Misfit(f"it has no attribute {name[:200]!r}{hint}")
+        raise Misfit(no_such_attribute(name, schema.attributes))
     since, until = field.options.since or 0, field.options.until
     if opset is not None and (opset < since or (until and opset >= until)):
         when = f"came in opset {since}" if opset < since else f"went in opset {until}"
@@ -95,14 +93,19 @@ def _field_for(schema: Schema, attribute: Attribute, opset: int | None) -> Attri
     return field
 
 
-def build(kind: type, matched: dict[str, Attribute]) -> Any:
-    """An instance of `kind` from matched attributes, its own checks included."""
+def build(kind: type, matched: dict[str, Attribute], version: OpSchema | None = None) -> Any:
+    """An instance of `kind` from matched attributes, its own checks included.
+
+    Those that are left out have the defaults of `version`, or else those of the class.
+    """
     values: dict[str, Any] = {}
     for field in schema_of(kind).attributes.values():
         attribute = matched.get(field.field)
         if attribute is None:
             if field.required:
                 values[field.field] = None
+            elif version is not None:
+                values[field.field] = default_in(version, field)
         elif attribute.ref_attr_name:
             raise Misfit(f"its attribute {field.name!r} refers to one of a function")
         else:
@@ -115,29 +118,63 @@ def build(kind: type, matched: dict[str, Attribute]) -> Any:
 
 def read_operator(kind: type, node: Node, opset: int) -> Any:
     """The operator of a node, or `Misfit`."""
-    op = build(kind, match_fields(schema_of(kind), attribute_list(node), opset))
+    schema, attributes = schema_of(kind), attribute_list(node)
+    if version := version_at(schema, opset):
+        _check_fit(version, node)
+    op = build(kind, match_fields(schema, attributes, opset), version)
     check_counts(counts_of(op), node.inputs, len(node.outputs))
     return op
 
 
-def rewrite(node: Node, op: object) -> Node:
-    """`node` with the attributes of `op`. What already says the same is kept as it is."""
+def version_at(schema: Schema, opset: int | None) -> OpSchema | None:
+    """For a class from the schema table, the version that is in force in `opset`."""
+    if opset is None or not schema.versions:
+        return None
+    return find_schema(schema.domain, schema.op_type, opset)
+
+
+def _check_fit(version: OpSchema, node: Node) -> None:
+    for reason in misfits(version, attribute_list(node), node.inputs, node.outputs):
+        raise Misfit(reason)
+
+
+def rewrite(node: Node, op: object, opset: int | None = None) -> Node:
+    """`node` with the attributes of `op`. What already says the same is kept as it is.
+
+    `opset` is that of the default domain. With it, a class from the table is held to its version.
+    """
     schema = schema_of(type(op))
-    domain = domain_of(node)
-    if (node.op_type, domain) != (schema.op_type, schema.domain):
+    version = version_at(schema, opset)
+    if (node.op_type, domain_of(node)) == (schema.op_type, schema.domain):
+        new = _with_values(node, op, version)
+    else:
+        attributes = attributes_in(version, op) if version else attributes_of(op)
         changes = {"op_type": schema.op_type, "domain": schema.domain or None, "overload": None}
-        return node.replace(attributes=attributes_of(op), **changes)
+        new = node.replace(attributes=attributes, **changes)
+    if version and new is not node:
+        try:
+            _check_fit(version, new)
+        except Misfit as misfit:
+            raise ValueError(f"{schema.op_type} does not fit opset {opset}: {misfit}") from None
+    return new
+
+
+def _with_values(node: Node, op: object, version: OpSchema | None) -> Node:
+    schema = schema_of(type(op))
     old = {attribute.name: attribute for attribute in attribute_list(node)}
     new = {name: attribute for name, attribute in old.items() if name in schema.attributes}
     for name, field in schema.attributes.items():
-        value, attribute = getattr(op, field.field), old.get(name)
-        if attribute is None:
-            unchanged = not field.required and field.same(value, field.default)
+        value = value_in(version, field, op) if version else getattr(op, field.field)
+        if (attribute := old.get(name)) is None:
+            # Where the default depends on an opset that is not known, the value is spelled out.
+            unsure = bool(schema.versions) and not version and not field.options.implied
+            default = default_in(version, field) if version else field.default
+            unchanged = not field.required and not unsure and field.same(value, default)
         else:
             unchanged = attribute.type == field.type and field.holds(attribute, value)
         if unchanged:
             continue
-        if field.is_written(value):
+        if field.is_written(value) or (version and value is not None):
             new[name] = field.write(value, attribute)
         else:
             new.pop(name, None)

@@ -7,8 +7,9 @@ from typing import Literal
 
 from ..ir.datatype import DataType
 from ..ir.types import TensorType, Type
+from ..schema import ML
 from .checks import length, one_of, same_length
-from .declaration import ML, attr, operator
+from .declaration import attr, operator
 from .lists import Floats, Ints, Strings
 from .signatures import dtype_named, rows
 
@@ -70,7 +71,9 @@ class LinearRegressor:
     def __post_init__(self) -> None:
         if self.targets < 1:
             raise ValueError("targets must be at least 1")
-        if (count := length(self.intercepts)) not in (0, self.targets):
+        # For a model without intercepts, skl2onnx writes one zero whatever the number of targets.
+        count = length(self.intercepts)
+        if count not in (0, self.targets) and self.intercepts not in ([0.0], [-0.0]):
             raise ValueError(f"intercepts has {count:,} entries, but targets is {self.targets:,}")
         _check_rows(self, "coefficients", self.targets, "targets")
 

@@ -9,6 +9,7 @@ from ..ir.datatype import LAYOUTS, DataType
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType, Type
+from ..schema.fit import first_opset_giving
 from .checks import changed, length
 from .declaration import attr, operator
 from .lists import Floats, Ints, Strings, TensorLike
@@ -34,13 +35,7 @@ class Cast:
         return [retyped(inputs[0], self.to)]
 
     def _first_opset(self) -> int:
-        return (
-            _FIRST_CAST.get(LAYOUTS[DataType(self.to)].ir_version, 1) if self.to in LAYOUTS else 9
-        )
-
-
-# The first opset that casts to the element types of each IR version.
-_FIRST_CAST = {4: 13, 9: 19, 10: 21, 11: 23, 12: 24, 13: 25, 14: 28}
+        return first_opset_giving("", "Cast", DataType(self.to)) or 1
 
 
 @operator(since=5, inputs=2, outputs=1)
@@ -114,6 +109,12 @@ class Constant:
         if isinstance(value, (Tensor, SparseTensor)):
             return [TensorType(value.dtype, value.shape)]
         return [TensorType(dtype_named(name), [length(value)] if name.endswith("s") else [])]
+
+    def _wanted_opset(self) -> int:
+        tensor = self.sparse_value if self.value is None else self.value
+        if not isinstance(tensor, (Tensor, SparseTensor)):
+            return 1
+        return first_opset_giving("", "Constant", tensor.dtype) or 1
 
     def _given(self) -> list[str]:
         return changed(self, *vars(self))

@@ -7,8 +7,9 @@ from typing import Literal
 
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType, Type
+from ..schema import ML
 from .checks import at_most_one, length, one_of
-from .declaration import ML, attr, operator
+from .declaration import attr, operator
 from .lists import Floats, Ints, Strings, TensorLike
 from .predictors import PostTransform, labels_and_scores, scores
 from .signatures import parts, rows

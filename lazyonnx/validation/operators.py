@@ -5,17 +5,18 @@ from __future__ import annotations
 from ..errors import near_names
 from ..ir.internals import attribute_list
 from ..ir.node import Node
-from ..ops.catalog import BUILT_IN, is_future
-from ..ops.declaration import ML, schema_of
+from ..ops.catalog import BUILT_IN
+from ..ops.declaration import schema_of
 from ..ops.nodes import Misfit, build, check_counts, counts_of, match_fields
 from ..report.wording import quoted
+from ..schema import ML, is_future
 from .context import Context
 from .problems import Code, titled
 
 
 def check_operator(context: Context, node: Node, domain: str, place: str) -> None:
     opset = context.opsets[domain]
-    if is_future(domain, opset, context.model):
+    if is_future(domain, opset, context.ir_version):
         return
     try:
         _check(node, domain, opset)

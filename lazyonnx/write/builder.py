@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ..graph.rewriting import mapped
 from ..graph.scopes import given_names
 from ..ir import payload
 from ..ir.attribute import Attribute
@@ -19,7 +20,8 @@ from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor, as_tensor
 from ..ir.types import Dim, TensorType, Type, ValueInfo
 from ..validation import validate
-from ..validation.enforcement import enforce
+from ..validation.enforcement import enforce, warn
+from .conforming import Conformer
 from .opsets import OpsetChoice
 from .placement import without_payload
 
@@ -35,17 +37,25 @@ class GraphCalls:
     _also_taken: tuple[set[str], ...] = ()
     _counts: Counter[str]
     _opsets: OpsetChoice
+    _conformer: Conformer
+    # Each graph has its own.
+    _input_types: dict[str, Type | None]
 
     def _start_model(
         self, name: str, opsets: Mapping[str, int] | None, fields: dict[str, Any]
     ) -> None:
         self._header = Model(Graph(name), opsets=opsets, **fields)
         self._taken, self._counts, self._opsets = set(), Counter(), OpsetChoice(self._header.opsets)
+        self._conformer, self._input_types = Conformer(self._header), {}
+        self._header = mapped(self._header, functions=self._conformer.function)
+        for function in self._header.functions:
+            self._opsets.require(function.domain, function.name, 1, None)
 
     def input(self, name: str, type: TypeLike, shape: Shape = None) -> str:
         """Declare an input, by an element type and a shape or by any `Type`."""
         self._taken.add(name)
-        self._add(Graph.inputs, _value_info(name, type, shape))
+        self._add(Graph.inputs, value := _value_info(name, type, shape))
+        self._input_types[name] = value.type
         return name
 
     def output(self, name: str, type: TypeLike, shape: Shape = None) -> str:
@@ -101,9 +111,13 @@ class GraphCalls:
         else:
             if isinstance(outputs, int):
                 outputs = [self._fresh_name(op_type) for _ in range(outputs)]
+            domain = self._conformer.domain(op_type, domain)
+            if attributes and isinstance(attributes, (dict, Mapping)):  # dict is quick to test
+                attributes = self._conformer.values(op_type, domain, attributes)
             if self._add_plain_node(op_type, inputs, outputs, name, domain, attributes):
                 return tuple(outputs)
             node = Node(op_type, inputs, outputs, name=name, domain=domain, attributes=attributes)
+        node = self._conformer.node(node)
         self._note(node)
         self._add(Graph.nodes, node)
         return node.outputs
@@ -118,26 +132,27 @@ class GraphCalls:
     ) -> tuple[str, ...]:
         """Add a typed operator, and return its outputs: the names given, or else fresh ones.
 
-        ValueError if the counts are wrong, or if no opset fits it and the operators before it.
+        Attributes that runtimes need are filled in where the others imply them, and there is a
+        UserWarning where nothing does. ValueError if the counts are wrong, or if no opset fits
+        the operator and those before it.
         """
-        from ..ops import catalog, declaration, nodes
+        from ..ops.declaration import schema_of
+        from ..ops.emitting import plan_node
 
-        schema, forms = declaration.schema_of(type(op)), catalog.forms_of(op)
+        schema = schema_of(type(op))
+        op_type, domain = schema.op_type, schema.domain
         inputs = fields_of(Node)["inputs"].accept(inputs)
-        if outputs is None:
-            outputs, _ = nodes.bounds(nodes.counts_of(forms[-1])[1])
-        elif not isinstance(outputs, int):
+        if outputs is not None and not isinstance(outputs, int):
             outputs = fields_of(Node)["outputs"].accept(outputs)
-        count = outputs if isinstance(outputs, int) else len(tuple(outputs))
-        try:
-            for form in forms:
-                nodes.check_counts(nodes.counts_of(form), tuple(inputs), count)
-        except nodes.Misfit as misfit:
-            raise ValueError(f"cannot emit {schema.op_type}: {misfit}") from None
-        self._opsets.require(schema.domain, schema.op_type, *nodes.opset_range(forms))
-        domain, attributes = schema.domain or None, nodes.attributes_of(op)
+        types = [self._input_types.get(value) for value in inputs]
+        plan = plan_node(op, inputs, outputs, types, *self._opsets.preferred(domain))
+        self._opsets.require(domain, op_type, plan.first, plan.last)
+        self._opsets.want(domain, plan.wanted)
+        for reason in plan.warnings:
+            warn(f"{op_type} may not load or run as meant: {reason}")
+        outputs = plan.output_count if outputs is None else outputs
         return self.node(
-            schema.op_type, inputs, outputs, name=name, domain=domain, attributes=attributes
+            op_type, inputs, outputs, name=name, domain=domain or None, attributes=plan.attributes
         )
 
     def subgraph(self, name: str) -> SubgraphBuilder:
@@ -196,6 +211,7 @@ class SubgraphBuilder(_InMemory):
         super().__init__(name)
         self._taken, self._counts, self._opsets = outer._taken, outer._counts, outer._opsets
         self._also_taken = outer._also_taken
+        self._conformer, self._input_types = outer._conformer, {}
 
     def build(self) -> Graph:
         """The graph. It is validated with the model that it goes into."""

@@ -8,6 +8,7 @@ from typing import Any
 from ..ir.model import Model
 from ..ir.types import Type
 from ..ops.catalog import forms_of
+from ..ops.declaration import schema_of
 from ..ops.nodes import bounds, counts_of
 from ..ops.signatures import matrix, numbered
 from .builder import GraphBuilder
@@ -71,6 +72,8 @@ def _output_types(forms: list[Any], inputs: list[Type], count: int) -> list[Type
     for form in forms:
         if hasattr(form, "output_types"):
             return list(form.output_types(inputs))
+    if (schema := schema_of(type(forms[0]))).versions:
+        raise ValueError(f"give outputs= with types: those of {schema.op_type} are not derived")
     if not inputs:
         raise ValueError("an operator with no inputs needs output_types(), or outputs= with types")
     return inputs[:1] * count

@@ -16,10 +16,18 @@ class OpsetChoice:
         # For each domain in use, the first and last opset that will do, and who says so.
         self._first: dict[str, tuple[int, str]] = {}
         self._last: dict[str, tuple[int, str]] = {}
+        self._wanted: dict[str, int] = {}
+
+    def preferred(self, domain: str) -> tuple[int, bool]:
+        """The opset that a domain has unless an operator moves it, and whether that is pinned."""
+        return self._pinned.get(domain, DEFAULTS.get(domain, 1)), domain in self._pinned
+
+    def want(self, domain: str, first: int) -> None:
+        """Raise a domain to the opset `first`, as far as its pin and its operators allow."""
+        self._wanted[domain] = max(first, self._wanted.get(domain, 1))
 
     def use(self, domain: str) -> None:
         """An untyped node is of `domain`. It tells no version, so only a default can serve."""
-        domain = "" if domain == "ai.onnx" else domain
         if domain not in self._first and domain in DEFAULTS:
             self._first[domain] = 1, ""
 
@@ -42,5 +50,6 @@ class OpsetChoice:
         imports = dict(self._pinned)
         for domain, (first, _) in sorted(self._first.items()):
             last, _ = self._last.get(domain, (_NO_LIMIT, ""))
-            imports.setdefault(domain, min(max(DEFAULTS.get(domain, 1), first), last))
+            wanted = max(DEFAULTS.get(domain, 1), first, self._wanted.get(domain, 1))
+            imports.setdefault(domain, min(wanted, last))
         return imports or {"": DEFAULTS[""]}

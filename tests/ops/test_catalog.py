@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from lazyonnx import ops
-from lazyonnx.ops.catalog import BUILT_IN, NEWEST
+from lazyonnx.ops.catalog import BUILT_IN
 from lazyonnx.ops.declaration import schema_of
 from lazyonnx.ops.nodes import bounds
+from lazyonnx.schema import NEWEST
 from lazyonnx.validation.nodes import TYPED_STANDARD
 
 

@@ -42,6 +42,7 @@ SCAN = {"body": body(2, 2), "num_scan_inputs": 1}
         (ops.LinearClassifier, {**LABELS, "coefficients": [1], "intercepts": [0, 0]}, "a row"),
         (ops.LinearClassifier, {**LABELS, "coefficients": [], "intercepts": [0] * 3}, "length"),
         (ops.LinearRegressor, {"intercepts": [1, 2]}, "targets is 1"),
+        (ops.LinearRegressor, {"intercepts": [1], "targets": 2}, "targets is 2"),
         (ops.LinearRegressor, {"post_transform": "SIGMOID"}, "LOGISTIC"),
         (ops.SVMClassifier, {**LABELS, "prob_a": [1]}, "one length"),
         (ops.SVMClassifier, {**LABELS, "kernel_type": "rbf"}, "RBF"),

@@ -76,6 +76,8 @@ ESTIMATORS = [
     "linear_model.LogisticRegression(max_iter=500)",
     "linear_model.RidgeClassifier()",
     "linear_model.Ridge()",
+    "linear_model.RidgeClassifier(fit_intercept=False)",
+    "svm.LinearSVC(fit_intercept=False)",
     "svm.LinearSVC()",
     "svm.SVC()",
     "svm.SVR()",
@@ -88,6 +90,17 @@ ESTIMATORS = [
     "ensemble.IsolationForest(n_estimators=3)",
     "neighbors.KNeighborsClassifier()",
 ]
+
+
+@pytest.mark.parametrize("estimator", ["LinearRegression", "Ridge", "Lasso"])
+def test_a_regressor_with_several_targets_and_no_intercept_is_valid(run_model, estimator):
+    skl2onnx, models = pytest.importorskip("skl2onnx"), pytest.importorskip("sklearn.linear_model")
+    x = np.random.default_rng(0).normal(size=(20, 4)).astype(np.float32)
+    fitted = getattr(models, estimator)(fit_intercept=False).fit(x, 5 * x[:, :3] + 1)
+    model = lx.decode_model(skl2onnx.to_onnx(fitted, x[:1]).SerializeToString())
+    assert (lx.validate(model), lx.import_model(model).warnings) == ([], [])
+    (found,) = run_model(lx.encode_model(emitted_afresh(model)), {"X": x})
+    np.testing.assert_allclose(found, fitted.predict(x), atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore")

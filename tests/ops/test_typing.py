@@ -33,6 +33,19 @@ ops.Concat()  # wrong
 ops.Concat(1)  # wrong
 scaler.scale = None  # wrong
 Fitted()  # wrong
+from lazyonnx.ops import Gemm
+conv = ops.Conv(kernel_shape=[3, 3], pads=np.ones(4, np.int64))
+group: int = conv.group
+gemm = Gemm(alpha=2)
+match lx.import_model(model, ops.STANDARD).payloads[0]:
+    case ops.Typed(op=ops.Softmax(axis=axis)):
+        group = axis
+        text = axis  # wrong
+ops.Conv(kernel=[3, 3])  # wrong
+ops.Conv(group=1.5)  # wrong
+ops.MaxPool()  # wrong
+ops.Rellu()  # wrong
+conv.group = 2  # wrong
 Fitted(offset=[1.0], scale=[1.0])  # wrong
 """
 

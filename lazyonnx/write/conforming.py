@@ -1,0 +1,75 @@
+"""Writes what a builder is given in the form that runtimes take.
+
+The default domain is spelled "", a function has a domain of its own, and an attribute is a float
+where its operator wants one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..graph.rewriting import map_attributes, map_subgraphs, mapped
+from ..ir.domains import domain_of
+from ..ir.graph import Function
+from ..ir.internals import attribute_list
+from ..ir.model import Model
+from ..ir.node import Node
+from ..schema import find_schema
+from ..schema.literals import conformed, floats_and_lists
+from .opsets import DEFAULTS
+
+LOCAL = "local"
+"""The domain for functions that were given none. Runtimes look for none in the default domain."""
+
+
+class Conformer:
+    def __init__(self, header: Model) -> None:
+        self._pinned = dict(header.opsets)
+        opset = self._pinned.get("", DEFAULTS[""])
+        homeless = {each.name for each in header.functions if not domain_of(each)}
+        self._local = {name for name in homeless if find_schema("", name, opset) is None}
+
+    def domain(self, op_type: str, domain: str | None) -> str | None:
+        """The domain to write for a node."""
+        if domain and domain != "ai.onnx":
+            return domain
+        if self._local and op_type in self._local:
+            return LOCAL
+        return None if domain else domain
+
+    def values(
+        self, op_type: str, domain: str | None, values: Mapping[str, Any]
+    ) -> Mapping[str, Any]:
+        """Attribute values by name, for a node of the domain that `domain` chose."""
+        types = floats_and_lists(domain or "", op_type, self._pinned.get(domain or ""))
+        for name, old in values.items() if types else ():
+            if name in types and (new := conformed(name, old, types[name])) is not old:
+                values = {**values, name: new}
+        return values
+
+    def node(self, node: Node, opsets: Mapping[str, int] | None = None) -> Node:
+        """The node, with those of its subgraphs. It is the same object if nothing changes."""
+        given = node.domain
+        if (domain := self.domain(node.op_type, given) or "") != given:
+            node = node.replace(domain=domain or None)
+        if not attribute_list(node):
+            return node
+        if types := floats_and_lists(domain, node.op_type, (opsets or self._pinned).get(domain)):
+            node = map_attributes(node, lambda old: conformed(old.name, old, types.get(old.name)))
+        if not node.subgraphs():
+            return node
+        return map_subgraphs(
+            node, lambda g: mapped(g, nodes=lambda inner: self.node(inner, opsets))
+        )
+
+    def function(self, function: Function) -> Function:
+        """The function with a domain, and with imports for the domains that its calls moved to."""
+        opsets = function.opsets
+        function = mapped(function, nodes=lambda node: self.node(node, opsets))
+        if not domain_of(function):
+            # The field must be there even when it is empty.
+            function = function.replace(domain=self.domain(function.name, "") or "")
+        if LOCAL not in opsets and self._local and any(n.domain == LOCAL for n in function.walk()):
+            function = function.replace(opsets={**opsets, LOCAL: self._pinned.get(LOCAL, 1)})
+        return function
