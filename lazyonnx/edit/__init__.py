@@ -8,7 +8,8 @@ from ..compare.comparing import diff
 from ..compare.differences import Difference
 from ..draw.drawing import draw
 from ..errors import EditError
-from ..formats.weightfiles import open_npy, open_safetensors
+from ..formats.npy import open_npy
+from ..formats.safetensors import open_safetensors
 from ..transform.cutting import cut
 from ..transform.metadata import set_metadata
 from ..transform.ordering import sort

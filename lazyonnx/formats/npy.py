@@ -1,52 +1,91 @@
-"""Writes tensors as numpy's `.npy` and `.npz`, in pieces. Types that numpy lacks are widened."""
+"""Reads numpy's `.npy`, and writes it and `.npz`, in pieces. Types that numpy lacks are widened."""
 
 from __future__ import annotations
 
+import os
 import re
-import zipfile
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ..errors import SaveError
+from ..errors import FormatError, SaveError
 from ..ir import payload
 from ..ir.datatype import DataType
-from ..ir.tensor import Tensor
+from ..ir.tensor import Tensor, element_count
 from ..report.selection import UniqueNames
-from ..storage.atomic import AtomicFile
-from ..storage.mapped import PIECE
+from ..storage import lfs
+from ..storage.atomic import AtomicFile, StrPath
+from ..storage.mapped import PIECE, Region, map_file
 from ..wire.scalars import encode_text
 
+if TYPE_CHECKING:
+    from ..wire.bulk import Array
+
 # What an unzip program, on any system, might take for a way out of its folder.
-_UNSAFE_IN_A_PATH = re.compile(r"(?<![^/])(/|\.+(?=/|\Z))|(?<=^.):|\\")
+_UNSAFE_IN_A_PATH = r"(?<![^/])(/|\.+(?=/|\Z))|(?<=^.):|\\"
 _LONGEST_MEMBER = 1000
+
+
+def open_npy(path: StrPath) -> Tensor:
+    """The array in a `.npy` file, as a tensor for `set_tensors`. Nothing is unpickled."""
+    import numpy as np
+
+    from ..ir.computed import converted, transposed
+    from ..ir.elements import type_of
+    from .npy_header import read_header
+
+    buffer, path = map_file(path), os.fspath(path)
+    lfs.refuse_pointer(buffer, path)
+    dtype, shape, fortran_order, start = read_header(buffer, path)
+    if dtype.kind not in "biufcSU" or not dtype.itemsize:
+        raise FormatError(f"ONNX has no element type for {dtype}"[:200], path)
+    count, present = element_count(shape), len(buffer) - start
+    if count is None or count * dtype.itemsize > present:
+        raise FormatError(f"holds {present:,} bytes, which is no {dtype} array of {shape}", path)
+    try:
+        array = np.frombuffer(buffer, dtype, count, start)
+        array = array.reshape(shape, order="F" if fortran_order else "C")
+        kind = type_of(array)
+        if kind == DataType.STRING:
+            return Tensor.from_array(array)
+    except (TypeError, ValueError, SystemError) as error:
+        raise FormatError(str(error)[:200], path) from None
+    tensor = Tensor(None, kind, shape if array.flags.c_contiguous else shape[::-1])
+    tensor = tensor.replace(raw_data=Region(buffer, start, start + array.nbytes))
+    if not array.flags.c_contiguous:
+        tensor = transposed(tensor)
+    if dtype != dtype.newbyteorder("<"):
+        tensor = converted(tensor, kind, methodcaller("byteswap"))
+    return tensor
 
 
 def write_npy(file: Any, tensor: Tensor) -> None:
     """Write to anything that has `write`."""
+    import numpy as np
+
+    from .npy_header import encode_header
+
+    chunks: Iterator[Array]
     if tensor.dtype == DataType.STRING:
-        texts = tensor.numpy().reshape(-1)
-        if any(text.endswith("\0") for text in texts):
-            raise SaveError(f"numpy would drop NULs that end strings of {tensor.name!r}; use .pb")
-        dtype = np.dtype(f"<U{max(1, max(map(len, texts), default=0))}")
-        step = max(1, PIECE // dtype.itemsize)
-        chunks: Any = (texts[at : at + step] for at in range(0, len(texts), step))
+        from ..ir.rows import value_pieces
+
+        dtype = np.dtype(f"<U{_longest_string(tensor)}")
+        chunks = value_pieces(tensor, count=max(1, PIECE // dtype.itemsize))
     else:
         dtype = np.dtype(payload.layout_of(tensor).values).newbyteorder("<")
         chunks = tensor.chunks()
     if tensor.shape:
         tensor[:0]  # refuses a shape that numpy could not load
-    header = {"descr": dtype.str, "fortran_order": False, "shape": tensor.shape}
-    np.lib.format.write_array_header_1_0(file, header)
+    file.write(encode_header(dtype, tensor.shape))
     for chunk in chunks:
         file.write(chunk.astype(dtype, copy=False).view(np.uint8).data)
 
 
 def write_npz(file: AtomicFile, tensors: Mapping[str, Tensor]) -> list[str]:
     """Return the key of each tensor: its name, with what is unsafe in a path percent-encoded."""
-    unique = UniqueNames()
-    keys = [unique(_member_name(name)) for name in tensors]
+    import zipfile
+
+    keys = _keys(tensors)
     with zipfile.ZipFile(file, "w") as archive:  # type: ignore[call-overload]
         for key, tensor in zip(keys, tensors.values(), strict=True):
             with archive.open(zipfile.ZipInfo(key + ".npy"), "w", force_zip64=True) as member:
@@ -54,9 +93,26 @@ def write_npz(file: AtomicFile, tensors: Mapping[str, Tensor]) -> list[str]:
     return keys
 
 
+def _longest_string(tensor: Tensor) -> int:
+    longest = 1
+    for texts in payload.string_batches(tensor):
+        if any(text.endswith("\0") for text in texts):
+            raise SaveError(f"numpy would drop NULs that end strings of {tensor.name!r}; use .pb")
+        longest = max(longest, *map(len, texts), 0)
+    return longest
+
+
+def _keys(names: Iterable[str]) -> list[str]:
+    unique = UniqueNames()
+    keys = [unique(_member_name(name)) for name in names]
+    # Asked for `a.npy`, numpy gives the member of that name, which holds the tensor `a`.
+    members = {key + ".npy" for key in keys}
+    return [unique(key) if key in members else key for key in keys]
+
+
 def _member_name(name: str) -> str:
     def escaped(text: str) -> str:
         return "".join(f"%{byte:02X}" for byte in encode_text(text))
 
     name = "".join(c if c.isprintable() else escaped(c) for c in name[:_LONGEST_MEMBER])
-    return _UNSAFE_IN_A_PATH.sub(lambda found: escaped(found[0]), name)
+    return re.sub(_UNSAFE_IN_A_PATH, lambda found: escaped(found[0]), name)

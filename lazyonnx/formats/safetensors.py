@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import json
+import os
 from collections.abc import Mapping
+from typing import Any
 
-from ..errors import SaveError
+from ..errors import FormatError, SaveError
 from ..ir import payload
 from ..ir.datatype import LAYOUTS, DataType
-from ..ir.tensor import Tensor
+from ..ir.tensor import Tensor, element_count
 from ..report.selection import UniqueNames
-from ..storage.atomic import AtomicFile
+from ..report.wording import quoted
+from ..storage import lfs
+from ..storage.atomic import AtomicFile, StrPath
 from ..storage.copying import write_region
+from ..storage.mapped import Region, map_file
 
 TYPE_NAMES = {
     DataType.BOOL: "BOOL",
@@ -33,14 +37,68 @@ TYPE_NAMES = {
     DataType.FLOAT8E5M2: "F8_E5M2",
     DataType.FLOAT8E5M2FNUZ: "F8_E5M2FNUZ",
     DataType.FLOAT8E8M0: "F8_E8M0",
+    DataType.FLOAT6E2M3: "F6_E2M3",
+    DataType.FLOAT6E3M2: "F6_E3M2",
+    DataType.FLOAT4E2M1: "F4",
 }
-"""The types that both formats have, with the same bytes."""
+"""The types that both formats have, with the same bytes.
 
+A shape counts elements, also of F4 and F6, and those must fill whole bytes.
+"""
+
+_TYPES = {name: dtype for dtype, name in TYPE_NAMES.items()}
+# The limit that the format sets for itself.
+_LONGEST_HEADER = 100_000_000
 _WIDENED = {"int8": DataType.INT8, "uint8": DataType.UINT8, "float32": DataType.FLOAT}
 
 
+def open_safetensors(path: StrPath) -> dict[str, Tensor]:
+    """The tensors of a `.safetensors` file by name, for `set_tensors`."""
+    import json
+
+    buffer, path = map_file(path), os.fspath(path)
+    lfs.refuse_pointer(buffer, path)
+    length = int.from_bytes(buffer[:8], "little")
+    if length > min(len(buffer) - 8, _LONGEST_HEADER):
+        raise FormatError("not a safetensors file, or one that is cut short", path)
+    try:
+        header = json.loads(bytes(buffer[8 : 8 + length]))
+    except (ValueError, RecursionError):
+        header = None
+    if not isinstance(header, dict):
+        raise FormatError("not a safetensors file: its header is no JSON object", path, 8)
+    header.pop("__metadata__", None)
+    data = Region(buffer, 8 + length, len(buffer))
+    tensors = {}
+    for name, entry in header.items():
+        try:
+            tensors[name] = _entry(name, entry, data)
+        except ValueError as error:
+            raise FormatError(f"tensor {quoted(name)} {error}", path) from None
+    return tensors
+
+
+def _entry(name: str, entry: Any, data: Region) -> Tensor:
+    match entry:
+        case {"dtype": str(kind), "shape": list(shape), "data_offsets": [int(start), int(end)]}:
+            pass
+        case _:
+            raise ValueError("needs a dtype, a shape and two data_offsets")
+    if kind not in _TYPES:
+        raise ValueError(f"has the type {quoted(kind)}, which cannot be read")
+    count = element_count(shape) if all(type(dim) is int for dim in shape) else None
+    if count is None or start < 0 or 8 * (end - start) != LAYOUTS[_TYPES[kind]].bits * count:
+        raise ValueError("has a shape that its data_offsets do not fit")
+    if end > data.size:
+        raise ValueError(f"ends at byte {end:,} of {data.size:,}: the file is cut short")
+    region = data.part(data.start + start, data.start + end)
+    return Tensor(name, _TYPES[kind], shape).replace(raw_data=region)
+
+
 def write_safetensors(file: AtomicFile, tensors: Mapping[str, Tensor]) -> list[str]:
-    """Return the key of each tensor. Types narrower than a byte are widened."""
+    """Return the key of each tensor. A narrow type that the format cannot hold is widened."""
+    import json
+
     unique = UniqueNames("__metadata__")
     keys = [unique(name.encode(errors="backslashreplace").decode()) for name in tensors]
     entries = list(zip(keys, map(_storable, tensors.values()), strict=True))
@@ -65,13 +123,13 @@ def write_safetensors(file: AtomicFile, tensors: Mapping[str, Tensor]) -> list[s
 
 
 def _storable(tensor: Tensor) -> Tensor:
-    if tensor.dtype in TYPE_NAMES:
+    if tensor.dtype in TYPE_NAMES and tensor.size * LAYOUTS[tensor.dtype].bits % 8 == 0:
         return tensor
     if tensor.dtype in (DataType.STRING, DataType.COMPLEX128):
         name, dtype = tensor.name, tensor.dtype.name
         raise SaveError(
             f"safetensors cannot hold {dtype} tensor {name!r}; use .npz or leave it out"
         )
-    wider = _WIDENED[payload.layout_of(tensor).values]
-    tensor.size  # noqa: B018  (refuses an impossible shape)
-    return Tensor.from_chunks(tensor.chunks(), tensor.name, dtype=wider, shape=tensor.shape)
+    from ..ir.computed import converted
+
+    return converted(tensor, _WIDENED[payload.layout_of(tensor).values])

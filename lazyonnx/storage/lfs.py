@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from ..errors import FormatError
 from ..wire.scalars import Buffer
 
 POINTER = rb"(\xef\xbb\xbf)?version https://git-lfs"
@@ -16,3 +17,8 @@ LARGEST_POINTER = 1024
 
 def is_pointer(whole_file: Buffer) -> bool:
     return len(whole_file) <= LARGEST_POINTER and re.match(POINTER, whole_file[:64]) is not None
+
+
+def refuse_pointer(whole_file: Buffer, path: str) -> None:
+    if is_pointer(whole_file):
+        raise FormatError(f"this {REASON}", path)

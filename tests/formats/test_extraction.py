@@ -48,6 +48,14 @@ def test_npz_holds_true_values_strings_and_repeated_names(extract):
     assert list(np.load(extract("w[0]", to="t.npz", tensors=tensors)[1])) == ["w[0]"]
 
 
+def test_no_key_of_an_npz_is_the_member_of_another(extract):
+    tensors = {name: np.array(at) for at, name in enumerate(["a.npy", "a", "a.npy.npy", "b.npy"])}
+    outcome, path = extract("--all", to="t.npz", tensors=tensors)
+    read = {key: int(array) for key, array in np.load(path).items()}
+    assert read == {"a.npy#2": 0, "a": 1, "a.npy.npy#2": 2, "b.npy": 3}
+    assert "a.npy is stored as a.npy#2" in outcome.out
+
+
 def test_a_name_never_steers_where_bytes_land(extract):
     names = ["../x", "/a/b", "a/../../c", "..\\d", "C:e", "f\0g", "..", "dense/kernel"]
     tensors = {name: np.array(at) for at, name in enumerate(names)}
@@ -61,13 +69,15 @@ def test_a_name_never_steers_where_bytes_land(extract):
 
 def test_safetensors_keeps_the_types_that_it_has_and_widens_the_rest(extract):
     safetensors = pytest.importorskip("safetensors")
-    kept = {t.name: lx.Tensor.from_array([1, 1, 1], dtype=t) for t in TYPE_NAMES}
+    kept = {t.name: lx.Tensor.from_array([1, 1, 1, 1], dtype=t) for t in TYPE_NAMES}
     nibbles = {"__metadata__": lx.Tensor.from_array([-8, 7, 1], dtype=DataType.INT4)}
+    nibbles["odd"] = lx.Tensor.from_array([1.5], dtype=DataType.FLOAT4E2M1)
     path = extract("--all", to="t.safetensors", tensors=kept | nibbles)[1]
     read = {
         k: (v["dtype"], bytes(v["data"])) for k, v in safetensors.deserialize(path.read_bytes())
     }
     assert read.pop("__metadata__#2") == ("I8", b"\xf8\x07\x01")
+    assert read.pop("odd") == ("F32", np.float32(1.5).tobytes())
     assert read == {name: (TYPE_NAMES[t.dtype], bytes(t.raw())) for name, t in kept.items()}
 
 
