@@ -19,11 +19,15 @@ def size_text(count: float) -> str:
     return f"{count:.3g} PB"
 
 
-def print_json(value: object) -> None:
-    """Print one line of JSON. It is ASCII, so no name in it can drive a terminal."""
+def json_text(value: object) -> str:
+    """One line of JSON. It is ASCII, so no name in it can drive a terminal."""
     import json
 
-    print(json.dumps(value, allow_nan=False).replace("\x7f", "\\u007f"))
+    return json.dumps(value, allow_nan=False).replace("\x7f", "\\u007f")
+
+
+def print_json(value: object) -> None:
+    print(json_text(value))
 
 
 @contextlib.contextmanager

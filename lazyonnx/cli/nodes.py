@@ -5,15 +5,17 @@ from __future__ import annotations
 import argparse
 import math
 import sys
+from collections.abc import Iterator
 from typing import Any
 
-from ..ir.attribute import Attribute
+from ..ir.attribute import VALUE_FIELDS, Attribute
+from ..ir.fields import Repeated
 from ..ir.internals import attribute_list
 from ..ir.message import Message
 from ..report.selection import PlacedNode, listed_nodes, matches
 from ..report.wording import attribute_text, printable, value_text
 from .arguments import add_json, add_model, open_model
-from .display import print_json
+from .display import json_text, print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
         for count, placed in enumerate(chosen):
             if arguments.json:
-                print_json(_as_json(placed))
+                _print_as_json(placed)
             else:
                 print(printable(_as_line(placed)))
             if count < 50:  # a pipe would otherwise hold back the first screen
@@ -41,9 +43,9 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _as_json(placed: PlacedNode) -> dict[str, Any]:
+def _print_as_json(placed: PlacedNode) -> None:
     node = placed.node
-    return {
+    row = {
         "graph": placed.graph,
         "index": placed.position,
         "op_type": node.op_type,
@@ -51,8 +53,39 @@ def _as_json(placed: PlacedNode) -> dict[str, Any]:
         "name": node.name,
         "inputs": node.inputs,
         "outputs": node.outputs,
-        "attributes": {a.name: _plain(_value(a)) for a in attribute_list(node)},
     }
+    attributes = {attribute.name: attribute for attribute in attribute_list(node)}
+    if not any(map(_long_list, attributes.values())):
+        print_json(row | {"attributes": {name: _value(a) for name, a in attributes.items()}})
+        return
+    # A forest's lists would take gigabytes as Python objects, so the line goes out in pieces.
+    print(json_text(row).removesuffix("}"), end=', "attributes": {')
+    for position, (name, attribute) in enumerate(attributes.items()):
+        print(", " if position else "", json_text(name), ": ", sep="", end="")
+        sys.stdout.writelines(_json_pieces(attribute))
+    print("}}")
+
+
+def _long_list(attribute: Attribute) -> Repeated[Any] | None:
+    """The field that holds an attribute's value, if that is a long list."""
+    field = VALUE_FIELDS.get(attribute.type)
+    if isinstance(field, Repeated) and field.is_long(attribute) and not attribute.ref_attr_name:
+        return field
+    return None
+
+
+def _json_pieces(attribute: Attribute) -> Iterator[str]:
+    if (field := _long_list(attribute)) is None:
+        yield json_text(_value(attribute))
+        return
+    yield "["
+    for position, batch in enumerate(filter(len, field.batches(attribute))):
+        try:
+            text = json_text(batch)
+        except ValueError:  # NaN and the infinities are rare, and looking for them is slow
+            text = json_text(_plain(tuple(batch)))
+        yield (", " if position else "") + text[1:-1]
+    yield "]"
 
 
 def _as_line(placed: PlacedNode) -> str:
@@ -66,7 +99,7 @@ def _as_line(placed: PlacedNode) -> str:
 
 
 def _value(attribute: Attribute) -> Any:
-    return f"@{attribute.ref_attr_name}" if attribute.ref_attr_name else attribute.value
+    return f"@{attribute.ref_attr_name}" if attribute.ref_attr_name else _plain(attribute.value)
 
 
 def _plain(value: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 from ..graph.bodies import Body, input_names, output_names
 from ..ir.attribute import VALUE_FIELDS, Attribute, AttributeType
 from ..ir.domains import domain_of, function_key
-from ..ir.fields import Numbers
+from ..ir.fields import Repeated
 from ..ir.graph import Function, Graph
 from ..ir.internals import attribute_list, declared_type, given_fields
 from ..ir.message import Holder
@@ -27,8 +27,14 @@ from ..report.wording import (
     type_text,
     value_text,
 )
-from .deviation import deviation
-from .differences import Difference, Tolerance, changed, in_fields, measured, same_encoding
+from .differences import (
+    Difference,
+    Tolerance,
+    changed,
+    in_fields,
+    in_list_attributes,
+    same_encoding,
+)
 from .matching import Matching, Side, pair_by
 
 Differences = Iterator[Difference]
@@ -254,8 +260,8 @@ class _Bodies:
                     yield from self.in_subgraphs(here, x, y)
                 else:
                     yield from self.tolerance.in_tensors(here, x, y, named=True)
-        elif isinstance(field, Numbers):
-            yield from _in_numbers(place, a, b)
+        elif isinstance(field, Repeated):
+            yield from in_list_attributes(place, field, a, b)
         elif field is not None and not field.same(a, b) and not _both_nan(a, b):
             yield changed(place, attribute_text(a), attribute_text(b))
 
@@ -280,15 +286,6 @@ def _in_declarations(place: str, a: ValueInfo, b: ValueInfo) -> Differences:
     elif a.type != b.type:
         yield Difference("changed", place, f"{old}, with other denotations")
     yield from in_fields(place, a, b, ("name", "_type"))
-
-
-def _in_numbers(place: str, a: Attribute, b: Attribute) -> Differences:
-    old, new = a.numpy(), b.numpy()
-    found = deviation([(old, new)], 0, 0) if len(old) == len(new) else None
-    if found is None or (found.differing and len(old) <= 8):
-        yield changed(place, attribute_text(a), attribute_text(b))
-    elif found.differing:
-        yield measured(place, found, len(old))
 
 
 def _both_nan(a: Attribute, b: Attribute) -> bool:

@@ -6,16 +6,22 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from ..ir import payload
+from ..ir.attribute import Attribute
 from ..ir.datatype import LAYOUTS, DataType
+from ..ir.fields import Numbers, Repeated, Texts
 from ..ir.holders import Pairs
+from ..ir.internals import fields_of
 from ..ir.message import Message
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
-from ..report.wording import quoted, tensor_text, value_text
+from ..report.wording import attribute_text, quoted, tensor_text, value_text
 from .deviation import Deviation, deviation, holds_values, same_bytes
 
 _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
 _SMALL = 1 << 10
+_STRINGS = Tensor.string_data
+# Two lists of up to this many values are shown whole.
+_SHOWN = 8
 
 
 class Difference(NamedTuple):
@@ -52,7 +58,7 @@ def measured(place: str, found: Deviation, size: int, prefix: str = "") -> Diffe
 
 def in_fields(place: str, a: Message, b: Message, skip: Collection[str]) -> Iterator[Difference]:
     """The differences in all fields but `skip`. Mappings are compared key by key."""
-    for name, field in a._fields.items():
+    for name, field in fields_of(a).items():
         if name in skip or field.same(a, b):
             continue
         old, new = getattr(a, name), getattr(b, name)
@@ -60,6 +66,31 @@ def in_fields(place: str, a: Message, b: Message, skip: Collection[str]) -> Iter
             yield from _in_mapping(f"{place} {name}", old, new)
         else:
             yield changed(f"{place} {name}", value_text(old), value_text(new))
+
+
+def in_list_attributes(
+    place: str, field: Repeated[Any], a: Attribute, b: Attribute
+) -> Iterator[Difference]:
+    """The difference of two attributes whose `field` is a list of numbers or strings."""
+    if field.same(a, b):
+        return
+    count = field.count(a)
+    found = _list_deviation(field, a, b) if count == field.count(b) else None
+    if found is None or (found.differing and count <= _SHOWN):
+        yield changed(place, attribute_text(a), attribute_text(b))
+    elif found.differing:
+        yield measured(place, found, count)
+
+
+def _list_deviation(field: Repeated[Any], a: Message, b: Message) -> Deviation:
+    """Compare two lists of one length, in flat memory."""
+    if isinstance(field, Texts):
+        return Deviation(field.count_differences(a, b))
+    assert isinstance(field, Numbers)
+    from ..ir.elements import CHUNK, regroup
+
+    pairs = zip(regroup(field.arrays(a), CHUNK), regroup(field.arrays(b), CHUNK), strict=True)
+    return deviation(pairs, 0, 0)
 
 
 def _in_mapping(place: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[Difference]:
@@ -125,16 +156,15 @@ class Tolerance(NamedTuple):
             if found.differing or not alike:
                 prefix = "" if alike else f"{tensor_text(a)} -> {tensor_text(b)}; "
                 yield measured(place, found, a.size, prefix)
-        elif a.dtype == DataType.STRING and len(a.string_data) == len(b.string_data) > 0:
-            differing = sum(x != y for x, y in zip(a.string_data, b.string_data, strict=True))
-            if differing:
-                yield measured(place, Deviation(differing), len(a.string_data))
+        elif a.dtype == DataType.STRING and (count := _STRINGS.count(a)) == _STRINGS.count(b) > 0:
+            if (found := _list_deviation(_STRINGS, a, b)).differing:
+                yield measured(place, found, count)
         elif a.data_location or not _same_typed_fields(a, b):
             yield Difference("changed", place, f"the bytes of {tensor_text(a)} differ")
 
 
 def _same_typed_fields(a: Tensor, b: Tensor) -> bool:
-    return all(Tensor._fields[name].same(a, b) for name in payload.STORAGE_FIELDS)
+    return all(fields_of(Tensor)[name].same(a, b) for name in payload.STORAGE_FIELDS)
 
 
 def _stored_text(tensor: Tensor | SparseTensor | None) -> str:

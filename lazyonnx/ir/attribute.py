@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
-from .fields import Choice, Float, Integer, Numbers, Text, Texts, is_array
+from .fields import Choice, Float, Integer, Numbers, Repeated, Text, Texts, is_array
 from .holders import Many, One
 from .message import Field, Holder, Message
 from .tensor import Tensor
@@ -147,7 +147,12 @@ class Attribute(Message):
     def __repr__(self) -> str:
         import reprlib
 
-        return f"Attribute({self.name!r}, {reprlib.repr(self.value)})"
+        field = VALUE_FIELDS.get(self.type)
+        if isinstance(field, Repeated) and field.is_long(self):
+            value = field.head(self, reprlib.aRepr.maxtuple + 1)
+        else:
+            value = self.value
+        return f"Attribute({self.name!r}, {reprlib.repr(value)})"
 
 
 VALUE_FIELDS: dict[AttributeType, Field[Any]] = {

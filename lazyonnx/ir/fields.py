@@ -135,15 +135,18 @@ class Texts(Repeated[str]):
         texts = self.__get__(message)
         return (texts[at : at + _BATCH] for at in range(0, len(texts), _BATCH))
 
-    def differences(self, one: Message, other: Message) -> Iterator[bool]:
-        """For each position in the longer list, whether the two differ there."""
+    def count_differences(self, one: Message, other: Message) -> int:
+        """At how many positions of the longer list the two differ."""
+        return 0 if self._same_records(one, other) else sum(self._differences(one, other))
+
+    def _differences(self, one: Message, other: Message) -> Iterator[bool]:
         mine, theirs = (chain.from_iterable(self.batches(each)) for each in (one, other))
         return starmap(operator.ne, zip_longest(mine, theirs))
 
     def same(self, one: Message, other: Message) -> bool:
         if not (self.is_long(one) or self.is_long(other)):
             return super().same(one, other)
-        return self._same_records(one, other) or not any(self.differences(one, other))
+        return self._same_records(one, other) or not any(self._differences(one, other))
 
 
 class Integer(Field[T]):

@@ -46,6 +46,12 @@ def is_untouched(message: Message) -> bool:
     return message._source is not None and not message._given
 
 
+def untouched_view(message: Message) -> tuple[Source, Spans] | None:
+    """The source and place of a message that is exactly its bytes there."""
+    source = message._source
+    return None if source is None or message._given else (source, message._spans)
+
+
 def fields_of(kind: Message | type[Message]) -> Mapping[str, Field[Any]]:
     """The declared fields by name, in order of their numbers."""
     return kind._fields

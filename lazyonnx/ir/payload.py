@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..errors import ExternalDataError, FormatError
 from ..storage import lfs
 from ..storage.mapped import PIECE, Identity, Region, pieces
+from ..wire.lists import holds_data
 from ..wire.scalars import LENGTH
 from .chunks import Chunks as Chunks
 from .chunks import window
@@ -112,6 +113,23 @@ def fingerprint(identity: Identity) -> str:
 def chunks_of(tensor: Tensor) -> Chunks | None:
     kept = tensor._given.get("raw_data")
     return kept if isinstance(kept, Chunks) else None
+
+
+def filled_fields(tensor: Tensor) -> list[str]:
+    """The storage fields that hold anything. A valid tensor has at most one."""
+    fields, found = tensor._fields, tensor._fields_found()
+
+    def is_filled(name: str) -> bool:
+        if name in tensor._given:
+            given = tensor._given[name]
+            return bool(given.size if isinstance(given, Region) else given)
+        keys = fields[name].keys
+        if name == "string_data":  # where an empty record is an empty string
+            return keys[0] in found
+        return any(holds_data(found, key) for key in keys)
+
+    held = list(filter(is_filled, STORAGE_FIELDS[:-2]))
+    return [*held, "external_data"] if tensor.data_location else held
 
 
 def layout_of(tensor: Tensor) -> Layout:

@@ -193,7 +193,9 @@ class Tensor(Message):
         from . import elements
 
         if self.dtype == DataType.STRING:
-            texts = self.string_data
+            if start == stop and self.size:
+                return np.empty(0, object)
+            texts = self.string_data  # decoded once and kept, for those who index in a loop
             if len(texts) != self.size:
                 raise payload.mismatch(self, f"{len(texts):,} strings", f"{self.size:,}")
             return np.array(texts[start:stop], dtype=object)

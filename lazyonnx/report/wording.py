@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Iterable, Sequence
 
 from ..ir.attribute import VALUE_FIELDS, Attribute
+from ..ir.fields import Repeated
 from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
@@ -19,6 +20,8 @@ from ..ir.types import (
     _ContainerType,
     _ShapedType,
 )
+
+_SHOWN = 8
 
 
 def printable(text: str) -> str:
@@ -90,13 +93,19 @@ def value_text(value: object) -> str:
     if isinstance(value, Type):
         return type_text(value)
     if isinstance(value, Sequence):
-        return "[" + listing([value_text(item) for item in value[:8]], count=len(value)) + "]"
+        return _list_text(value[:_SHOWN], len(value))
     return clipped(repr(value), 200)
+
+
+def _list_text(first: Sequence[object], count: int) -> str:
+    return "[" + listing([value_text(item) for item in first], _SHOWN, count) + "]"
 
 
 def attribute_text(attribute: Attribute) -> str:
     if attribute.ref_attr_name:
         return f"@{attribute.ref_attr_name}"
     field = VALUE_FIELDS.get(attribute.type)
+    if isinstance(field, Repeated) and field.is_long(attribute):
+        return _list_text(field.head(attribute, _SHOWN), field.count(attribute))
     # Unlike `value`, the field itself is None where a faulty attribute lacks its message.
     return value_text(field and field.__get__(attribute))

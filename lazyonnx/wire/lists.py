@@ -22,7 +22,7 @@ from .scalars import (
     signed,
     varint,
 )
-from .scan import Spans, scan
+from .scan import Index, Spans, scan
 
 if TYPE_CHECKING:
     from .bulk import Array
@@ -81,6 +81,14 @@ def count_numbers(source: Input, spans: Spans, number: int, code: str) -> int:
     """How many values field `number` has."""
     short = not spans or spans[-1] - spans[0] < _SHORT_TO_COUNT
     return sum(map(len, _parts(source, spans, number, code, short, True)))
+
+
+def holds_data(found: Index, key: int) -> bool:
+    """False if `key` is absent, or is one empty record of bytes or of packed numbers."""
+    if key not in found:
+        return False
+    first, last, start, end = found[key]
+    return key & 7 != LENGTH or first < last or start < end
 
 
 def same_bytes(one: Input, mine: Spans, other: Input, theirs: Spans) -> bool:

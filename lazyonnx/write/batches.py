@@ -16,7 +16,7 @@ from ..ir.internals import fields_of
 from ..ir.message import Field
 from ..ir.node import Node
 from ..ir.tensor import Tensor
-from ..wire.scalars import text_record, varint
+from ..wire.plain import RecordQueues, bytes_record, names_encoder
 from .encoder import Encoder
 from .placement import SMALL
 from .sink import SIZE_LIMIT, Sink
@@ -25,39 +25,24 @@ from .sink import SIZE_LIMIT, Sink
 _BATCH = 4 << 20
 _MOST_REMEMBERED = 1024
 _SHORT = 64
-_FEW = 512
-_LENGTHS = [varint(size) for size in range(_FEW)]
 _LISTS = frozenset((list, tuple))
 _SCALARS = frozenset((int, float, str))
-# A string field's key and one-byte length, by that length. Both are ASCII characters themselves.
-_INPUT, _OUTPUT, _NAME, _OP_TYPE = (
-    [fields_of(Node)[name].tag.decode() + chr(size) for size in range(0x80)]
-    for name in ("inputs", "outputs", "name", "op_type")
+_encode_names = names_encoder(
+    [fields_of(Node)[name].tag for name in ("inputs", "outputs", "name", "op_type")]
 )
+_NAME, _RAW_DATA = Tensor.name, Tensor.raw_data  # looking a field up costs a call
 
 
-class Batches:
+class Batches(RecordQueues):
     def __init__(self, sink: Sink) -> None:
+        super().__init__((Graph.nodes, Graph.initializers), _BATCH)
         self._sink = sink
-        self._waiting: dict[Field[Any], bytearray] = {
-            Graph.nodes: bytearray(),
-            Graph.initializers: bytearray(),
-        }
         self._remembered: dict[object, bytes] = {}
-
-    def add(self, field: Field[Any], encoded: bytes) -> bool:
-        """Queue an encoded message as one record of `field`, and say whether the batch is full."""
-        waiting = self._waiting[field]
-        size = len(encoded)
-        waiting += field.tag
-        waiting += _LENGTHS[size] if size < _FEW else varint(size)
-        waiting += encoded
-        return len(waiting) >= _BATCH
 
     def flush(self, *fields: Field[Any]) -> None:
         """Write what is queued for `fields`, so that their next records may follow."""
         for field in fields:
-            if waiting := self._waiting.get(field):
+            if waiting := self.waiting.get(field):
                 self._sink.write(waiting)
                 waiting.clear()
 
@@ -67,16 +52,7 @@ class Batches:
         """The bytes of a node whose names are ASCII, each of fewer than 128 characters."""
         if type(inputs) not in _LISTS or type(outputs) not in _LISTS:
             return None
-        try:
-            text = ""
-            for value in inputs:
-                text += _INPUT[len(value)] + value
-            for value in outputs:
-                text += _OUTPUT[len(value)] + value
-            if name:
-                text += _NAME[len(name)] + name
-            encoded = (text + _OP_TYPE[len(op_type)] + op_type).encode("ascii")
-        except (TypeError, IndexError, UnicodeError):
+        if (encoded := _encode_names(inputs, outputs, name, op_type)) is None:
             return None
         if attributes:
             if (rest := self._attributes(attributes)) is None:
@@ -101,8 +77,7 @@ class Batches:
                 return None
             dtype = Tensor.from_array(array).dtype
             header = self._remember(key, None, Tensor(None, dtype, array.shape))
-        raw = Tensor.raw_data.tag + varint(array.nbytes) + array.tobytes()
-        return bytes(header + text_record(Tensor.name.tag, name) + raw)
+        return header + _NAME.encode(name) + bytes_record(_RAW_DATA.tag, array.tobytes())
 
     def _attributes(self, attributes: Any) -> bytes | None:
         if type(attributes) is not dict:
