@@ -64,7 +64,8 @@ class _Payloads(Sequence[Typed | Raw]):
         self.future = {
             domain: opset
             for domain, opset in self._opsets.items()
-            if domain in NEWEST and is_future(domain, opset, model.ir_version)
+            # The IR version of a model built by hand takes a pass over it, so it is asked last.
+            if opset > NEWEST.get(domain, opset) and is_future(domain, opset, model.ir_version)
         }
         known = {name: kind for name, kind in BUILT_IN.items() if name[0] not in self.future}
         own, standard = _split(operators)

@@ -10,12 +10,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..graph.rewriting import map_attributes, map_subgraphs, mapped
+from ..ir.attribute import AttributeType
 from ..ir.domains import domain_of
 from ..ir.graph import Function
 from ..ir.internals import attribute_list
 from ..ir.model import Model
 from ..ir.node import Node
 from ..schema import find_schema
+from ..schema.calls import function_attributes
 from ..schema.literals import conformed, floats_and_lists
 from .opsets import DEFAULTS
 
@@ -29,6 +31,11 @@ class Conformer:
         opset = self._pinned.get("", DEFAULTS[""])
         homeless = {each.name for each in header.functions if not domain_of(each)}
         self._local = {name for name in homeless if find_schema("", name, opset) is None}
+        self._functions = {
+            (self.domain(each.name, each.domain) or "", each.name): function_attributes(each)
+            for each in header.functions
+            if not each.overload
+        }
 
     def domain(self, op_type: str, domain: str | None) -> str | None:
         """The domain to write for a node."""
@@ -42,7 +49,7 @@ class Conformer:
         self, op_type: str, domain: str | None, values: Mapping[str, Any]
     ) -> Mapping[str, Any]:
         """Attribute values by name, for a node of the domain that `domain` chose."""
-        types = floats_and_lists(domain or "", op_type, self._pinned.get(domain or ""))
+        types = self._types(domain or "", op_type, self._pinned)
         for name, old in values.items() if types else ():
             if name in types and (new := conformed(name, old, types[name])) is not old:
                 values = {**values, name: new}
@@ -55,7 +62,9 @@ class Conformer:
             node = node.replace(domain=domain or None)
         if not attribute_list(node):
             return node
-        if types := floats_and_lists(domain, node.op_type, (opsets or self._pinned).get(domain)):
+        if not node.overload and (
+            types := self._types(domain, node.op_type, opsets or self._pinned)
+        ):
             node = map_attributes(node, lambda old: conformed(old.name, old, types.get(old.name)))
         if not node.subgraphs():
             return node
@@ -73,3 +82,10 @@ class Conformer:
         if LOCAL not in opsets and self._local and any(n.domain == LOCAL for n in function.walk()):
             function = function.replace(opsets={**opsets, LOCAL: self._pinned.get(LOCAL, 1)})
         return function
+
+    def _types(
+        self, domain: str, op_type: str, opsets: Mapping[str, int]
+    ) -> Mapping[str, AttributeType | None]:
+        if self._functions and (domain, op_type) in self._functions:
+            return self._functions[domain, op_type]
+        return floats_and_lists(domain, op_type, opsets.get(domain))

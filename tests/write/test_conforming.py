@@ -90,3 +90,13 @@ def test_a_function_has_a_domain_that_the_model_imports(build, onnx, run_model, 
     data = build(lambda b: b.node("Outer", ["x"], ["y"], domain=domain), functions=[inner, outer])
     onnx.checker.check_model(data)
     assert run_model(data, {"x": X})[0].tolist() == [-2, 3]
+
+
+def test_an_int_becomes_a_float_where_a_function_uses_it_as_one(build, run_model):
+    body = leaky([lx.Attribute("alpha", None, Kind.FLOAT, ref_attr_name="slope")])
+    fields = {"opsets": {"": 21}, "domain": "mine", "attribute_names": ["slope"]}
+    data = build(
+        lambda b: b.node("F", ["x"], ["y"], domain="mine", attributes={"slope": 2}),
+        functions=[lx.Function("F", [body], ["x"], ["y"], **fields)],
+    )
+    assert run_model(data, {"x": X})[0].tolist() == [-2, 3]
