@@ -46,6 +46,8 @@ def transposed(tensor: Tensor) -> Tensor:
 
     Each request for rows passes over the whole source, so ask for many rows at once.
     """
+    if len(tensor.shape) < 2:
+        return tensor
     return _with_rows(Tensor(tensor.name, tensor.dtype, tensor.shape[::-1]), _Transposer(tensor))
 
 
@@ -100,7 +102,7 @@ class _Transposer:
     def __call__(self, first: int, stop: int) -> Iterator[memoryview]:
         width = max(1, self._bits // 8)
         patterns = np.frombuffer(self._region.view(), f"u{width}" if width <= 8 else "c16")
-        array = patterns.reshape(self._source.shape or 1).T
+        array = patterns.reshape(self._source.shape).T
         return elements.pack(self._blocks(array[first:stop]), self._bits)
 
     @cached_property
@@ -118,13 +120,15 @@ class _Transposer:
                 yield from self._blocks(row)
             return
         # A block is gathered from one stretch of the source after another, each then released.
-        region, columns = self._region, max(1, _STRETCH // array.strides[-1])
+        region, stride = self._region, array.strides[-1]
+        columns = max(1, _STRETCH // stride)
         for first in range(0, len(array), rows):
             source = array[first : first + rows]
             block = np.empty(source.shape, source.dtype)
             for at in range(0, source.shape[-1], columns):
                 block[..., at : at + columns] = source[..., at : at + columns]
-                release(region.buffer, region.start, region.end)
+                start = region.start + (at + first if array.ndim == 1 else at) * stride
+                release(region.buffer, start, start + columns * stride)
             flat = block.reshape(-1)
             for at in range(0, len(flat), elements.CHUNK):
                 yield flat[at : at + elements.CHUNK].copy()  # a view would keep its block alive

@@ -73,9 +73,11 @@ class Repeated(Field[tuple[T, ...]]):
 
     def is_long(self, message: Message) -> bool:
         """Whether the list may have thousands of values, and is better read in pieces."""
-        if self._source_for(message) is None:
-            return len(message._given.get(self.name) or ()) >= _LONG
-        if message._stored_size < _LONG:
+        # `==` asks this of every list, so the plain cases are answered without a call.
+        if self.name in message._given:
+            return len(message._given[self.name] or ()) >= _LONG
+        spans = message._spans
+        if not spans or spans[-1] - spans[0] < _LONG:
             return False
         spans = self.extent(message)
         return bool(spans) and spans[-1] - spans[0] >= _LONG
@@ -145,7 +147,7 @@ class Texts(Repeated[str]):
 
     def same(self, one: Message, other: Message) -> bool:
         if not (self.is_long(one) or self.is_long(other)):
-            return super().same(one, other)
+            return bool(getattr(one, self.name) == getattr(other, self.name))
         return self._same_records(one, other) or not any(self._differences(one, other))
 
 
@@ -301,10 +303,12 @@ class Numbers(Repeated[T]):
         return varint(self.packed_key) + varint(len(data)) + data
 
     def same(self, one: Message, other: Message) -> bool:
-        # As bytes, so that NaN equals itself.
+        # Floats are compared as bytes, so that NaN equals itself.
         if not (self.is_long(one) or self.is_long(other)):
-            first, second = (array(self.code, getattr(m, self.name)) for m in (one, other))
-            return first.tobytes() == second.tobytes()
+            first, second = getattr(one, self.name), getattr(other, self.name)
+            if not first or self.code not in "fd":
+                return bool(first == second)
+            return array(self.code, first).tobytes() == array(self.code, second).tobytes()
         mine, theirs = ((part.tobytes() for part in self.arrays(m)) for m in (one, other))
         return self._same_records(one, other) or same_pieces(mine, theirs)
 

@@ -42,6 +42,7 @@ STORAGE_FIELDS = (
     "external_data",
     "data_location",
 )
+_FEW_BYTES = 256
 
 
 class RawData(Field[memoryview]):
@@ -84,6 +85,8 @@ class RawData(Field[memoryview]):
         """Whether `raw_data` is the same, and with it the bytes of two external tensors."""
         if one.data_location and other.data_location and not _same_external(one, other):
             return False
+        if (mine := self.region(one)) and (theirs := self.region(other)):
+            return same_region(mine, theirs)
         chunks = chunks_of(one)
         if chunks is not None and chunks is chunks_of(other):
             return True
@@ -243,6 +246,8 @@ def same_region(one: Region, other: Region) -> bool:
     """Whether two regions hold the same bytes. Those that two models share are not read."""
     if one.size != other.size:
         return False
+    if one.size <= _FEW_BYTES:
+        return one.view() == other.view()
     same_file = one.identity is not None and (one.path, one.identity) == (
         other.path,
         other.identity,
