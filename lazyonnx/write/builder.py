@@ -199,7 +199,7 @@ class _InMemory(GraphCalls):
 
     def _add(self, field: Holder[Any], message: Message) -> None:
         if isinstance(message, Tensor) and (chunks := payload.chunks_of(message)):
-            raw = bytes(message.raw_data)
+            raw = b"".join(bytes(part.view()) for part in payload.raw_regions(message))
             message = message.replace(raw_data=raw, shape=chunks.shape)
         self._parts.setdefault(field.name, []).append(message)
 
