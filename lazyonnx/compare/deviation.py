@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..ir import payload
 from ..ir.internals import fields_of
 from ..ir.tensor import Tensor
+from ..storage.comparing import same_region
 
 if TYPE_CHECKING:
     from ..wire.bulk import Array
@@ -32,7 +33,7 @@ def holds_values(tensor: Tensor) -> bool:
 def same_bytes(a: Tensor, b: Tensor) -> bool:
     """Whether both tensors are stored in `raw_data` layout, as the same bytes."""
     one, other = payload.stored(a), payload.stored(b)
-    return one is not None and other is not None and payload.same_region(one, other)
+    return one is not None and other is not None and same_region(one, other)
 
 
 def deviation(pairs: Iterable[tuple[Array, Array]], atol: float, rtol: float) -> Deviation:

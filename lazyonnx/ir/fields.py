@@ -10,6 +10,7 @@ from enum import IntEnum
 from itertools import chain, islice, starmap, zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..storage.comparing import same_pieces
 from ..storage.mapped import Region
 from ..wire import lists
 from ..wire.scalars import (
@@ -311,20 +312,3 @@ class Numbers(Repeated[T]):
             return array(self.code, first).tobytes() == array(self.code, second).tobytes()
         mine, theirs = ((part.tobytes() for part in self.arrays(m)) for m in (one, other))
         return self._same_records(one, other) or same_pieces(mine, theirs)
-
-
-def same_pieces(one: Iterable[bytes | memoryview], other: Iterable[bytes | memoryview]) -> bool:
-    """Whether two streams hold the same bytes, however each is cut into pieces."""
-    others, theirs = filter(len, other), memoryview(b"")
-    for piece in one:
-        mine = memoryview(piece)
-        while mine:
-            if not (theirs := theirs or memoryview(next(others, b""))):
-                return False
-            # A copy of this size is still in the cache when it is compared.
-            size = min(len(mine), len(theirs), 1 << 16)
-            # Comparing two memoryviews goes byte by byte; this is `memcmp`, and needs no numpy.
-            if not mine[:size].tobytes().startswith(theirs[:size]):
-                return False
-            mine, theirs = mine[size:], theirs[size:]
-    return not theirs and next(others, None) is None

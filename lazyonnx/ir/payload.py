@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import ExternalDataError, FormatError
 from ..storage import lfs
+from ..storage.comparing import same_pieces, same_region
 from ..storage.mapped import PIECE, Identity, Region, pieces
 from ..wire.lists import holds_data
 from ..wire.scalars import LENGTH
 from .chunks import Chunks as Chunks
 from .chunks import window
 from .datatype import LAYOUTS, DataType, Layout
-from .fields import Numbers, same_pieces
+from .fields import Numbers
 from .message import Field, Message
 from .source import Source
 
@@ -42,7 +43,6 @@ STORAGE_FIELDS = (
     "external_data",
     "data_location",
 )
-_FEW_BYTES = 256
 
 
 class RawData(Field[memoryview]):
@@ -240,21 +240,6 @@ def counted(tensor: Tensor) -> Tensor:
 
     region = chunks.region(tensor.name) or spool(chunks.draw(tensor.name))
     return tensor.replace(raw_data=region, shape=chunks.shape)
-
-
-def same_region(one: Region, other: Region) -> bool:
-    """Whether two regions hold the same bytes. Those that two models share are not read."""
-    if one.size != other.size:
-        return False
-    if one.size <= _FEW_BYTES:
-        return one.view() == other.view()
-    same_file = one.identity is not None and (one.path, one.identity) == (
-        other.path,
-        other.identity,
-    )
-    if (same_file or one.buffer is other.buffer) and one.start == other.start:
-        return True
-    return same_pieces(_pieces(one), _pieces(other))
 
 
 def _same_external(one: Tensor, other: Tensor) -> bool:

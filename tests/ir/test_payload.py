@@ -3,7 +3,6 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import DataType, edit
-from lazyonnx.ir.fields import same_pieces
 from tests.assemble import external, initializer, model
 from tests.memory import peak_mib
 
@@ -100,19 +99,6 @@ def test_an_external_length_of_zero_is_that_of_the_shape(tmp_path):
     opened = with_data(tmp_path / "a", b"-abcd-", offset="1", length="0")
     lx.save(opened, tmp_path / "out.onnx")
     assert weight(opened).raw() == weight(lx.open(tmp_path / "out.onnx")).raw() == b"abcd"
-
-
-@pytest.mark.parametrize(
-    ("other", "same"),
-    [
-        ([b"", b"a", b"bcd", b""], True),
-        ([b"abc"], False),
-        ([b"abcd", b"e"], False),
-        ([b"abXd"], False),
-    ],
-)
-def test_streams_are_compared_however_they_are_cut(other, same):
-    assert same_pieces([b"ab", b"", b"cd"], other) is same
 
 
 def test_a_data_file_that_is_an_lfs_pointer_is_called_that(tmp_path):
