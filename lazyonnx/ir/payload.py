@@ -19,8 +19,7 @@ from ..storage.comparing import same_pieces, same_region
 from ..storage.mapped import PIECE, Identity, Region, pieces
 from ..wire.lists import holds_data
 from ..wire.scalars import LENGTH
-from .chunks import Chunks as Chunks
-from .chunks import window
+from .chunks import Chunks, window
 from .datatype import LAYOUTS, DataType, Layout
 from .fields import Numbers
 from .message import Field, Message

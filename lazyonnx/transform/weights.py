@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +22,6 @@ from .shapes import retyped
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from ..wire.bulk import Array
-
 
 def set_tensors(
     model: Model,
@@ -34,7 +32,8 @@ def set_tensors(
 ) -> Model:
     """The model with new values in these tensors, which go by the names that `extract` takes.
 
-    A different element type or shape is refused. `cast` converts values to the tensor's type.
+    A different element type or shape is refused. `cast` converts values to the tensor's type,
+    and refuses a finite one that would become NaN or infinite.
     `force` takes the new shape and, without `cast`, the new type.
     """
     keep_generators(model)
@@ -80,7 +79,14 @@ def _refilled(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> T
         return header.replace(raw_data=region)
     if dtype == new.dtype and (chunks := payload.chunks_of(new)) is not None:
         return header.replace(raw_data=chunks)
-    return header.replace(raw_data=payload.Chunks(_Values(new), dtype, new.shape))
+    from ..ir.computed import converted, first_overflow
+
+    if (value := first_overflow(new, dtype)) is not None:
+        raise EditError(
+            f"tensor {quoted(name)}: its new value {value:g} would be NaN or infinite as "
+            f"{dtype.name}; clip the values, or keep their type"
+        )
+    return header.replace(raw_data=payload.chunks_of(converted(new, dtype)))
 
 
 def _tensor_of(values: ArrayLike) -> Tensor:
@@ -100,16 +106,6 @@ def _castable(source: DataType, target: DataType) -> bool:
     if source not in LAYOUTS or target not in LAYOUTS:
         return False
     return "COMPLEX" in target.name or "COMPLEX" not in source.name
-
-
-class _Values:
-    """A tensor's values in pieces, as often as they are asked for."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor
-
-    def __iter__(self) -> Iterator[Array]:
-        return self._tensor.chunks()
 
 
 def _redeclared(body: B, reshaped: Mapping[int, TensorType]) -> B:

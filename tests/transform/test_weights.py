@@ -69,6 +69,24 @@ def test_cast_converts_to_the_tensors_type_but_not_its_shape():
         edit.set_tensors(start, {"w": ["a", "b"]}, cast=True)
 
 
+@pytest.mark.parametrize("dtype", [DataType.FLOAT16, DataType.FLOAT8E4M3FN])
+def test_cast_refuses_to_lose_a_finite_value(dtype):
+    start = holding(lx.Tensor.from_array([0, 0], "w", dtype))
+    with pytest.raises(
+        edit.EditError, match=f"'w'.* -70000 would be NaN or infinite as {dtype.name}"
+    ):
+        edit.set_tensors(start, {"w": [1.0, -70000.0]}, cast=True)
+    cast = reread(edit.set_tensors(start, {"w": [1.0, np.nan]}, cast=True))
+    np.testing.assert_array_equal(cast.graph.initializers["w"], [1, np.nan])
+
+
+def test_a_generator_can_be_cast():
+    rows = lx.Tensor.from_chunks(iter([[1.5], [2]]), dtype=DataType.DOUBLE, shape=[2])
+    start = holding(lx.Tensor.from_array([0, 0], "w", DataType.FLOAT16))
+    cast = reread(edit.set_tensors(start, {"w": rows}, cast=True))
+    assert cast.graph.initializers["w"].numpy().tolist() == [1.5, 2]
+
+
 def test_strings_are_replaced():
     edited = edit.set_tensors(holding(lx.Tensor.from_array(["a", "b"], "w")), {"w": ["é", ""]})
     assert reread(edited).graph.initializers["w"].numpy().tolist() == ["é", ""]
