@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 from ..errors import FormatError
 from ..storage.atomic import StrPath
@@ -50,6 +51,7 @@ class Source(Input):
         self._stops: set[int] = set()
         self._peeker: Peeker | None = None
         self._peeked = (0, b"")
+        self._lender: Source | None = None
         self.last_stop = -1
 
     @classmethod
@@ -59,10 +61,10 @@ class Source(Input):
         absolute = os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
         size = identity.size
         try:
-            whole = Region(map_descriptor(descriptor, size), 0, size, absolute, identity)
+            whole = Region(map_descriptor(descriptor, size, path), 0, size, absolute, identity)
             if size < LARGE_FILE:
                 return cls(whole.buffer, whole, data_dir, locate)
-            source = cls(map_descriptor(descriptor, size), whole, data_dir, locate)
+            source = cls(map_descriptor(descriptor, size, path), whole, data_dir, locate)
             advise(source.buffer, "MADV_RANDOM", 0, size)
             source._peeker = Peeker(descriptor) if Peeker.AVAILABLE else None
             return source
@@ -79,8 +81,16 @@ class Source(Input):
         vars(self).pop("buffer", None)
         vars(self).pop("whole", None)
         self._peeker = None
-        if self.data is not None:
+        if self._lender is not None:
+            self._lender = self.data = None
+        elif self.data is not None:
             self.data.close()
+
+    def lend(self) -> Source:
+        """A source over the same maps and data files, which can be closed on its own."""
+        borrower = object.__new__(type(self))
+        vars(borrower).update(vars(self), _lender=self, _stops=set())
+        return borrower
 
     def visit(self, offset: int) -> None:
         self.last_stop = stop = offset >> STOP_BITS
@@ -115,8 +125,16 @@ class Source(Input):
         return _reopen, (self.path, self.whole.identity, data_dir, self._locate)
 
 
+# Views that are unpickled one by one share an open file, for as long as any of them lives.
+_REOPENED: WeakValueDictionary[tuple[str, Identity, str], Source] = WeakValueDictionary()
+
+
 def _reopen(path: str, identity: Identity, data_dir: str, locate: Locate) -> Source:
-    source = Source.from_file(path, data_dir, locate)
-    if source.whole.identity != identity:
-        raise FormatError("the file has changed since this view of it was pickled", path)
-    return source
+    key = path, identity, data_dir
+    source = _REOPENED.get(key)
+    if source is None or Identity.of(os.stat(path)) != identity:
+        source = Source.from_file(path, data_dir, locate)
+        if source.whole.identity != identity:
+            raise FormatError("the file has changed since this view of it was pickled", path)
+        _REOPENED[key] = source
+    return source.lend()

@@ -6,11 +6,11 @@ import contextlib
 import ntpath
 import os
 import posixpath
-import time
 
 from ..errors import ExternalDataError
 from .atomic import StrPath
 from .mapped import Identity, Region, map_descriptor, map_untracked, open_regular
+from .pairing import Pairing
 
 _ADVICE = "; if you trust it, open the model with data_dir= set to the folder that holds the data"
 
@@ -38,8 +38,10 @@ class DataFolder:
     def __init__(self, folder: StrPath, model: Region | None = None) -> None:
         self.folder = os.path.realpath(folder)
         self._roots = [self.folder]
-        self._model = model and (model.path, model.identity)
-        self._opened_ns = time.time_ns()
+        self._pairing: Pairing | None = None
+        if model and model.path and model.identity:
+            beside = os.fspath(folder) == os.path.dirname(model.path)
+            self._pairing = Pairing(self.folder, model.path, model.identity, beside=beside)
         self._by_location: dict[str, Region] = {}
         self._by_path: dict[str, Region] = {}
         self._always_missing: set[str] = set()
@@ -72,8 +74,8 @@ class DataFolder:
         """Whether `path`, which `location` resolves to, is still the file that the model meant."""
         mapped = self._by_location.get(location) or self._by_path.get(path)
         if os.path.exists(path):
-            status = os.stat(path)
-            return Identity.of(status) == mapped.identity if mapped else not self._is_newer(status)
+            identity = Identity.of(os.stat(path))
+            return identity == mapped.identity if mapped else self._belongs(location, identity)
         if mapped is None and not self._model_was_replaced():
             self._always_missing.add(path)
         return path in self._always_missing
@@ -82,11 +84,11 @@ class DataFolder:
         """Map a data file that is about to be replaced or removed, so that it stays readable."""
         if path not in self._by_path:
             with contextlib.suppress(ExternalDataError):
-                self._by_path[path] = self._map(path, "", "")
+                self._by_path[path] = self._map(path, os.path.relpath(path, self.folder), "")
 
     def stand_in(self, location: str, path: str) -> None:
         """Read `location` from `path`: a data file that does not have its final name yet."""
-        self._by_location[location] = self._by_path[path] = self._map(path, location, "")
+        self._by_location[location] = self._by_path[path] = self._map(path, path, "")
 
     def close(self) -> None:
         self._by_location.clear()
@@ -96,9 +98,8 @@ class DataFolder:
         try:
             descriptor, identity = open_regular(path)
             try:
-                newer = self._is_newer(os.fstat(descriptor))
                 mapper = map_descriptor if len(self._by_path) < _TRACKED_MAPS else map_untracked
-                buffer = mapper(descriptor, identity.size)
+                buffer = mapper(descriptor, identity.size, path)
             finally:
                 os.close(descriptor)
         except FileNotFoundError:
@@ -108,15 +109,13 @@ class DataFolder:
         except OSError as error:
             reason = f"cannot be read: {error.strerror}"
         else:
-            if not newer:
+            if self._belongs(location, identity):
                 return Region(buffer, 0, identity.size, path, identity)
-            reason = "and its model were both replaced after the model was opened; open it again"
+            reason = "was changed or replaced after the model was opened; open it again"
         raise ExternalDataError(reason, tensor, location)
 
-    def _is_newer(self, status: os.stat_result) -> bool:
-        return status.st_ctime_ns > self._opened_ns and self._model_was_replaced()
+    def _belongs(self, location: str, identity: Identity) -> bool:
+        return self._pairing is None or self._pairing.belongs(location, identity)
 
     def _model_was_replaced(self) -> bool:
-        if not self._model or not self._model[0] or not os.path.exists(self._model[0]):
-            return False
-        return Identity.of(os.stat(self._model[0])) != self._model[1]
+        return self._pairing is not None and not self._pairing.model_is_in_place()

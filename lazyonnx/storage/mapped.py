@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import mmap
 import os
@@ -68,7 +69,8 @@ class Peeker:
         weakref.finalize(self, os.close, descriptor)
         self.read = partial(os.pread, descriptor, _PEEK_AHEAD)
         if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
 
 
 def open_regular(path: StrPath) -> tuple[int, Identity]:
@@ -84,15 +86,30 @@ def open_regular(path: StrPath) -> tuple[int, Identity]:
     raise FormatError("not a regular file, so it cannot be mapped", os.fspath(path))
 
 
-def map_descriptor(descriptor: int, size: int) -> Buffer:
-    """Map a whole open file. The map outlives the descriptor."""
-    return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ) if size else b""
+def map_descriptor(descriptor: int, size: int, path: StrPath | None = None) -> Buffer:
+    """Map a whole open file, which errors call `path`. The map outlives the descriptor."""
+    try:
+        return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ) if size else b""
+    except OSError as error:
+        raise _map_error(error, size, path) from None
 
 
-def map_untracked(descriptor: int, size: int) -> Buffer:
+def map_untracked(descriptor: int, size: int, path: StrPath | None = None) -> Buffer:
     """Like `map_descriptor`, whose map keeps a descriptor of its own, but keeping none."""
     if sys.platform == "win32" or not size:
-        return map_descriptor(descriptor, size)  # Windows has handles to spare
+        return map_descriptor(descriptor, size, path)  # Windows has handles to spare
+    try:
+        return _map_without_descriptor(descriptor, size)
+    except OSError as error:
+        raise _map_error(error, size, path) from None
+
+
+def _map_error(error: OSError, size: int, path: StrPath | None) -> OSError:
+    reason = f"mapping its {size:,} bytes failed: {error.strerror}"
+    return OSError(error.errno, reason, path and os.fspath(path))
+
+
+def _map_without_descriptor(descriptor: int, size: int) -> Buffer:
     if sys.version_info >= (3, 13):
         return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ, trackfd=False)
     import ctypes
@@ -118,7 +135,7 @@ def map_file(path: StrPath) -> Buffer:
     """Map a whole file."""
     descriptor, identity = open_regular(path)
     try:
-        return map_descriptor(descriptor, identity.size)
+        return map_descriptor(descriptor, identity.size, path)
     finally:
         os.close(descriptor)
 
@@ -129,7 +146,9 @@ def advise(buffer: object, advice: str, start: int, end: int) -> None:
         start -= start % mmap.PAGESIZE
         end = min(end, len(buffer))
         if start < end:
-            buffer.madvise(getattr(mmap, advice), start, end - start)
+            # Locked pages, and some sandboxes, refuse advice. The bytes are right without it.
+            with contextlib.suppress(OSError):
+                buffer.madvise(getattr(mmap, advice), start, end - start)
 
 
 def release(buffer: object, start: int, end: int) -> None:
