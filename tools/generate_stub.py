@@ -15,6 +15,7 @@ HEAD = """\
 # Written by tools/generate_stub.py. Do not edit.
 
 from dataclasses import dataclass
+from typing import Literal
 
 from ..ir.graph import Graph
 from ..ir.types import Type
@@ -35,13 +36,17 @@ ANNOTATIONS = {
 
 
 def declared(field):
-    line = f"{field.name}: {ANNOTATIONS[field.type.name]}"
     if field.required:
-        return line
-    if field.default is None:
-        return f"{line} | None = None"
-    default = tuple(field.default) if field.form.listed else field.default
-    return f"{line} = {default!r}".replace("'", '"')
+        ending = ""
+    elif field.default is None:
+        ending = " | None = None"
+    else:
+        ending = f" = {tuple(field.default) if field.form.listed else field.default!r}"
+    choices = [repr(choice) for choice in field.form.choices]
+    hint = f"Literal[{', '.join(choices)}]" if choices else ANNOTATIONS[field.type.name]
+    if len(f"    {field.name}: {hint}{ending}") > 100:
+        hint = "Literal[\n" + "".join(f"    {choice},\n" for choice in choices) + "]"
+    return f"{field.name}: {hint}{ending}".replace("'", '"')
 
 
 def described(kind):

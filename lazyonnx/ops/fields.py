@@ -71,11 +71,11 @@ def form_of(hint: Any) -> Form | None:
     return Form(hint) if isinstance(hint, type) and hint in _SINGLE else None
 
 
-def annotation_for(kind: AttributeType, optional: bool) -> Any:
+def annotation_for(kind: AttributeType) -> Any:
     """The annotation that asks for an attribute of this type."""
     hints = {single: element for element, single in _SINGLE.items()}
     hints |= {listed: types.GenericAlias(Sequence, element) for element, listed in _LISTS.items()}
-    return hints[kind] | None if optional else hints[kind]
+    return hints[kind]
 
 
 def _is_ndarray(hint: Any) -> bool:

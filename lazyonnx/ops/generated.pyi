@@ -1,6 +1,7 @@
 # Written by tools/generate_stub.py. Do not edit.
 
 from dataclasses import dataclass
+from typing import Literal
 
 from ..ir.graph import Graph
 from ..ir.types import Type
@@ -136,7 +137,7 @@ class AveragePool:
     From opset 1: (X) -> (Y)
     """
 
-    auto_pad: str = "NOTSET"
+    auto_pad: Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"] = "NOTSET"
     ceil_mode: int = 0
     count_include_pad: int = 0
     dilations: Ints | None = None
@@ -185,7 +186,7 @@ class BitShift:
     From opset 11: (X, Y) -> (Z)
     """
 
-    direction: str
+    direction: Literal["LEFT", "RIGHT"]
 
 @dataclass(frozen=True, kw_only=True)
 class BitwiseAnd:
@@ -232,7 +233,7 @@ class CastLike:
     From opset 15: (input, target_type) -> (output)
     """
 
-    round_mode: str = "up"
+    round_mode: Literal["up", "down", "nearest"] = "up"
     saturate: int = 1
 
 @dataclass(frozen=True, kw_only=True)
@@ -242,7 +243,7 @@ class CausalConvWithState:
     From opset 27: (input, weight, bias?, past_state?) -> (output, present_state)
     """
 
-    activation: str = "none"
+    activation: Literal["none", "silu", "swish"] = "none"
     dilation: int = 1
 
 @dataclass(frozen=True, kw_only=True)
@@ -330,7 +331,7 @@ class Conv:
     From opset 1: (X, W, B?) -> (Y)
     """
 
-    auto_pad: str = "NOTSET"
+    auto_pad: Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"] = "NOTSET"
     dilations: Ints | None = None
     group: int = 1
     kernel_shape: Ints | None = None
@@ -344,7 +345,7 @@ class ConvInteger:
     From opset 10: (x, w, x_zero_point?, w_zero_point?) -> (y)
     """
 
-    auto_pad: str = "NOTSET"
+    auto_pad: Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"] = "NOTSET"
     dilations: Ints | None = None
     group: int = 1
     kernel_shape: Ints | None = None
@@ -358,7 +359,7 @@ class ConvTranspose:
     From opset 1: (X, W, B?) -> (Y)
     """
 
-    auto_pad: str = "NOTSET"
+    auto_pad: Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"] = "NOTSET"
     dilations: Ints | None = None
     group: int = 1
     kernel_shape: Ints | None = None
@@ -435,7 +436,7 @@ class DepthToSpace:
     """
 
     blocksize: int
-    mode: str = "DCR"
+    mode: Literal["DCR", "CRD"] = "DCR"
 
 @dataclass(frozen=True, kw_only=True)
 class DequantizeLinear:
@@ -596,7 +597,7 @@ class GRU:
     activation_beta: Floats | None = None
     activations: Strings | None = None
     clip: float | None = None
-    direction: str = "forward"
+    direction: Literal["forward", "reverse", "bidirectional"] = "forward"
     hidden_size: int | None = None
     layout: int = 0
     linear_before_reset: int = 0
@@ -627,7 +628,7 @@ class GeGLU:
     From opset 29: (A, B) -> (Y)
     """
 
-    approximate: str = "none"
+    approximate: Literal["none", "tanh"] = "none"
 
 @dataclass(frozen=True, kw_only=True)
 class Gelu:
@@ -636,7 +637,7 @@ class Gelu:
     From opset 20: (X) -> (Y)
     """
 
-    approximate: str = "none"
+    approximate: Literal["none", "tanh"] = "none"
 
 @dataclass(frozen=True, kw_only=True)
 class Gemm:
@@ -700,8 +701,8 @@ class GridSample:
     """
 
     align_corners: int = 0
-    mode: str = "linear"
-    padding_mode: str = "zeros"
+    mode: Literal["linear", "nearest", "cubic", "bilinear", "bicubic"] = "linear"
+    padding_mode: Literal["zeros", "border", "reflection"] = "zeros"
 
 @dataclass(frozen=True, kw_only=True)
 class GroupNormalization:
@@ -779,7 +780,7 @@ class ImageDecoder:
     From opset 20: (encoded_stream) -> (image)
     """
 
-    pixel_format: str = "RGB"
+    pixel_format: Literal["RGB", "BGR", "Grayscale"] = "RGB"
 
 @dataclass(frozen=True, kw_only=True)
 class InstanceNormalization:
@@ -831,7 +832,7 @@ class LSTM:
     activation_beta: Floats | None = None
     activations: Strings | None = None
     clip: float | None = None
-    direction: str = "forward"
+    direction: Literal["forward", "reverse", "bidirectional"] = "forward"
     hidden_size: int | None = None
     input_forget: int = 0
     layout: int = 0
@@ -888,7 +889,7 @@ class LinearAttention:
     kv_num_heads: int
     q_num_heads: int
     scale: float = 0.0
-    update_rule: str = "gated_delta"
+    update_rule: Literal["linear", "gated", "delta", "gated_delta"] = "gated_delta"
     v_num_heads: int = 0
 
 @dataclass(frozen=True, kw_only=True)
@@ -942,7 +943,7 @@ class LpPool:
     From opset 1: (X) -> (Y)
     """
 
-    auto_pad: str = "NOTSET"
+    auto_pad: Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"] = "NOTSET"
     ceil_mode: int = 0
     dilations: Ints | None = None
     kernel_shape: Ints
@@ -981,7 +982,7 @@ class MaxPool:
     From opset 8: (X) -> (Y, Indices?)
     """
 
-    auto_pad: str = "NOTSET"
+    auto_pad: Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"] = "NOTSET"
     ceil_mode: int = 0
     dilations: Ints | None = None
     kernel_shape: Ints
@@ -1103,7 +1104,7 @@ class NegativeLogLikelihoodLoss:
     """
 
     ignore_index: int | None = None
-    reduction: str = "mean"
+    reduction: Literal["none", "sum", "mean"] = "mean"
 
 @dataclass(frozen=True, kw_only=True)
 class NonMaxSuppression:
@@ -1203,7 +1204,7 @@ class Pad:
     From opset 18: (data, pads, constant_value?, axes?) -> (output)
     """
 
-    mode: str = "constant"
+    mode: Literal["constant", "reflect", "edge", "wrap"] = "constant"
     paddings: Ints | None = None
     pads: Ints | None = None
     value: float | None = None
@@ -1226,7 +1227,7 @@ class QLinearConv:
         -> (y)
     """
 
-    auto_pad: str = "NOTSET"
+    auto_pad: Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"] = "NOTSET"
     dilations: Ints | None = None
     group: int = 1
     kernel_shape: Ints | None = None
@@ -1276,7 +1277,7 @@ class RNN:
     activation_beta: Floats | None = None
     activations: Strings = ("Tanh", "Tanh")
     clip: float | None = None
-    direction: str = "forward"
+    direction: Literal["forward", "reverse", "bidirectional"] = "forward"
     hidden_size: int | None = None
     layout: int = 0
     output_sequence: int | None = None
@@ -1498,13 +1499,26 @@ class Resize:
 
     antialias: int = 0
     axes: Ints | None = None
-    coordinate_transformation_mode: str = "half_pixel"
+    coordinate_transformation_mode: Literal[
+        "half_pixel",
+        "half_pixel_symmetric",
+        "pytorch_half_pixel",
+        "align_corners",
+        "asymmetric",
+        "tf_half_pixel_for_nn",
+        "tf_crop_and_resize",
+    ] = "half_pixel"
     cubic_coeff_a: float = -0.75
     exclude_outside: int = 0
     extrapolation_value: float = 0.0
-    keep_aspect_ratio_policy: str = "stretch"
-    mode: str = "nearest"
-    nearest_mode: str = "round_prefer_floor"
+    keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch"
+    mode: Literal["nearest", "linear", "cubic"] = "nearest"
+    nearest_mode: Literal[
+        "round_prefer_floor",
+        "round_prefer_ceil",
+        "floor",
+        "ceil",
+    ] = "round_prefer_floor"
 
 @dataclass(frozen=True, kw_only=True)
 class ReverseSequence:
@@ -1523,8 +1537,8 @@ class RoiAlign:
     From opset 10: (X, rois, batch_indices) -> (Y)
     """
 
-    coordinate_transformation_mode: str = "half_pixel"
-    mode: str = "avg"
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] = "half_pixel"
+    mode: Literal["avg", "max"] = "avg"
     output_height: int = 1
     output_width: int = 1
     sampling_ratio: int = 0
@@ -1575,7 +1589,7 @@ class ScatterElements:
     """
 
     axis: int = 0
-    reduction: str = "none"
+    reduction: Literal["none", "add", "mul", "max", "min", "mean"] = "none"
 
 @dataclass(frozen=True, kw_only=True)
 class ScatterND:
@@ -1584,7 +1598,7 @@ class ScatterND:
     From opset 11: (data, indices, updates) -> (output)
     """
 
-    reduction: str = "none"
+    reduction: Literal["none", "add", "mul", "max", "min", "mean"] = "none"
 
 @dataclass(frozen=True, kw_only=True)
 class Selu:
@@ -1736,7 +1750,7 @@ class SoftmaxCrossEntropyLoss:
     """
 
     ignore_index: int | None = None
-    reduction: str = "mean"
+    reduction: Literal["none", "sum", "mean"] = "mean"
 
 @dataclass(frozen=True, kw_only=True)
 class Softplus:
@@ -1760,7 +1774,7 @@ class SpaceToDepth:
     """
 
     blocksize: int
-    mode: str = "DCR"
+    mode: Literal["DCR", "CRD"] = "DCR"
 
 @dataclass(frozen=True, kw_only=True)
 class Split:
@@ -1818,7 +1832,7 @@ class StringNormalizer:
     From opset 10: (X) -> (Y)
     """
 
-    case_change_action: str = "NONE"
+    case_change_action: Literal["NONE", "LOWER", "UPPER"] = "NONE"
     is_case_sensitive: int = 0
     locale: str | None = None
     stopwords: Strings | None = None
@@ -1895,7 +1909,7 @@ class TensorScatter:
     """
 
     axis: int = -2
-    mode: str = "linear"
+    mode: Literal["linear", "circular"] = "linear"
 
 @dataclass(frozen=True, kw_only=True)
 class TfIdfVectorizer:
@@ -1907,7 +1921,7 @@ class TfIdfVectorizer:
     max_gram_length: int
     max_skip_count: int
     min_gram_length: int
-    mode: str
+    mode: Literal["TF", "IDF", "TFIDF"]
     ngram_counts: Ints
     ngram_indexes: Ints
     pool_int64s: Ints | None = None
@@ -2004,7 +2018,7 @@ class Upsample:
     """
 
     height_scale: float | None = None
-    mode: str = "nearest"
+    mode: Literal["nearest", "linear", "bilinear"] = "nearest"
     scales: Floats | None = None
     width_scale: float | None = None
 

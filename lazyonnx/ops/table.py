@@ -6,10 +6,11 @@ Type checkers and editors read them from generated.pyi, which tools/generate_stu
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 from ..ir.attribute import AttributeType
 from ..schema import OpSchema, Parameter, operator_names, schema_versions
+from ..schema.choices import choices_of
 from .catalog import BUILT_IN
 from .declaration import Count, field_with, operator, schema_of
 from .fields import Options, annotation_for
@@ -63,7 +64,9 @@ def _make_class(versions: Sequence[OpSchema]) -> type:
             until=having[-1].until,
             implied=all(each.default(key) == default for each in having),
         )
-        annotations[key] = annotation_for(kind, optional=default is None and not required)
+        choices = tuple(choices_of(name, key))
+        hint: Any = Literal[choices] if choices else annotation_for(kind)
+        annotations[key] = hint | None if default is None and not required else hint
         members[key] = field_with(options) if required else field_with(options, default)
     declare = operator(
         since=versions[0].since,

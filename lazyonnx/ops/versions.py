@@ -7,6 +7,7 @@ from typing import Any
 
 from ..ir.attribute import Attribute
 from ..schema import OpSchema
+from ..schema.choices import choices_of
 from ..schema.fit import misfits
 from .declaration import schema_of
 from .fields import AttributeField
@@ -106,7 +107,7 @@ class Form:
         if version.deprecated:
             return f"it is deprecated in opset {version.since}"
         reason = next(misfits(version, self.attributes, self.inputs, self.outputs), "")
-        return reason or _missing_input(version, op, self.inputs)
+        return reason or _missing_input(version, op, self.inputs) or _newer_choice(version, op)
 
 
 def choose_form(
@@ -145,6 +146,16 @@ def _missing_input(version: OpSchema, op: Any, inputs: Sequence[str]) -> str:
         for at, word in ((4, "gated"), (5, "delta")):
             if word in op.update_rule and not any(inputs[at : at + 1]):
                 return f"its update_rule needs the input {at} ({version.inputs[at].name})"
+    return ""
+
+
+def _newer_choice(version: OpSchema, op: object) -> str:
+    """Why a string of `op` is too new for this version, or ""."""
+    for name, field in schema_of(type(op)).attributes.items():
+        if field.form.choices and name in version.attributes:
+            value = getattr(op, field.field)
+            if (since := choices_of(version.name, name).get(value, 1)) > version.since:
+                return f"its {name} {value!r} came in opset {since}"
     return ""
 
 

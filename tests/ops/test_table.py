@@ -55,6 +55,8 @@ def test_an_instance_is_checked_comparable_and_survives_pickling():
             ops.Conv(**wrong)
     with pytest.raises(TypeError, match="kernel_shape"):
         ops.MaxPool()
+    with pytest.raises(ValueError, match="auto_pad is one of 'NOTSET', 'SAME_UPPER'"):
+        ops.Conv(auto_pad="SAME")
 
 
 def test_classes_are_made_on_use_and_a_star_import_brings_none():
@@ -75,6 +77,7 @@ assert "Optional" not in globals() and "Relu" not in table._made and "numpy" not
         ((ops.RMSNormalization(), "xx"), None, (23, {})),
         ((ops.ReduceMean(), "xx"), None, (21, {})),
         ((ops.ReduceMean(axes=[1]), "x"), None, (17, {"axes": (1,)})),
+        ((ops.ScatterND(reduction="mean"), "xxx"), None, (29, {"reduction": "mean"})),
         ((ops.Clip(), "x-x"), None, (21, {})),
         ((ops.Clip(min=0), "x"), None, (10, {"min": 0.0})),
         ((ops.Scatter(), "xxx"), None, (10, {})),
@@ -109,6 +112,7 @@ def test_an_old_form_takes_along_the_operators_that_mean_the_same_there():
         ((ops.ReduceMean(axes=[1]), "x"), 18, "'axes' became an input in opset 18; opsets= pins"),
         ((ops.ReduceMean(axes=[1]), "xx"), None, "'axes' became an input"),
         ((ops.Gelu(), "x"), 17, "opset 20 or later, but opsets= pins it to 17"),
+        ((ops.Pad(mode="wrap"), "xx"), 18, "its mode 'wrap' came in opset 19"),
         ((ops.Conv(), "x"), None, "2 to 3 inputs, not 1"),
         ((ops.Conv(), "x-"), None, r"input 1 \(W\) is required"),
         ((ops.Optional(), ""), None, "an input, or else a type"),

@@ -43,6 +43,7 @@ match lx.import_model(model, ops.STANDARD).payloads[0]:
         text = axis  # wrong
 ops.Conv(kernel=[3, 3])  # wrong
 ops.Conv(group=1.5)  # wrong
+ops.Conv(auto_pad="SAME")  # wrong
 ops.MaxPool()  # wrong
 ops.Rellu()  # wrong
 conv.group = 2  # wrong
