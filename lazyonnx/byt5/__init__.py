@@ -4,9 +4,10 @@ Each UTF-8 byte b is the id b + 3, and one EOS ends a text.
 """
 
 from .batches import encode_batch, windows
-from .corpus import CorpusSummary, tokenize_corpus
+from .corpus import CorpusSummary, tokenize_corpus, tokenize_texts
 from .documents import Documents, open_tokens
 from .sources import CorpusError
+from .spans import corrupt_spans
 from .table import (
     BYTE_OFFSET,
     EOS_ID,
@@ -26,6 +27,7 @@ __all__ = [
     "CorpusError",
     "CorpusSummary",
     "Documents",
+    "corrupt_spans",
     "decode",
     "decode_stream",
     "encode",
@@ -33,5 +35,6 @@ __all__ = [
     "encode_stream",
     "open_tokens",
     "tokenize_corpus",
+    "tokenize_texts",
     "windows",
 ]

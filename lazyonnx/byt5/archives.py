@@ -6,19 +6,26 @@ for trailing junk and stop without a word, and `gzip.open` reads a file of no by
 
 from __future__ import annotations
 
+import importlib.util
+import sys
 import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from .table import PIECE
 
-ARCHIVES = (".gz", ".bz2", ".xz")
+ARCHIVES = (".gz", ".bz2", ".xz", ".zst")
 
 _READ = 32 << 10
 
 
 class DamagedArchiveError(Exception):
     """The decompressor refused its input."""
+
+
+def has_zstd() -> bool:
+    """Whether the standard library reads `.zst`: from Python 3.14, if it was built to."""
+    return sys.version_info >= (3, 14) and importlib.util.find_spec("_zstd") is not None
 
 
 def read_archive(file: BinaryIO, suffix: str) -> Iterator[tuple[bytes, int]]:
@@ -58,4 +65,9 @@ def _decompressor(suffix: str) -> tuple[Any, type[Exception]]:
         import lzma
 
         return lzma.LZMADecompressor(), lzma.LZMAError
+    if suffix == ".zst":
+        zstd = importlib.import_module("compression.zstd")
+        # Dumps made with `zstd --long=31` need a larger window than is allowed by default.
+        window = zstd.DecompressionParameter.window_log_max
+        return zstd.ZstdDecompressor(options={window: window.bounds()[1]}), zstd.ZstdError
     return zlib.decompressobj(wbits=16 + zlib.MAX_WBITS), zlib.error

@@ -61,10 +61,15 @@ def windows(
     A window starts every `stride` ids, by default where the one before it ends. Ids that no full
     window holds go in a last one that is padded with PAD, unless `drop_last` is set.
     """
+    return _windows(id_pieces, length, checked_stride(length, stride), drop_last)
+
+
+def checked_stride(length: int, stride: int | None) -> int:
+    """The step between windows of `length` ids."""
     stride = length if stride is None else stride
     if not 1 <= stride <= length:
         raise ValueError(f"need 1 <= stride <= length, not stride {stride} and length {length}")
-    return _windows(id_pieces, length, stride, drop_last)
+    return stride
 
 
 def _windows(

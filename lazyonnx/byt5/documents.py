@@ -1,42 +1,78 @@
-"""Reading a token file back: its documents by number, and their text."""
+"""Reading token files back: their documents by number, their text, and windows over them."""
 
 from __future__ import annotations
 
-import codecs
+import bisect
 import copy
 import itertools
-import json
 import operator
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ..errors import FormatError
 from ..storage.atomic import StrPath
-from .options import FORMATS, require_choice
-from .table import BYTE_OFFSET, EOS_ID, IdArray, decode_stream, id_bytes, without_fillers
-from .tokenfile import TokenFile
+from . import names
+from .decoding import as_json_lines, as_lines
+from .options import require_choice
+from .packed import Windows
+from .table import IdArray
+from .tokenfile import REPLACED, TokenFile
 
 
-def open_tokens(path: StrPath) -> Documents:
-    """Map a `.npy` or `.bin` token file and its index, and give the documents by number.
+def open_tokens(path: StrPath | Iterable[StrPath]) -> Documents:
+    """Map `.npy` or `.bin` token files and their indexes, and give the documents by number.
+
+    `path` is one file, or several that are read as one sequence in the order given. Indexes of
+    those files may be among them, as a glob finds them. A name such as `train.npy` that was
+    written in shards stands for all of `train-00000.npy`, `train-00001.npy` and so on.
 
     An index that is missing, damaged or made for other tokens raises FormatError, here or when
-    a document that it misplaces is asked for.
+    a document that it misplaces is asked for. So does a file that is replaced during this call.
+
+    >>> byt5.tokenize_texts(["one", "two"], "words.bin", shard_size=8).files
+    ('words-00000.bin', 'words-00001.bin')
+    >>> [byt5.decode(ids) for ids in byt5.open_tokens("words.bin")]
+    ['one', 'two']
     """
-    return Documents(TokenFile(os.fsdecode(path)))
+    given = [path] if isinstance(path, str | bytes | os.PathLike) else path
+    named = list(map(os.fsdecode, given))
+    if not named:
+        raise ValueError("no token files were given")
+    paths = _token_files(named)
+    files = [TokenFile(each) for each in paths]
+    # A writer takes the old indexes away before it touches any tokens. So if all the tokens are
+    # still in place now, they and the indexes that were opened are of one run.
+    if _token_files(named) != paths or not all(file.is_in_place() for file in files):
+        raise FormatError(REPLACED, named[0])
+    return Documents(*files)
+
+
+def _token_files(named: list[str]) -> list[str]:
+    indexes = {names.index_of(path) for path in named if names.has_index(path)}
+    paths = []
+    for path in (path for path in named if path not in indexes):
+        shards = [] if os.path.lexists(path) else names.existing_shards(path)
+        for number, shard in enumerate(shards):
+            if shard != names.shard_of(path, number):
+                raise FormatError(f"its shard {names.shard_of(path, number)} is missing", path)
+        paths += shards or [path]
+    return paths
 
 
 class Documents(Sequence[IdArray]):
-    """The documents of a token file: read-only arrays over its map, each ending in EOS.
+    """The documents of token files: read-only arrays over their maps, each ending in EOS.
 
-    Made by `open_tokens`. A slice is a `Documents` too. It pickles as a reference to the file.
+    Made by `open_tokens`. A slice is a `Documents` too. It pickles as a reference to the files.
     """
 
-    def __init__(self, file: TokenFile) -> None:
-        self._file = file
-        self._numbers = range(file.index.count)
+    def __init__(self, *files: TokenFile) -> None:
+        self._files = files
+        self._firsts = [0, *itertools.accumulate(file.index.count for file in files)]
+        self._numbers = range(self._firsts[-1])
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -52,53 +88,56 @@ class Documents(Sequence[IdArray]):
             return chosen
         if not -len(self) <= operator.index(which) < len(self):
             raise IndexError(f"no document {which}: there are {len(self)}")
-        return self._file.document(self._numbers[which])
+        file, number = self._locate(self._numbers[which])
+        return file.document(number)
 
     def __iter__(self) -> Iterator[IdArray]:
-        ids = self._file.index.ids
-        for first, stop in self._runs():
-            start = self._file.span(first, stop)[0]
-            for _, ends in self._file.scan(first, stop):
+        for file, first, stop in self._runs():
+            ids, start = file.index.ids, file.span(first, stop)[0]
+            for _, ends in file.scan(first, stop):
                 for end in ends.tolist():
                     yield ids[start:end]
                     start = end
 
     def __repr__(self) -> str:
-        return f"<Documents: {len(self)} of {self._file.path!r}>"
+        more = f" and {len(self._files) - 1} more" if len(self._files) > 1 else ""
+        return f"<Documents: {len(self)} of {self._files[0].path!r}{more}>"
 
     def text(self, format: Literal["text", "jsonl"] = "text") -> Iterator[str]:
         """All these documents decoded, in pieces of bounded size.
 
         An LF follows each document. As "jsonl", each is a record with the field "text".
         """
-        require_choice("format", format, FORMATS)
-        pieces = (ids for run in self._runs() for ids, _ in self._file.scan(*run))
-        return _json_lines(pieces) if format == "jsonl" else decode_stream(map(_lf_for_eos, pieces))
+        require_choice("format", format, ("text", "jsonl"))
+        pieces = (ids for file, *run in self._runs() for ids, _ in file.scan(*run))
+        return as_json_lines(pieces) if format == "jsonl" else as_lines(pieces)
 
-    def _runs(self) -> Iterator[tuple[int, int]]:
-        """The documents as ranges of consecutive numbers."""
+    def windows(
+        self, length: int, *, stride: int | None = None, drop_last: bool = False
+    ) -> Sequence[NDArray[np.int64]]:
+        """These documents end to end, cut into new int64 arrays of `length` ids, by number.
+
+        A window starts every `stride` ids, by default where the one before it ends, and may span
+        documents and shards. Ids that no full window holds go in a last one that is padded with
+        PAD, unless `drop_last` is set. The result pickles, so a data loader's workers can use it.
+
+        Raises ValueError unless 1 <= stride <= length, and for a slice that has a step.
+        """
         if self._numbers.step != 1:
-            yield from ((number, number + 1) for number in self._numbers)
-        elif self._numbers:
-            yield self._numbers.start, self._numbers.stop
+            raise ValueError("windows need consecutive documents; slice the windows instead")
+        parts = [(file, *file.span(first, stop)) for file, first, stop in self._runs()]
+        return Windows(parts, length, stride, drop_last)
 
+    def _locate(self, number: int) -> tuple[TokenFile, int]:
+        """The file that has a document, and the document's number there."""
+        place = bisect.bisect_right(self._firsts, number) - 1
+        return self._files[place], number - self._firsts[place]
 
-def _lf_for_eos(ids: IdArray) -> IdArray:
-    ids = ids.copy()
-    ids[ids == EOS_ID] = ord("\n") + BYTE_OFFSET
-    return ids
-
-
-def _json_lines(pieces: Iterator[IdArray]) -> Iterator[str]:
-    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-    quoted = json.JSONEncoder(ensure_ascii=False).encode
-    due = opening = '{"text": "'
-    for ids in map(without_fillers, pieces):
-        data = id_bytes(ids)
-        cuts = [-1, *np.flatnonzero(ids == EOS_ID).tolist()]
-        texts = [decode(data[a + 1 : b], True) for a, b in itertools.pairwise(cuts)]
-        texts.append(decode(data[cuts[-1] + 1 :]))
-        text = due + f'"}}\n{opening}'.join([quoted(each)[1:-1] for each in texts])
-        # A record is opened only once it is known to exist.
-        due = opening if ("\n" + text).endswith("\n" + opening) else ""
-        yield text.removesuffix(due)
+    def _runs(self) -> Iterator[tuple[TokenFile, int, int]]:
+        """The documents as ranges of consecutive numbers in one file."""
+        numbers = self._numbers
+        while numbers:
+            file, first = self._locate(numbers[0])
+            count = min(len(numbers), file.index.count - first) if numbers.step == 1 else 1
+            yield file, first, first + count
+            numbers = numbers[count:]

@@ -1,4 +1,4 @@
-"""Writing a stream of documents as a token file and its index, or as a TensorProto."""
+"""Writing a stream of documents as token files and their indexes, or as a TensorProto."""
 
 from __future__ import annotations
 
@@ -10,87 +10,130 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..errors import SaveError
 from ..ir.datatype import DataType
 from ..ir.tensor import Tensor
-from ..storage.atomic import AtomicFile, StrPath, sync_folder, temporary_name
+from ..storage.atomic import StrPath
+from ..storage.locks import folder_lock
 from ..write.save import save_tensor
-from . import megatron, npy
-from .table import EOS_ID, PIECE, IdArray, byte_ids
-
-LAYOUTS = {".npy": npy, ".bin": megatron}
+from . import names, npy
+from .commit import Receipt, commit
+from .routing import Router
+from .series import Series
+from .sources import Source
+from .table import END, IdArray, byte_ids, slices
 
 
 class Output:
     """The files that a corpus goes to, and the count of what went there."""
 
-    def __init__(self, path: StrPath, dtype: DTypeLike | None) -> None:
+    def __init__(
+        self,
+        path: StrPath,
+        dtype: DTypeLike | None,
+        shard_size: int | None,
+        holdout: float | None,
+        paired: bool = False,
+    ) -> None:
         self.path = os.fsdecode(path)
-        stem, suffix = os.path.splitext(self.path)
-        self._layout = LAYOUTS.get(suffix.lower())
+        self.folder = os.path.dirname(os.path.abspath(self.path))
+        self._shard_size, self._holdout, self._paired = shard_size, holdout, paired
+        self._is_one_file = shard_size is None and holdout is None and not paired
+        suffix = os.path.splitext(self.path)[1]
+        self._layout = names.LAYOUTS.get(suffix.lower())
         if self._layout is None and suffix.lower() != ".pb":
             raise ValueError(f"{self.path}: the output must end in .npy, .bin or .pb")
+        if self._layout is None and not self._is_one_file:
+            raise ValueError(f"{self.path}: shards, targets and a holdout must be .npy or .bin")
         if self.path.lower().endswith(npy.INDEX_SUFFIX):
             raise ValueError(f"{self.path}: names that end in {npy.INDEX_SUFFIX} are for indexes")
-        self.index_path = stem + self._layout.INDEX_SUFFIX if self._layout else None
+        if shard_size is not None and shard_size < 1:
+            raise ValueError(f"the shard size must be at least 1 byte, not {shard_size}")
+        if holdout is not None and not 0 < holdout < 1:
+            raise ValueError(f"the holdout must be a fraction between 0 and 1, not {holdout}")
         allowed, default = (self._layout.DTYPES, "uint16") if self._layout else (["int64"], "int64")
         name = np.dtype(default if dtype is None else dtype).name
         if name not in allowed:
             raise ValueError(f"ids in a {suffix} file can be {', '.join(allowed)}, not {name}")
         self._dtype: np.dtype[Any] = np.dtype(name).newbyteorder("<")
-        self.documents = self.ids = 0
+        self.documents = self.ids = self.held_out = 0
+        self.written: list[str] = []
+        self.strangers: list[str] = []
+        """Files that are named as this output's shards, targets or holdout, but are not."""
+
+    def refuse_overwriting(self, sources: list[Source]) -> None:
+        paths = [self.path]
+        if self._layout is not None:
+            old = self._existing()[0]
+            indexes = [names.index_of(path) for path in self._own_paths()]
+            for path in self._own_paths() if self._shard_size else ():
+                indexes += names.existing_shards(path, self._layout.INDEX_SUFFIX)
+            paths = [*old, *map(names.index_of, old), *indexes]
+        statuses = {path: os.stat(path) for path in paths if os.path.exists(path)}
+        files = {(status.st_dev, status.st_ino): path for path, status in statuses.items()}
+        for source in sources if files else ():
+            if (status := source.status()) and (path := files.get((status.st_dev, status.st_ino))):
+                raise SaveError(
+                    f"{path} would replace the source {source.name}; choose another output"
+                )
 
     def write(self, documents: Iterable[bytes]) -> None:
         """Write UTF-8 that has an `END` after each document, and commit it."""
-        if self._layout is None or self.index_path is None:
-            chunks = (ids for ids, _ in self._counted(documents))
+        if self._layout is None:
+            chunks = self._counted(documents)
             tensor = Tensor.from_chunks(chunks, "input_ids", dtype=DataType.INT64, shape=(None,))
             save_tensor(tensor, self.path)
+            self.written = [self.path]
             return
-        with contextlib.ExitStack() as stack:
-            tokens = AtomicFile(self.path)
-            stack.callback(tokens.discard)
-            index = AtomicFile(self.index_path)
-            stack.callback(index.discard)
-            writer = self._layout.Writer(tokens, index, self._dtype)
-            for ids, ends in self._counted(documents):
-                writer.add(ends, self.ids)
-                tokens.write(ids.data)
-            writer.finish(self.documents, self.ids)
-            _commit_both(tokens, index)
+        with contextlib.ExitStack() as cleanup:
+            series = [
+                Series(paths, self._dtype, self._shard_size, cleanup)
+                for paths in self._paths(self._holdout is not None, self._paired)
+            ]
+            if self._is_one_file:
+                series[0].shards[0][0].write(documents)
+            else:
+                Router(series, self._paired, self._holdout).write(documents, self.folder)
+            for each in series:
+                each.finish()
+            # By name, so that the first shard of each name has its index last.
+            by_name = (zip(*each.shards, strict=True) for each in series)
+            writers = [writer for sides in by_name for shards in sides for writer in shards]
+            self.written = [writer.path for writer in writers]
+            with folder_lock(self.folder):
+                old, self.strangers = self._existing()
+                commit(writers, old)
+                Receipt(self.path).write(self.written)
+        self.documents = sum(each.documents for each in series)
+        self.held_out = self.documents - series[0].documents
+        self.ids = sum(writer.ids for writer in writers)
 
-    def _counted(self, documents: Iterable[bytes]) -> Iterator[tuple[IdArray, IdArray]]:
-        """Arrays of ids, each with the places in the whole file where its documents end."""
-        for piece in documents:
-            # A piece is often a few bytes over PIECE, and only a long record is far over it.
-            for at in range(0, len(piece), 2 * PIECE):
-                ids = byte_ids(piece[at : at + 2 * PIECE])
-                ends = np.flatnonzero(ids == EOS_ID) + (self.ids + 1)
-                self.ids += len(ids)
-                self.documents += len(ends)
-                yield ids.astype(self._dtype, copy=False), ends
+    def _paths(self, holdout: bool, paired: bool) -> list[list[str]]:
+        """For the kept documents and any holdout, the path of each side, before shard numbers."""
+        sides = ["", names.TARGET][: 1 + paired]
+        parts = ["", names.HOLDOUT][: 1 + holdout]
+        return [[names.with_role(self.path, part + side) for side in sides] for part in parts]
 
+    def _own_paths(self) -> list[str]:
+        own = self._paths(self._holdout is not None, self._paired)
+        return [path for paths in own for path in paths]
 
-def _commit_both(tokens: AtomicFile, index: AtomicFile) -> None:
-    """Commit so that an index, if there is one, belongs to the tokens beside it at every moment.
+    def _existing(self) -> tuple[list[str], list[str]]:
+        """The related token files that this run replaces or removes, and those that it leaves."""
+        own = self._own_paths()
+        replaced: list[str] = []
+        others: list[str] = []
+        for path in (path for paths in self._paths(True, True) for path in paths):
+            is_own = path in own
+            if os.path.isfile(path):
+                (replaced if is_own else others).append(path)
+            shards = filter(os.path.isfile, names.existing_shards(path))
+            (replaced if is_own and self._shard_size else others).extend(shards)
+        listed = set(Receipt(self.path).listed(others))
+        return replaced + sorted(listed), [path for path in others if path not in listed]
 
-    Two renames cannot be one, so the old index leaves first and the new one comes last. A kill in
-    between leaves tokens without an index, which every reader of indexes notices.
-    """
-    tokens.finish()
-    index.finish()
-    aside = temporary_name(index.path)
-    try:
-        with contextlib.suppress(FileNotFoundError):
-            os.replace(index.path, aside)
-        sync_folder(os.path.dirname(index.path))
-        os.replace(tokens.temporary, tokens.path)
-    finally:
-        # Ctrl-C can come at any point, so the files themselves say how far the commit got.
-        if os.path.exists(tokens.temporary):
-            with contextlib.suppress(FileNotFoundError):
-                os.replace(aside, index.path)
-        else:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(aside)
-            sync_folder(os.path.dirname(index.path))
-            index.commit()
+    def _counted(self, documents: Iterable[bytes]) -> Iterator[IdArray]:
+        for piece in slices(documents):
+            self.ids += len(piece)
+            self.documents += piece.count(END)
+            yield byte_ids(piece).astype(self._dtype)

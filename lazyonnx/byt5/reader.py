@@ -11,6 +11,7 @@ import numpy as np
 from ..progress import Tally
 from .options import Faults, Options
 from .records import Records
+from .rows import Rows
 from .sources import Source
 from .table import END, PIECE
 from .text import BAD, SourceText, lf_lines
@@ -29,17 +30,23 @@ class Reader:
 
     def documents(self, sources: Iterable[Source]) -> Iterator[bytes]:
         """The documents, in pieces that may begin and end anywhere."""
-        pieces: Iterator[bytes] = filter(None, (p for each in sources for p in self._split(each)))
+        return self.mended(piece for source in sources for piece in self._split(source))
+
+    def mended(self, documents: Iterable[bytes]) -> Iterator[bytes]:
+        """Documents that may hold `BAD`, after what `errors` and `skip_empty` ask for."""
+        pieces: Iterator[bytes] = filter(None, documents)
         if self.options.errors == "replace":
             pieces = self._replace_bad(pieces)
         if self.options.errors == "skip":
             pieces = self._skip_bad(pieces)
-        return _skip_empty(pieces) if self.options.skip_empty else pieces
+        return self._skip_empty(pieces) if self.options.skip_empty else pieces
 
     def _split(self, source: Source) -> Iterator[bytes]:
         text = SourceText(source, self.options, self.faults, self.tally)
-        if self.options.is_json_lines(source):
+        if text.format == "jsonl":
             yield from Records(source.name, self.options, self.faults).texts(lf_lines(text))
+        elif text.format != "text":
+            yield from Rows(text, self.options, self.faults).texts()
         elif self.options.split == "line":
             yield from (piece.replace(b"\n", END) for piece in lf_lines(text))
         else:
@@ -85,12 +92,13 @@ class Reader:
         self.faults.skipped += documents.count(END) + 1 - len(good)
         return END.join(good)
 
-
-def _skip_empty(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    before = END
-    for piece in filter(None, pieces):
-        data = np.frombuffer(before + piece, np.uint8)
-        is_end = data == ord(END)
-        empty = is_end[1:] & is_end[:-1]
-        before = piece[-1:]
-        yield data[1:][~empty].tobytes() if empty.any() else piece
+    def _skip_empty(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        before = END
+        for piece in filter(None, pieces):
+            data = np.frombuffer(before + piece, np.uint8)
+            is_end = data == ord(END)
+            empty = is_end[1:] & is_end[:-1]
+            before = piece[-1:]
+            count = int(np.count_nonzero(empty))
+            self.faults.empty += count
+            yield data[1:][~empty].tobytes() if count else piece

@@ -1,13 +1,14 @@
-"""JSON Lines: the text of one field of each record."""
+"""JSON Lines: the text of one field, or two, of each record."""
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from .options import Faults, Options
-from .sources import CorpusError
-from .table import END
+from .table import END, SIDE
 from .text import MARK_BAD
 
 RECORD_LIMIT = 64 << 20
@@ -26,7 +27,8 @@ class Records:
 
     def __init__(self, name: str, options: Options, faults: Faults) -> None:
         self._name = name
-        self._field = "text" if options.field is None else options.field
+        self._options = options
+        self._fields = options.fields
         self._strict = options.errors == "strict"
         self._faults = faults
         self._lines_done = 0
@@ -39,11 +41,7 @@ class Records:
             head, newline, rest = piece.partition(b"\n")
             if not too_long and len(held) + len(head) > RECORD_LIMIT:
                 too_long = True
-                self._refuse(
-                    f"the record is over the limit of {RECORD_LIMIT >> 20} MiB; "
-                    "store a text this long as a plain file and use --split file",
-                    self._lines_done + 1,
-                )
+                self._refuse(over_limit("record"), self._lines_done + 1)
             if too_long:
                 held.clear()
             else:
@@ -58,28 +56,32 @@ class Records:
     def _texts_of(self, lines: list[str]) -> bytes:
         # The usual record takes half the time of json.loads this way. Any other, good or bad,
         # is read again by _text_of.
-        parse, field = _DECODER.raw_decode, self._field
+        parse, field = _DECODER.raw_decode, self._fields[0]
+        is_plain = len(self._fields) == 1 and "." not in field
         texts = []
         for number, line in enumerate(lines, self._lines_done + 1):
             try:
                 record, end = parse(line)
                 if end == len(line) and (end <= 2 * DEPTH_LIMIT or not _too_deep(record)):
-                    texts.append(record[field].encode())
+                    if is_plain:
+                        texts.append(record[field].encode())
+                    else:
+                        texts += self._joined([_find(record, f).encode() for f in self._fields])
                     continue
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
                 pass
-            if (text := self._text_of(line, number)) is not None:
-                texts.append(text)
+            texts += self._text_of(line, number)
         self._lines_done += len(lines)
         return END.join([*texts, b""])
 
-    def _text_of(self, line: str, number: int) -> bytes | None:
+    def _text_of(self, line: str, number: int) -> list[bytes]:
         line = line.removeprefix("\ufeff")  # files that were joined with cat keep their BOMs
         if not line.strip():
-            return None
+            return []
         try:
-            text = _field_of(line, self._field)
-            return text.encode("utf-8", "strict" if self._strict else MARK_BAD)
+            record, errors = _record_of(line), "strict" if self._strict else MARK_BAD
+            flags = zip(self._fields, ("--field", "--target-field"), strict=False)
+            return self._joined([_text(record, *each).encode("utf-8", errors) for each in flags])
         except UnicodeEncodeError as error:
             reason = (
                 f"the text holds the lone surrogate \\u{ord(error.object[error.start]):04x}; "
@@ -88,17 +90,29 @@ class Records:
         except ValueError as error:
             reason = str(error)
         self._refuse(reason, number)
-        return None
+        return []
+
+    def _joined(self, sides: list[bytes]) -> list[bytes]:
+        """The text or the pair as one document, or nothing if it is dropped as empty."""
+        if self._options.skip_empty and not all(sides):
+            self._faults.empty += 1
+            return []
+        return [SIDE.join(sides)]
 
     def _refuse(self, reason: str, number: int) -> None:
-        if self._strict:
-            reason += ", or drop such records with --errors skip"
-            raise CorpusError(reason, self._name, number)
-        self._faults.skipped += 1
+        self._faults.drop(self._options, reason, self._name, number)
 
 
-def _field_of(line: str, field: str) -> str:
-    """The text of a record, or a ValueError with the cause and the remedy."""
+def over_limit(what: str) -> str:
+    """The message for a record, row or cell that is too long."""
+    return (
+        f"the {what} is over the limit of {RECORD_LIMIT >> 20} MiB; "
+        "store a text this long as a plain file and use --split file"
+    )
+
+
+def _record_of(line: str) -> dict[str, object]:
+    """The record on a line, or a ValueError with the cause and the remedy."""
     try:
         record = _DECODER.decode(line)
         too_deep = _too_deep(record)
@@ -116,15 +130,47 @@ def _field_of(line: str, field: str) -> str:
         raise ValueError(f"the JSON is nested more than {DEPTH_LIMIT} deep; flatten it")
     if not isinstance(record, dict):
         raise ValueError(f"the record is {_kind(record)}; write one object on each line")
-    if field not in record:
-        names = ", ".join(repr(name[:40]) for name in list(record)[:10]) or "none"
-        raise ValueError(f"no field {field!r} (the record has {names}); choose one with --field")
-    text = record[field]
-    if not isinstance(text, str):
+    return record
+
+
+def _text(record: dict[str, object], field: str, flag: str) -> str:
+    """The text of a field, or a ValueError with the cause and the remedy."""
+    try:
+        text = _find(record, field)
+    except KeyError:
+        names = ", ".join(repr(name[:40]) for name in itertools.islice(_names(record), 10))
         raise ValueError(
-            f"field {field!r} is {_kind(text)}, not a string; choose another with --field"
-        )
+            f"no field {field!r} (the record has {names or 'none'}); choose one with {flag}"
+        ) from None
+    if not isinstance(text, str):
+        inner = f" {field}.{next(iter(text))[:40]}" if isinstance(text, dict) and text else ""
+        choice = f"one inside it, as in {flag}{inner}" if inner else f"another with {flag}"
+        raise ValueError(f"field {field!r} is {_kind(text)}, not a string; choose {choice}")
     return text
+
+
+def _find(record: Any, field: str) -> Any:
+    """The value of "a.b": that of this very key if there is one, or else of "b" inside "a"."""
+    if field in record:
+        return record[field]
+    dot = len(field)
+    while (dot := field.rfind(".", 0, dot)) >= 0:
+        inner = record.get(field[:dot])
+        if type(inner) is dict:
+            try:
+                return _find(inner, field[dot + 1 :])
+            except KeyError:
+                continue
+    raise KeyError(field)
+
+
+def _names(record: dict[str, object]) -> Iterator[str]:
+    """The fields to choose from, down to one level inside."""
+    for key, value in record.items():
+        if isinstance(value, dict) and value:
+            yield from (f"{key}.{inner}" for inner in value)
+        else:
+            yield key
 
 
 def _too_deep(record: object) -> bool:

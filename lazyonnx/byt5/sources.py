@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import io
 import os
-import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from ..errors import FormatError
-from ..storage.atomic import StrPath
 from .archives import ARCHIVES, read_archive
 from .table import PIECE
-
-# The ids of ASCII text are valid UTF-8 themselves, so only its name gives a token file away.
-_TOKEN_FILES = (".npy", ".bin", ".idx", ".pb")
 
 
 class CorpusError(FormatError):
@@ -46,12 +41,12 @@ class Source:
     @property
     def archive(self) -> str | None:
         """The extension of its compression, if it has any."""
-        return _suffix(self.name) if _suffix(self.name) in ARCHIVES else None
+        return suffix_of(self.name) if suffix_of(self.name) in ARCHIVES else None
 
     @property
     def suffix(self) -> str:
         """Its extension, under that of any compression."""
-        return _suffix(os.path.splitext(self.name)[0] if self.archive else self.name)
+        return suffix_of(os.path.splitext(self.name)[0] if self.archive else self.name)
 
     def status(self) -> os.stat_result | None:
         """The status of the file behind it, if there is one."""
@@ -61,67 +56,28 @@ class Source:
             return None
 
 
-def _suffix(name: str) -> str:
+def suffix_of(name: str) -> str:
     return os.path.splitext(name)[1].lower()
 
 
-def find_sources(given: StrPath | BinaryIO | Iterable[StrPath | BinaryIO]) -> list[Source]:
-    """The sources in the order given, with each folder replaced by its files."""
-    items: Any = (
-        [given] if isinstance(given, str | os.PathLike) or hasattr(given, "read") else given
-    )
-    sources: list[Source] = []
-    for item in items:
-        if isinstance(item, str | os.PathLike):
-            path = os.fsdecode(item)
-            sources += _folder(path) if os.path.isdir(path) else [_file(path)]
-        elif hasattr(item, "read") and not isinstance(item, io.TextIOBase):
-            sources.append(_stream(item))
-        else:
-            raise TypeError(f"a source must be a path or a binary file, not {type(item).__name__}")
-    if not sources:
-        raise ValueError("no sources were given")
-    return sources
-
-
-def _stream(file: BinaryIO) -> Source:
+def stream_source(file: Any) -> Source:
+    if not hasattr(file, "read") or isinstance(file, io.TextIOBase):
+        raise TypeError(
+            f"a source must be a path or a binary file, not {type(file).__name__}; "
+            "byt5.tokenize_texts takes strings of text"
+        )
     # The brackets hide any extension: the caller may have decompressed the stream already.
     name = getattr(file, "name", None)
     return Source(f"<{name.strip('<>')}>" if name and isinstance(name, str) else "<stream>", file)
 
 
-def _file(path: str) -> Source:
+def file_source(path: str) -> Source:
     status = os.stat(path)
     # Workers have their own working directory and descriptors.
     real = os.path.realpath(path)
     if os.path.isfile(real) and not real.startswith("/dev/fd/"):
         return Source(path, real, status.st_size)
     return Source(path, path)
-
-
-def _folder(folder: str) -> list[Source]:
-    """The files under a folder, depth first and sorted by name, without the hidden ones."""
-    sources = []
-    pending = [folder]
-    while pending:
-        path = pending.pop()
-        mode = os.stat(path).st_mode  # a loop of links ends here, in ELOOP
-        if stat.S_ISDIR(mode):
-            names = sorted((name for name in os.listdir(path) if name[0] != "."), reverse=True)
-            pending += [os.path.join(path, name) for name in names]
-        elif not stat.S_ISREG(mode):
-            raise CorpusError("a pipe or device in a source folder; name the files to read", path)
-        elif _suffix(path) in _TOKEN_FILES:
-            raise CorpusError(
-                "looks like a token file, and is in a source folder; "
-                "keep outputs elsewhere, or name the files to read",
-                path,
-            )
-        else:
-            sources.append(_file(path))
-    if not sources:
-        raise CorpusError("the folder holds no files, hidden ones aside", folder)
-    return sources
 
 
 def read_source(source: Source) -> Iterator[tuple[bytes, int]]:

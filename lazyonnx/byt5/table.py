@@ -23,7 +23,23 @@ PIECE = 1 << 18
 END = b"\xfe"
 """Ends a document in UTF-8 text. UTF-8 never uses this byte, and 0xFE + 3 wraps to EOS."""
 
+SIDE = b"\xfd"
+"""Stands between the two texts of a pair, which is one document until it is written."""
+
 _OFFSET = np.uint8(BYTE_OFFSET)
+
+
+def slices(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes, in pieces of at most twice `PIECE`."""
+    # A piece is often a few bytes over PIECE, and only a long record is far over it.
+    for piece in pieces:
+        for at in range(0, len(piece), 2 * PIECE):
+            yield piece[at : at + 2 * PIECE]
+
+
+def document_ends(text: bytes) -> IdArray:
+    """The place after each `END`."""
+    return np.flatnonzero(np.frombuffer(text, np.uint8) == ord(END)) + 1
 
 
 def byte_ids(text: bytes) -> NDArray[np.uint8]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from ..progress import Tally
 from .archives import DamagedArchiveError
+from .content import HEAD, apparent_format, why_not_text
 from .options import Faults, Options
 from .sources import CorpusError, Source, read_source
 
@@ -20,6 +21,13 @@ MARK_BAD = "lazyonnx.mark_bad"
 
 # Decoding this much at a time is twice as fast as decoding 256 KiB, whose str takes fresh pages.
 _CHECKED_AT_ONCE = 16 << 10
+
+_ADVICE = {
+    "jsonl": "JSON Lines; pass --format jsonl",
+    "json": "JSON; write one record on each line and pass --format jsonl",
+    "csv": "CSV; pass --format csv and --field NAME",
+    "tsv": "TSV; pass --format tsv and --field NAME",
+}
 
 
 def _mark_bad(error: UnicodeError) -> tuple[str | bytes, int]:
@@ -37,7 +45,9 @@ class SourceText:
 
     def __init__(self, source: Source, options: Options, faults: Faults, tally: Tally) -> None:
         self.source = source
+        self.format = options.format_of(source)
         self.lines = 0
+        self.is_cut_off = False
         self._options = options
         self._faults = faults
         self._tally = tally
@@ -45,9 +55,13 @@ class SourceText:
     def __iter__(self) -> Iterator[bytes]:
         strict, encoding = self._options.errors == "strict", self._options.encoding
         read = self._read()
+        if not self.source.start:
+            read = _looked_at(read, self._refuse_binary)
         pieces = _checked(read) if self._options.is_utf8 else _recoded(read, encoding)
+        if not self.source.start:
+            pieces = _looked_at(_without_bom(pieces), self._doubt_format)
         try:
-            for piece in pieces if self.source.start else _without_bom(pieces):
+            for piece in pieces:
                 if strict and BAD in piece:
                     # A bad record on an earlier line is reported first.
                     yield self._counted(piece[: piece.index(BAD)])
@@ -63,6 +77,7 @@ class SourceText:
                     "--errors replace or --errors skip"
                 ) from None
             self._faults.cut_off += 1
+            self.is_cut_off = True
             yield BAD
         except DamagedArchiveError as error:
             # No option passes over this: a checksum fails only after the wrong text is out.
@@ -78,6 +93,26 @@ class SourceText:
             self._tally.add(stored)
             yield piece
 
+    def _refuse_binary(self, head: bytes) -> None:
+        if reason := why_not_text(head, self.source, self._options, self.format):
+            raise CorpusError(reason, self.source.name, 1 if "--encoding" in reason else None)
+
+    def _doubt_format(self, head: bytes) -> None:
+        """Speak up if the format was only assumed, and the content plainly has another."""
+        options, name, suffix = self._options, self.source.name, self.source.suffix
+        if options.format is not None or options.split == "file" or self.format in ("csv", "tsv"):
+            return
+        if suffix in (".jsonl", ".ndjson", ".tsv") or not (found := apparent_format(head)):
+            return
+        if self.format == "jsonl":
+            if found in ("csv", "tsv"):
+                raise CorpusError(f"looks like {found.upper()}; pass --format {found}", name)
+            return
+        doubt = f"looks like {_ADVICE[found]}, or --format text to take its lines as they are"
+        if suffix != ".txt" and found != "tsv":
+            raise CorpusError(doubt, name)
+        self._faults.hint(f"{name} was read by lines, but {doubt}")
+
     def _counted(self, piece: bytes) -> bytes:
         # Several times faster than bytes.count.
         self.lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
@@ -85,6 +120,26 @@ class SourceText:
 
     def _error(self, reason: str) -> CorpusError:
         return CorpusError(reason, self.source.name, self.lines + 1)
+
+
+def _looked_at(pieces: Iterator[bytes], look: Callable[[bytes], None]) -> Iterator[bytes]:
+    """The same pieces, once `look` has seen their first bytes."""
+    first: list[bytes] = []
+    size = 0
+    try:
+        for piece in pieces:
+            first.append(piece)
+            size += len(piece)
+            if size >= HEAD:
+                break
+    except (EOFError, DamagedArchiveError):
+        # What comes before the fault is read, as it is in a longer source.
+        look(b"".join(first))
+        yield from first
+        raise
+    look(b"".join(first)[:HEAD])
+    yield from first
+    yield from pieces
 
 
 def _recoded(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:

@@ -64,9 +64,22 @@ def plan_tasks(sources: list[Source], options: Options) -> list[Task]:
     return tasks
 
 
-def process_pool(jobs: int) -> Executor:
+@contextlib.contextmanager
+def process_pool(jobs: int) -> Iterator[Executor]:
     """Workers that leave Ctrl-C to this process, and do not outlive it."""
-    return ProcessPoolExecutor(jobs, initializer=_start_worker)
+    if getattr(multiprocessing.current_process(), "_inheriting", False):
+        # This is a new worker, and importing the caller's script has run the call again. The
+        # caller reports that, so this process spares the user a second traceback.
+        raise SystemExit(1)
+    with ProcessPoolExecutor(jobs, initializer=_start_worker) as pool:
+        try:
+            pool.submit(os.getpid).result()
+        except (BrokenExecutor, ConnectionError, EOFError):
+            raise SaveError(
+                "the worker processes did not start. Each imports your script, so it must be a "
+                'file, with the call that passes jobs under `if __name__ == "__main__":`'
+            ) from None
+        yield pool
 
 
 def _start_worker() -> None:

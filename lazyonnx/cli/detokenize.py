@@ -14,7 +14,12 @@ _CONTROLS = {code: f"\\u{code:04x}" for code in [*range(9), *range(11, 32), *ran
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tokens", metavar="TOKENS", help="a .npy or .bin file, beside its index")
+    parser.add_argument(
+        "tokens",
+        nargs="+",
+        metavar="TOKENS",
+        help="a .npy or .bin file beside its index, or shards, or the name that they share",
+    )
     parser.add_argument(
         "--range",
         type=_selection,
@@ -23,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="one document, or those from START to before STOP, counted from 0 (default: all)",
     )
     parser.add_argument("--json", action="store_true", help='print JSON Lines: {"text": ...}')
+    parser.epilog = "example: lazyonnx detokenize train.npy --range 100:110"
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -30,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     chosen = arguments.range
     if isinstance(chosen, int):
         if not -len(documents) <= chosen < len(documents):
-            raise ValueError(f"no document {chosen}: {arguments.tokens} has {len(documents)}")
+            name = arguments.tokens[0] if len(arguments.tokens) == 1 else "the corpus"
+            raise ValueError(f"no document {chosen}: {name} has {len(documents)}")
         chosen = slice(chosen, chosen + 1 or None)
     on_terminal = sys.stdout.isatty()
     for text in documents[chosen].text("jsonl" if arguments.json else "text"):

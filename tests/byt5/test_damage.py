@@ -101,7 +101,11 @@ def test_damaged_json_lines_are_refused_or_read_as_json_reads_them(tokenized):
     for number, data in enumerate(mutations(RECORDS)):
         expected = plainly_read(data)
         assert attempt(read, data, "strict") == expected
-        lenient = read(data, "skip" if number % 2 else "replace")
+        try:
+            lenient = read(data, "skip" if number % 2 else "replace")
+        except byt5.CorpusError as error:
+            assert expected is None and "every document was skipped" in str(error)
+            continue
         assert expected in (None, lenient)
 
 

@@ -90,7 +90,12 @@ def test_a_document_too_long_for_a_megatron_index_is_refused(out, monkeypatch):
         ("t.pb", {"dtype": "uint16"}),
         ("t.npy", {"split": "word"}),
         ("t.npy", {"errors": "ignore"}),
-        ("t.npy", {"format": "csv"}),
+        ("t.npy", {"format": "xml"}),
+        ("t.npy", {"holdout": 0}),
+        ("t.npy", {"holdout": 10}),
+        ("t.npy", {"holdout": float("nan")}),
+        ("t.npy", {"shard_size": 0}),
+        ("t.pb", {"shard_size": 1000}),
         ("t.npy", {"jobs": 0}),
     ],
 )

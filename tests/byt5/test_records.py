@@ -34,6 +34,7 @@ def test_the_text_field_of_each_record_is_a_document(write, tokenized, name):
     assert tokenized(source, skip_empty=True)[0] == ["two\r\nlines", "🙂 ខ\u2028", "last"]
 
 
+@pytest.mark.filterwarnings("ignore:.*a.txt was read by lines")
 def test_a_field_makes_every_source_json_lines_but_a_txt_file(write, tokenized):
     record = '{"body": "b"}'
     sources = [write(name, record) for name in ("a.jsonl", "a.json", "a", "a.txt")]
@@ -95,3 +96,45 @@ def test_an_endless_record_is_refused_without_reading_on(refusal):
             return b" " * (1 << 18)
 
     assert "limit of 64 MiB" in str(refusal(Endless(), format="jsonl"))
+
+
+def test_a_dotted_field_looks_inside_objects_unless_a_key_has_the_dot(write, tokenized):
+    records = [
+        '{"a": {"b": {"c": "nested"}}}',
+        '{"a": {"b": {"c": "nested"}}, "a.b.c": "whole key"}',
+        '{"a": {"b.c": "inner key"}, "a.b": {"other": ""}}',
+    ]
+    source = write("a.jsonl", "\n".join(records))
+    assert tokenized(source, field="a.b.c")[0] == ["nested", "whole key", "inner key"]
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"field": "translation"}, "as in --field translation.en"),
+        ({"field": "id.en"}, "(the record has 'id', 'translation.en')"),
+        ({"field": "id", "target_field": "de"}, "choose one with --target-field"),
+    ],
+)
+def test_a_wrong_field_is_answered_with_the_nested_ones(write, refusal, options, advice):
+    source = write("a.jsonl", '{"id": "ten", "translation": {"en": "a"}}')
+    assert advice in str(refusal(source, **options))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        (b'{"body": "a"}\n' * 3, {"errors": "skip"}, "no field 'text'"),
+        (b'{"body": "a"}\n' * 3, {"errors": "replace"}, "no field 'text'"),
+        (b'{"text": "\xff"}\n' * 3, {"errors": "skip"}, "cannot be decoded"),
+        (b'{"text": ""}\n' * 3, {"skip_empty": True}, "is empty"),
+    ],
+)
+def test_a_run_that_skips_everything_keeps_the_earlier_output(
+    write, out, refusal, content, options, cause
+):
+    (out / "refused.npy").write_bytes(b"earlier")
+    message = str(refusal(write("a.jsonl", content), **options))
+    assert "every document was skipped (3)" in message
+    assert cause in message
+    assert (out / "refused.npy").read_bytes() == b"earlier"

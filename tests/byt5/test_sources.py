@@ -5,12 +5,21 @@ import lzma
 import os
 import random
 import threading
+import types
+from functools import partial
 
 import pytest
 
 from lazyonnx import byt5
+from lazyonnx.byt5.archives import has_zstd
 
-ARCHIVES = pytest.mark.parametrize(("suffix", "codec"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+CODECS = [("gz", gzip), ("bz2", bz2), ("xz", lzma)]
+if has_zstd():
+    from compression import zstd
+
+    CHECKED = {zstd.CompressionParameter.checksum_flag: 1}  # as the zstd command writes them
+    CODECS += [("zst", types.SimpleNamespace(compress=partial(zstd.compress, options=CHECKED)))]
+ARCHIVES = pytest.mark.parametrize(("suffix", "codec"), CODECS)
 posix = pytest.mark.skipif(os.name != "posix", reason="needs symlinks and named pipes")
 LINES = [random.Random(seed).randbytes(50).hex() for seed in range(3000)]
 
@@ -76,7 +85,7 @@ def test_a_damaged_later_stream_always_stops_the_run(write, refusal, suffix, cod
         assert "damaged" in str(refusal(source, errors="skip"))
 
 
-@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.jsonl.zst", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.zip", "a.parquet"])
 def test_containers_are_not_taken_for_text(write, refusal, name):
     assert "unpack" in str(refusal(write(name, "valid text"), errors="replace"))
 
@@ -128,3 +137,26 @@ def test_progress_counts_stored_bytes_up_to_the_total(write, tokenized):
     assert calls[-1] == (total, total)
     tokenized(io.BytesIO(b"abc"), progress=lambda *call: calls.append(call))
     assert calls[-1] == (3, None)
+
+
+def test_without_zstd_the_message_gives_the_whole_command(write, refusal, out, monkeypatch):
+    monkeypatch.setattr("lazyonnx.byt5.options.has_zstd", lambda: False)
+    monkeypatch.chdir(write("my shard.jsonl.zst", b"").parent)
+    message = str(refusal("my shard.jsonl.zst", field="body"))
+    command = "zstd -dc 'my shard.jsonl.zst' | lazyonnx tokenize - --format jsonl --field body -o "
+    assert command in message
+    assert "refused.npy" in message
+
+
+@pytest.mark.skipif(not has_zstd(), reason="needs Python 3.14")
+def test_zstd_with_a_long_window_or_a_skippable_frame_is_read(write, tokenized):
+    packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 28})
+    frame = packer.compress(b"a\n") + packer.flush()
+    assert tokenized(write("a.zst", b"\x50\x2a\x4d\x18\1\0\0\0x" + frame))[0] == ["a"]
+
+
+@pytest.mark.parametrize("text", ["Hello there.", "long " * 999, ""])
+def test_strings_given_as_sources_point_to_tokenize_texts(out, text):
+    with pytest.raises(OSError, match="tokenize_texts") as caught:
+        byt5.tokenize_corpus([text], out / "t.npy")
+    assert len(str(caught.value)) < 300

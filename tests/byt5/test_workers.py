@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import multiprocessing
 import os
 import random
 import signal
@@ -164,3 +165,24 @@ def test_workers_stop_with_the_command(write, out, name):
     assert command.communicate(timeout=60)[1] == b""
     left = [path.name for path in out.iterdir()]
     assert left == [] or (name == "SIGKILL" and all(each.startswith(".") for each in left))
+
+
+UNGUARDED = """
+import multiprocessing, sys
+from lazyonnx import byt5
+from lazyonnx.byt5 import workers
+
+multiprocessing.set_start_method(sys.argv[1], force=True)
+workers.TASK_SIZE = 2
+byt5.tokenize_corpus(sys.argv[2], sys.argv[3], jobs=2)
+"""
+
+
+@pytest.mark.parametrize("method", sorted({*multiprocessing.get_all_start_methods()} - {"fork"}))
+def test_jobs_without_a_main_guard_is_one_clear_error(write, out, method):
+    arguments = [write("script.py", UNGUARDED), method, write("a", "a\nb\nc\n"), out / "t.npy"]
+    package = {**os.environ, "PYTHONPATH": os.path.dirname(os.path.dirname(byt5.__path__[0]))}
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=package)
+    assert done.stderr.count("Traceback") == 1
+    assert 'if __name__ == "__main__":' in done.stderr.partition("SaveError: ")[2]
+    assert list(out.iterdir()) == []

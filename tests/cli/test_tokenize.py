@@ -97,3 +97,20 @@ def test_the_progress_line_is_told_the_bytes_done_and_their_total(cli, monkeypat
     monkeypatch.setattr("lazyonnx.cli.tokenize.progress_line", lambda _: line)
     cli("tokenize", "a.txt", "-o", "t.npy")
     assert calls[-1] == (30, 30)
+
+
+def test_a_dataset_folder_becomes_shards_of_pairs_with_a_holdout(cli, folder):
+    (folder / "data").mkdir()
+    (folder / "data/README.md").write_text("about")
+    (folder / "data/a.csv").write_text("en;de\n" + "".join(f"e{n};d{n}\n" for n in range(10, 50)))
+    arguments = ["tokenize", "data", "-o", "t.bin", "--field", "en", "--target-field", "de"]
+    arguments += ["--holdout", "0.2", "--shard-size", "0.1kB"]
+    status, out, err = cli(*arguments)
+    assert (status, err.count("\n"), "README.md; --include" in err) == (0, 1, True)
+    kept, held = (cli("detokenize", name).out for name in ("t.bin", "t.holdout.bin"))
+    assert f"40 documents, 320 tokens, {len(held.split())} documents held out" in out
+    assert sorted((kept + held).split()) == [f"e{n}" for n in range(10, 50)]
+    assert cli("detokenize", *sorted(folder.glob("t.target-*"))).out == kept.replace("e", "d")
+    status, out, err = cli(*arguments, "--include", "*.csv", "--json")
+    assert (err, json.loads(out)["held_out"]) == ("", len(held.split()))
+    assert sorted(json.loads(out)["files"]) == sorted(path.name for path in folder.glob("t*.bin"))

@@ -1,0 +1,100 @@
+"""What the first bytes of a source show it to be. This only ever refuses or warns: how a source
+is read depends on its name and the options, never on a guess.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import re
+
+from .options import COLUMNAR, UNPACK, Options
+from .sources import Source
+
+HEAD = 16 << 10
+"""How many bytes of a source are looked at."""
+
+_COMPRESSED = {
+    "gzip": rb"\x1f\x8b\x08",
+    "bzip2": rb"BZh[1-9](?:1AY&SY|\x17rE8P)",
+    "xz": rb"\xfd7zXZ\0",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "lz4": rb"\x04\x22\x4d\x18",
+}
+_CHOOSE = "in a folder, choose the files to read with --include"
+_OTHERS = {
+    rb"PAR1[\0-\x1f]": f"is a Parquet file; {COLUMNAR}",
+    rb"ARROW1\0\0|\xff{4}..\0\0\x10\0\0\0": f"is an Arrow file; {COLUMNAR}",
+    rb"PK\x03\x04": f"is a zip archive or an Office file; {UNPACK}",
+    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07": f"is an archive; {UNPACK}",
+    rb".{257}ustar(?:\0|  \0)": f"is a tar archive; {UNPACK}",
+    rb"%PDF-\d\.\d[\r\n ]": f"is a PDF file, not text; {_CHOOSE}",
+    rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]|\x93NUMPY": f"is binary, not text; {_CHOOSE}",
+    rb"version https://git-lfs\S*\r?\noid ": "is a Git LFS pointer; run git lfs pull for the data",
+}
+_SIGNATURES = [*_COMPRESSED.values(), *_OTHERS]
+_SIGNATURE = re.compile(b"|".join(b"(%b)" % each for each in _SIGNATURES), re.DOTALL)
+# Text has next to none of these. They are 7% of compressed bytes, and more of most binary formats.
+_CONTROLS = bytes([*range(7), *range(0x10, 0x1B)])
+
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_COLUMN_NAME = re.compile(r"([^\W\d][\w.:/()-]{0,30}( [\w.:/()-]{1,20}){0,2})?(?<!\.)")
+
+
+def why_not_text(head: bytes, source: Source, options: Options, format: str) -> str | None:
+    """Why a source that starts with `head` cannot be text, with the remedy. None if it can."""
+    found = _SIGNATURE.match(head)
+    controls = len(head) - len(head.translate(None, _CONTROLS))
+    # A file of zeros is a run of U+0000, and UTF-16 and UTF-32 are full of control bytes.
+    dense = 4 <= controls > 0.03 * len(head) and head.count(0) < len(head)
+    dense = dense and format == "text" and b"\0" not in "\n".encode(options.encoding)
+    marked = options.is_utf8 and head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    if not (found or dense or marked):
+        return None
+    decodes = "\ufffd" not in head.decode(options.encoding, "replace")[:-1]
+    if decodes and options.format == "text":
+        return None
+    if found:
+        number = (found.lastindex or 1) - 1
+        if number >= len(_COMPRESSED):
+            return _OTHERS[_SIGNATURES[number]]
+        tool = list(_COMPRESSED)[number]
+        return f"is compressed with {tool}; run {options.pipe_command(tool, source)}"
+    if marked:
+        return "starts with the byte order mark of UTF-16; pass --encoding utf-16"
+    if decodes and b"\0" not in head:
+        return None  # text whose fields are set apart by control characters
+    return f"is binary, not {options.encoding} text; name the right --encoding or, {_CHOOSE}"
+
+
+def apparent_format(head: bytes) -> str | None:
+    """The format that UTF-8 plainly has, if it starts with `head`: jsonl, json, csv or tsv."""
+    text = head[:HEAD].decode("utf-8", "replace")
+    if start := _JSON_START.match(text):
+        if start[1] or "\n" in start[0].lstrip():
+            return "json"
+        lines = [line.strip() for line in text.split("\n") if line.strip()]
+        if 2 * sum(line.startswith("{") for line in lines) >= len(lines):
+            return "jsonl"
+    first = text.lstrip().partition("\n")[0]
+    for delimiter in ",;\t":
+        if delimiter in first and _is_table(text.lstrip("\r\n"), delimiter, len(head) >= HEAD):
+            return "tsv" if delimiter == "\t" else "csv"
+    return None
+
+
+def _is_table(text: str, delimiter: str, is_cut: bool) -> bool:
+    """Whether a row of column names is followed by rows of as many cells."""
+    rows = filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
+    try:
+        header = next(rows)
+        if len(header) < 2 or not all(map(_COLUMN_NAME.fullmatch, header)):
+            return False
+        widths = [len(row) for row in itertools.islice(rows, 21)]
+    except csv.Error:
+        return False
+    if is_cut:
+        widths = widths[:-1]
+    enough = len(widths) >= 2 or ("text" in header and (is_cut or bool(widths)))
+    return enough and sum(map(bool, header)) >= len(header) / 2 and set(widths) <= {len(header)}

@@ -1,0 +1,121 @@
+"""Writing one token file with its index, and a series of them that is cut into shards."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import SaveError
+from ..storage.atomic import AtomicFile
+from . import names
+from .table import EOS_ID, byte_ids, document_ends, slices
+
+
+class TokenWriter:
+    """A token file and its index, both still hidden. `cleanup` discards what is not committed."""
+
+    def __init__(self, path: str, dtype: np.dtype[Any], cleanup: contextlib.ExitStack) -> None:
+        self.path, self._dtype = path, dtype
+        self.tokens = AtomicFile(path)
+        cleanup.callback(self.tokens.discard)
+        self.index = AtomicFile(names.index_of(path))
+        cleanup.callback(self.index.discard)
+        layout = names.LAYOUTS[os.path.splitext(path)[1].lower()]
+        self._layout = layout.Writer(self.tokens, self.index, dtype)
+        self.documents = self.ids = 0
+
+    def write(self, documents: Iterable[bytes]) -> None:
+        """Append UTF-8 that has an `END` after each document."""
+        for piece in slices(documents):
+            ids = byte_ids(piece)
+            ends = np.flatnonzero(ids == EOS_ID) + (self.ids + 1)
+            self.ids += len(ids)
+            self.documents += len(ends)
+            self._layout.add(ends, self.ids)
+            self.tokens.write(ids.astype(self._dtype, copy=False).data)
+
+    def room(self, size: int) -> int:
+        """How many more ids the token file takes before it is over `size` bytes."""
+        return (size - self.tokens.size) // self._dtype.itemsize
+
+    def finish(self) -> None:
+        self._layout.finish(self.documents, self.ids)
+        self.tokens.finish()
+        self.index.finish()
+
+
+class Series:
+    """The files for `paths`: that of the documents and, for pairs, that of their targets.
+
+    With a `shard_size` each path becomes numbered files. Both sides are cut at the same pair.
+    """
+
+    def __init__(
+        self,
+        paths: list[str],
+        dtype: np.dtype[Any],
+        shard_size: int | None,
+        cleanup: contextlib.ExitStack,
+    ) -> None:
+        self._paths, self._dtype, self._size, self._cleanup = paths, dtype, shard_size, cleanup
+        self.shards: list[list[TokenWriter]] = []
+        """For each shard, the writer of each side."""
+        self._start_shard()
+
+    @property
+    def documents(self) -> int:
+        return sum(sides[0].documents for sides in self.shards)
+
+    def add(self, sides: Sequence[bytes]) -> None:
+        """Append whole documents, as many on each side."""
+        if self._fits([len(side) for side in sides]):
+            self._write([side] for side in sides)
+            return
+        bounds = [np.concatenate(([0], document_ends(side))) for side in sides]
+        done, count = 0, len(bounds[0]) - 1
+        while done < count:
+            self._make_room([int(each[done + 1] - each[done]) for each in bounds])
+            reach = min(
+                int(np.searchsorted(each, each[done] + room, "right")) - 1
+                for each, room in zip(bounds, self._rooms(), strict=True)
+            )
+            stop = max(reach, done + 1)  # a document that is too large has a shard to itself
+            self._write([side[at[done] : at[stop]]] for side, at in zip(sides, bounds, strict=True))
+            done = stop
+
+    def add_one(self, sides: Iterable[Iterable[bytes]], sizes: list[int]) -> None:
+        """Append one document or pair, from the pieces of each side and their total sizes."""
+        self._make_room(sizes)
+        self._write(sides)
+
+    def finish(self) -> None:
+        for writer in self.shards[-1]:
+            writer.finish()
+
+    def _write(self, sides: Iterable[Iterable[bytes]]) -> None:
+        for writer, pieces in zip(self.shards[-1], sides, strict=True):
+            writer.write(pieces)
+
+    def _rooms(self) -> list[int]:
+        assert self._size is not None
+        return [writer.room(self._size) for writer in self.shards[-1]]
+
+    def _fits(self, sizes: list[int]) -> bool:
+        return self._size is None or all(map(int.__le__, sizes, self._rooms()))
+
+    def _make_room(self, sizes: list[int]) -> None:
+        if self.shards[-1][0].documents and not self._fits(sizes):
+            self.finish()
+            self._start_shard()
+
+    def _start_shard(self) -> None:
+        paths, number = self._paths, len(self.shards)
+        if number == names.MOST_SHARDS:
+            raise SaveError(f"{paths[0]}: more than {number:,} shards; raise --shard-size")
+        if self._size is not None:
+            paths = [names.shard_of(path, number) for path in paths]
+        self.shards.append([TokenWriter(path, self._dtype, self._cleanup) for path in paths])
