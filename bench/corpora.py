@@ -1,5 +1,6 @@
 """Seeded corpora of mixed-script text, in lines of about 100 bytes."""
 
+import csv
 import functools
 import io
 import json
@@ -45,8 +46,9 @@ def repeats():
     return round(GB / len(text_block()))
 
 
-def _write(path, block):
+def _write(path, block, header=b""):
     with open(path, "wb") as file:
+        file.write(header)
         for _ in range(repeats()):
             file.write(block)
 
@@ -58,6 +60,30 @@ def write_text(path):
 def write_json_lines(path):
     records = (json.dumps({"text": line}, ensure_ascii=False) + "\n" for line in lines())
     _write(path, "".join(records).encode())
+
+
+@functools.cache
+def paragraphs():
+    """The same lines as texts of about 1 kB. A third have commas and quotes."""
+    groups = (lines()[at : at + 10] for at in range(0, len(lines()), 10))
+    return [(', "' if n % 3 == 0 else " ").join(group) for n, group in enumerate(groups)]
+
+
+def write_paragraphs(path):
+    _write(path, "".join(text + "\n" for text in paragraphs()).encode())
+
+
+def csv_block():
+    """Rows as a spreadsheet saves them, with commas, quotes or line breaks in some cells."""
+    file = io.StringIO()
+    marks = [" ", ", ", " ", ' "', " ", "\n", " "]
+    rows = ((n, text.replace(" ", marks[n % 7], 1), n % 5) for n, text in enumerate(lines()))
+    csv.writer(file).writerows(rows)
+    return file.getvalue().encode()
+
+
+def write_csv(path):
+    _write(path, csv_block(), header=b"id,text,label\r\n")
 
 
 class Repeated:

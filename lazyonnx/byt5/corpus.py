@@ -181,6 +181,8 @@ def _write(documents: Iterator[bytes], files: Output, faults: Faults, name: str)
     files.write(_unless_all_dropped(documents, faults, name))
     for hint in faults.hints:
         warnings.warn(hint, stacklevel=3)
+    if files.documents > 1 and files.ids == files.documents:
+        warnings.warn(f"all {files.documents:,} documents are empty", stacklevel=3)
     if files.strangers:
         warnings.warn(f"kept {_some(files.strangers)}, which this run did not write", stacklevel=3)
     return CorpusSummary(

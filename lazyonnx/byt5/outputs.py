@@ -72,9 +72,9 @@ class Output:
         statuses = {path: os.stat(path) for path in paths if os.path.exists(path)}
         files = {(status.st_dev, status.st_ino): path for path, status in statuses.items()}
         for source in sources if files else ():
-            if (status := source.status()) and (path := files.get((status.st_dev, status.st_ino))):
+            if (status := source.status()) and (same := files.get((status.st_dev, status.st_ino))):
                 raise SaveError(
-                    f"{path} would replace the source {source.name}; choose another output"
+                    f"{same} would replace the source {source.name}; choose another output"
                 )
 
     def write(self, documents: Iterable[bytes]) -> None:

@@ -10,6 +10,7 @@ import contextlib
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterator
 
 from . import records
@@ -34,6 +35,7 @@ class Rows:
         self._header: list[str] = []
         self._columns: list[int] = []
         self._new_block = False
+        self._newline: str | None = None
         # The limit is one for the whole process, so it is never lowered: a thread may rely on it.
         csv.field_size_limit(max(csv.field_size_limit(), records.RECORD_LIMIT))
 
@@ -46,20 +48,25 @@ class Rows:
             if not any(map(str.strip, top)):
                 return
         delimiter, skipped = self._find_header(top)
-        reader = csv.reader(itertools.chain(top[skipped:], lines), delimiter=delimiter, strict=True)
-        width, column, field = len(self._header), self._columns[0], self._fields[0]
+        width, column = len(self._header), self._columns[0]
+        # A space after each delimiter of the header shows that such spaces are not text.
+        spaced = width > 1 and all(name.startswith(" ") for name in self._header[1:])
+        reader = csv.reader(
+            itertools.chain(top[skipped:], lines),
+            delimiter=delimiter,
+            skipinitialspace=spaced,
+            strict=True,
+        )
+        if spaced:
+            self._header = [name.lstrip(" ") for name in self._header]
         usual = width if len(self._columns) == 1 else -1  # pairs all take the careful way
-        marked_field = _BOM + field
+        name, marked_name = self._header[column], _BOM + self._header[column]
         done = 0
         texts: list[str] = []
         while True:
             try:
                 for row in reader:
-                    if (
-                        len(row) == usual
-                        and (text := row[column])
-                        and field != text != marked_field
-                    ):
+                    if len(row) == usual and (text := row[column]) and name != text != marked_name:
                         texts.append(text)
                     else:
                         texts += self._careful(row, skipped + done + 1)
@@ -77,19 +84,27 @@ class Rows:
         yield _END.join([*texts, ""]).encode("latin-1")
 
     def _blocks(self) -> Iterator[io.TextIOWrapper]:
-        """The source as runs of whole lines, which LF, CRLF or CR may end."""
+        """The source as runs of whole lines."""
         held = bytearray()
         for piece in self._text:
-            # A CR at the very end may be half of a CRLF.
-            end = max(piece.rfind(b"\n"), piece.rfind(b"\r", 0, -1)) + 1
+            end = piece.rfind(b"\n") + 1
+            if self._newline == "" or (self._newline is None and not end):
+                # A CR at the very end may be half of a CRLF.
+                end = max(end, piece.rfind(b"\r", 0, -1) + 1)
             if end:
                 self._new_block = True
-                yield _lines(b"".join((held, memoryview(piece)[:end])))
+                yield self._lines(b"".join((held, memoryview(piece)[:end])))
                 held.clear()
             held += piece[end:]
             if len(held) > records.RECORD_LIMIT:
                 raise CorpusError(records.over_limit("row"), self._name, self._text.lines + 1)
-        yield _lines(bytes(held))
+        yield self._lines(bytes(held))
+
+    def _lines(self, block: bytes) -> io.TextIOWrapper:
+        # Looking for LF alone is twice as fast, so a lone CR ends lines only if it ends the first.
+        if self._newline is None:
+            self._newline = "" if re.match(rb"[^\r\n]*\r(?!\n)", block) else "\n"
+        return io.TextIOWrapper(io.BytesIO(block), "latin-1", newline=self._newline)
 
     def _find_header(self, top: list[str]) -> tuple[str, int]:
         """Find the row that names the columns. Returns the delimiter and the lines up to there."""
@@ -99,33 +114,35 @@ class Rows:
             delimiters = top[0][4]  # Excel's way to name it
         tops = {delimiter: _top_rows(top, start, delimiter) for delimiter in delimiters}
         for delimiter, rows in tops.items():
-            for names, line in rows:
-                if len(names) > 1 and set(self._fields) <= set(names):
-                    self._use(names, line)
+            for row, line in rows:
+                if len(row) > 1 and self._take_header(row, line):
                     return delimiter, line
-        for names, line in tops[delimiters[0]][:1]:
-            if set(names) == set(self._fields):
-                self._use(names, line)
+        for row, line in tops[delimiters[0]][:1]:
+            if self._take_header(row, line):
                 # With one column a spreadsheet quotes only its own delimiter, which the header
                 # does not show. No text holds this one, so no row is split.
                 return _END, line
-        found = [row for rows in tops.values() for row in rows]
-        names, line = max(found, key=lambda row: len(row[0]), default=([], 1))
-        missing = next((field for field in self._fields if field not in names), self._fields[0])
+        found = [each for rows in tops.values() for each in rows]
+        row, line = max(found, key=lambda each: len(each[0]), default=([], 1))
+        missing = next((f for f in self._fields if not _columns_named(row, f)), self._fields[0])
         raise CorpusError(
-            f"no column {_shown(missing)} (the header has {', '.join(map(_shown, names[:10]))}); "
-            "choose one with --field, add a header row, or read lines with --format text",
+            f"no column {_shown(missing)} (the header has {', '.join(map(_shown, row[:10]))}); "
+            "choose one with --field, add a header row, or name another --format",
             self._name,
             line,
         )
 
-    def _use(self, header: list[str], line: int) -> None:
-        for field in self._fields:
-            if header.count(field) > 1:
-                reason = f"{header.count(field)} columns are named {_shown(field)}; rename one"
+    def _take_header(self, row: list[str], line: int) -> bool:
+        """Take `row` as the header, if it has the fields."""
+        found = [_columns_named(row, field) for field in self._fields]
+        if not all(found):
+            return False
+        for field, columns in zip(self._fields, found, strict=True):
+            if len(columns) > 1:
+                reason = f"{len(columns)} columns are named {_shown(field)}; rename one"
                 raise CorpusError(reason, self._name, line)
-        self._header = header
-        self._columns = [header.index(field) for field in self._fields]
+        self._header, self._columns = row, [columns[0] for columns in found]
+        return True
 
     def _careful(self, row: list[str], line: int) -> list[str]:
         """The text of any row, or nothing if it is blank, faulty or the header again."""
@@ -140,11 +157,8 @@ class Rows:
             self._faults.drop(self._options, reason, self._name, line)
             return []
         texts = [row[column] for column in self._columns]
-        if (
-            width > 1
-            and texts[0].removeprefix(_BOM) == self._fields[0]
-            and [cell.removeprefix(_BOM).strip(" \t") for cell in row] == self._header
-        ):
+        first = row[0].removeprefix(_BOM)
+        if width > 1 and first == self._header[0] and row[1:] == self._header[1:]:
             return []  # files that were joined with cat repeat their header
         if self._options.skip_empty and not all(texts):
             self._faults.empty += 1
@@ -156,7 +170,9 @@ class Rows:
             raise CorpusError(records.over_limit("cell"), self._name, line) from None
         reason = "a cell opens with a quote, and does not end with one"
         remedy = "double each quote inside a quoted cell"
-        if self._format == "tsv":
+        if "new-line" in str(error):
+            reason, remedy = "a cell holds a lone CR", "quote the cell"
+        elif self._format == "tsv":
             remedy += (
                 "; if this file never quotes its cells, pipe the column in with "
                 f"tail -n +2 FILE | cut -f {self._columns[0] + 1}"
@@ -173,17 +189,27 @@ def _top_rows(top: list[str], start: int, delimiter: str) -> list[tuple[list[str
     rows = []
     with contextlib.suppress(csv.Error):  # a cell over the limit, which is no name
         for row in reader:
-            names = [cell.strip(" \t") for cell in row]
-            if filled := sum(map(bool, names)):
-                rows.append((names, start + reader.line_num))
+            if filled := sum(bool(cell.strip(" \t")) for cell in row):
+                rows.append((row, start + reader.line_num))
             if filled > 1:
                 break
     return rows
 
 
-def _lines(block: bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(block), "latin-1", newline="")
+def _columns_named(header: list[str], field: str) -> list[int]:
+    """The columns with exactly this name or, if there is none, with it in another case."""
+    exact = [at for at, name in enumerate(header) if name == field]
+    wanted = _plain(field)
+    return exact or [at for at, name in enumerate(header) if _plain(name) == wanted]
+
+
+def _plain(cell: str) -> str:
+    return _text_of(cell).strip(' \t"').casefold()
+
+
+def _text_of(cell: str) -> str:
+    return cell.encode("latin-1").decode("utf-8", "replace")
 
 
 def _shown(cell: str) -> str:
-    return repr(cell.encode("latin-1").decode("utf-8", "replace")[:40])
+    return repr(_text_of(cell)[:40])

@@ -98,10 +98,16 @@ class SourceText:
             raise CorpusError(reason, self.source.name, 1 if "--encoding" in reason else None)
 
     def _doubt_format(self, head: bytes) -> None:
-        """Speak up if the format was only assumed, and the content plainly has another."""
+        """Speak up if the source is empty, or plainly has another format than was assumed."""
         options, name, suffix = self._options, self.source.name, self.source.suffix
-        if options.format is not None or options.split == "file" or self.format in ("csv", "tsv"):
+        if options.split == "file":
             return
+        if not head:
+            self._faults.hint(f"{name} is empty")
+        if options.format is not None or self.format in ("csv", "tsv"):
+            return
+        if self.format == "text" and b"\n" not in head and head.count(b"\r") > 1:
+            self._faults.hint(f"{name} has CR and no LF, and only LF or CRLF ends a line")
         if suffix in (".jsonl", ".ndjson", ".tsv") or not (found := apparent_format(head)):
             return
         if self.format == "jsonl":

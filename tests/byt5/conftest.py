@@ -4,6 +4,12 @@ import pytest
 from lazyonnx import byt5
 
 
+def pytest_itemcollected(item):
+    # Many tests read empty or odd sources on purpose. Those about the hints ask for them.
+    ignored = "ignore:.*(is empty|are empty|has CR and no LF):UserWarning"
+    item.add_marker(pytest.mark.filterwarnings(ignored))
+
+
 @pytest.fixture
 def write(tmp_path):
     """`write(name, content)` makes a source, and returns its path."""

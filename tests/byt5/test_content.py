@@ -78,6 +78,19 @@ def test_txt_and_tab_separated_files_go_by_line_with_a_hint(write, tokenized, na
     assert tokenized(write(name, content), format="text")[0] == content.splitlines()
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "hint"),
+    [
+        ("a.jsonl", "", "a.jsonl is empty"),
+        ("a.txt", "a\rb\rc\r", "only LF or CRLF ends a line"),
+        ("a.csv", "id,text\n1,\n2,\n", "all 2 documents are empty"),
+    ],
+)
+def test_a_result_that_is_hardly_meant_comes_with_a_hint(write, tokenized, name, content, hint):
+    with pytest.warns(UserWarning, match=hint):
+        tokenized(write(name, content))
+
+
 def test_a_table_on_a_pipe_is_not_taken_for_bad_json(refusal):
     assert "--format csv" in str(refusal(io.BytesIO(b"id,text\n1,a\n"), field="text"))
 

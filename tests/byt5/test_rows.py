@@ -44,8 +44,22 @@ def test_random_tables_are_read_as_csv_reads_them(tokenized):
         '"id", text ,\n1,"a",\n2,b,\n',
         "text,id\na,1\n\ufefftext,id\nb,2\n",
         "text\na\n\nb\n",
+        "ID,Text\n1,a\n2,b\n",
+        "TEXT,text\n1,a\n2,b\n",
+        'id, "text", note\n1, a, "x, y"\n2, "b", z\n',
     ],
-    ids=["plain", "blank-rows", "sep-line", "titles", "padded", "joined", "one-column"],
+    ids=[
+        "plain",
+        "blank-rows",
+        "sep-line",
+        "titles",
+        "padded",
+        "joined",
+        "one-column",
+        "case",
+        "exact-case",
+        "spaced",
+    ],
 )
 def test_the_text_column_is_found_however_the_sheet_is_laid_out(write, tokenized, content):
     assert tokenized(write("a.csv", content))[0] == ["a", "b"]
@@ -87,7 +101,12 @@ def test_a_header_that_does_not_name_one_column_is_refused(write, refusal, conte
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("2,b, c", "has 3 cells, but the header has 2"), ("2", "has 1 cell,"), ('2,"b" c', "quote")],
+    [
+        ("2,b, c", "has 3 cells, but the header has 2"),
+        ("2", "has 1 cell,"),
+        ('2,"b" c', "quote"),
+        ("2,b\rc", "lone CR"),
+    ],
 )
 def test_a_bad_row_stops_the_run_or_is_skipped(write, tokenized, refusal, row, cause):
     source = write("a.csv", f'id,text\n1,"a\na"\n{row}\n3,d\n')
