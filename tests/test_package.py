@@ -33,8 +33,9 @@ PUBLIC = {
         set_input_shapes set_metadata set_tensors skeleton sort
     """,
     "lazyonnx.byt5": """
-        BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID decode
-        decode_stream encode encode_batch encode_stream open_tokens tokenize_corpus windows
+        BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID corrupt_spans
+        decode decode_stream encode encode_batch encode_stream open_tokens tokenize_corpus
+        tokenize_texts windows
     """,
 }
 FLAGS = {
@@ -53,7 +54,8 @@ FLAGS = {
     "skeleton": "--data-dir --output",
     "draw": "--around --data-dir --depth --format --max-nodes",
     "tokenize": """
-        --dtype --encoding --errors --field --format --jobs --json --output --skip-empty --split
+        --dtype --encoding --errors --field --format --holdout --include --jobs --json --output
+        --shard-size --skip-empty --split --target-field
     """,
     "detokenize": "--json --range",
 }
