@@ -19,10 +19,16 @@ class WireError(Exception):
 
 
 class Input:
-    """Bytes to parse. A subclass that maps a file overrides the hooks."""
+    """Bytes to parse. A subclass that maps a file overrides the hooks.
+
+    A `partial` input fetches its bytes as they are needed. Indexing or slicing its buffer is always
+    right. Whatever reads the memory itself (numpy, `re`, `struct`, a memoryview) may read only a
+    range that was given to `need`, a record under 64 KiB that `scan` has yielded, or a bulk run.
+    """
 
     def __init__(self, buffer: Buffer) -> None:
         self.buffer = buffer
+        self.partial = False
 
     def visit(self, offset: int) -> None:
         """Reading has moved to `offset`."""
@@ -33,6 +39,13 @@ class Input:
 
     def need(self, start: int, end: int) -> None:
         """All of this range is about to be read. This is the one place where a source is told."""
+
+    def has(self, start: int, end: int) -> bool:
+        """Whether a range can be read without fetching any of it."""
+        return True
+
+    def skip(self, start: int, end: int, limit: int) -> None:
+        """A partial input is told of each large record, in a message that ends at `limit`."""
 
     def error(self, reason: str, offset: int) -> Exception:
         """The exception to raise for bad bytes."""

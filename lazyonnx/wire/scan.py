@@ -40,7 +40,9 @@ _VISIT_EVERY = (2 << 20) - 1
 def scan(source: Input, spans: Spans) -> Iterator[Record]:
     """The records of a message, in order. The last record of a run always comes alone."""
     # This is the hottest loop, so one- and two-byte varints are read in line.
-    buffer = source.buffer
+    buffer, partial = source.buffer, source.partial
+    if partial and len(spans) == 2 and source.has(*spans):
+        buffer, partial = memoryview(buffer), False  # which is ten times quicker to index
     previous = streak = streak_start = 0
     for span in range(0, len(spans), 2):
         at, end = spans[span], spans[span + 1]
@@ -79,6 +81,14 @@ def scan(source: Input, spans: Spans) -> Iterator[Record]:
                 raise source.error(f"wire type {kind} of field {key >> 3} is {name}", at)
             if after > end:
                 raise source.error(_overrun(key, after - value, end - value), at)
+            if partial:
+                if after - at < _HOP_AFTER:
+                    source.need(at, after)
+                else:
+                    source.skip(at, after, end)
+                yield key, at, value, after
+                at = after
+                continue
             yield key, at, value, after
             at = after if after - at < _HOP_AFTER else (yield from hop(source, after, end))
 

@@ -1,0 +1,161 @@
+"""The members of zip and tar files. A stored one is a range of the archive, and is not copied."""
+
+from __future__ import annotations
+
+import posixpath
+import stat
+import struct
+import tarfile
+import zipfile
+from typing import Any
+
+from ..errors import FetchError, FormatError, near_names
+from .mapped import Region
+from .scratch import Scratches
+from .unpacking import RegionFile, limited, unpacked
+
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_MOST_LISTED = 20
+
+
+class Archive:
+    """The files of an archive by their paths. Of two with one path, the later counts."""
+
+    kind: str
+
+    def __init__(self, region: Region, name: str, scratches: Scratches) -> None:
+        self.name, self._region, self._scratches = name, region, scratches
+        try:
+            self._members = {member_path(path): entry for path, entry in self._list()}
+        except FetchError:
+            raise
+        except (zipfile.BadZipFile, tarfile.TarError, OSError, ValueError, RuntimeError) as error:
+            if isinstance(error.__context__, FetchError):  # zipfile hides what a read raises
+                raise error.__context__ from None
+            reason = f"this {self.kind} archive is damaged or cut short: {error}"
+            raise FormatError(reason, name) from None
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._members
+
+    def choose(self, wanted: str | None, suffix: str) -> str:
+        """The path of the member `wanted`, or else of the only one that ends with `suffix`."""
+        if wanted and member_path(wanted) in self:
+            return member_path(wanted)
+        found = [
+            path
+            for path in self._members
+            # macOS adds a `._` file of attributes beside each file.
+            if path.lower().removesuffix(".gz").endswith(suffix)
+            and not posixpath.basename(path).startswith("._")
+        ]
+        if wanted:
+            near = near_names(wanted, self._members) or found
+            reason = f"there is no member {wanted!r}" + (f"; it has {_listed(near)}" if near else "")
+        elif len(found) == 1:
+            return found[0]
+        elif found:
+            reason = f"it holds {_listed(found)}; name one, as in {self.name}::{found[0]}"
+        else:
+            such = " (such as a PyTorch checkpoint)" if self.kind == "zip" else ""
+            reason = f"this is a {self.kind} archive{such} with no {suffix} file in it"
+            reason += f"; it has {_listed(list(self._members))}" if self._members else ""
+        raise FormatError(reason, self.name)
+
+    def size(self, path: str) -> int:
+        """The bytes of a member, which is not unpacked to count them."""
+        raise NotImplementedError
+
+    def open(self, path: str, *, model: bool = False) -> Region:
+        """A member's bytes."""
+        name, size = f"{self.name}::{path}", self.size(path)
+        start, stored_size, plain = self._extent(self._members[path], name)
+        if not 0 <= start <= start + stored_size <= self._region.size:
+            raise FormatError("the archive is cut short, and ends inside this member", name)
+        start += self._region.start
+        stored = self._region.part(start, start + stored_size)
+        if plain:
+            return stored
+        chunks = unpacked(lambda: self._stream(self._members[path]), stored, name)
+        region = self._scratches.spool(limited(chunks, size, name, model=model), size)
+        if region.size != size:
+            raise FormatError(f"it unpacks to {region.size:,} bytes, not {size:,}", name)
+        return region
+
+    def _list(self) -> list[tuple[str, Any]]:
+        raise NotImplementedError
+
+    def _extent(self, entry: Any, name: str) -> tuple[int, int, bool]:
+        """Where a member starts, its stored size, and whether it is stored as it is."""
+        raise NotImplementedError
+
+    def _stream(self, entry: Any) -> Any:
+        raise NotImplementedError
+
+
+class Zip(Archive):
+    kind = "zip"
+
+    def size(self, path: str) -> int:
+        return int(self._members[path].file_size)
+
+    def _list(self) -> list[tuple[str, Any]]:
+        self._zip = zipfile.ZipFile(RegionFile(self._region))
+        entries = self._zip.infolist()
+        return [(e.filename, e) for e in entries if not e.filename.endswith(("/", "\\"))]
+
+    def _extent(self, entry: zipfile.ZipInfo, name: str) -> tuple[int, int, bool]:
+        if stat.S_ISLNK(entry.external_attr >> 16):
+            raise _link(name)
+        if entry.flag_bits & 1:
+            raise FormatError("this member is encrypted", name)
+        plain = entry.compress_type == zipfile.ZIP_STORED
+        # zipfile inflates in bounded steps, but gives bzip2 and LZMA all the memory they ask for.
+        if not plain and entry.compress_type != zipfile.ZIP_DEFLATED:
+            raise FormatError("only stored and deflated members can be read; unpack it first", name)
+        at = self._region.start + entry.header_offset
+        inside = 0 <= entry.header_offset <= self._region.size - _LOCAL_HEADER.size
+        header = bytes(self._region.buffer[at : at + _LOCAL_HEADER.size]) if inside else b""
+        if not header.startswith(b"PK\3\4") or (plain and entry.compress_size != entry.file_size):
+            raise FormatError("the archive's entry for this member is damaged", name)
+        _, name_length, extra_length = _LOCAL_HEADER.unpack(header)
+        start = entry.header_offset + len(header) + name_length + extra_length
+        return start, entry.compress_size, plain
+
+    def _stream(self, entry: zipfile.ZipInfo) -> Any:
+        return self._zip.open(entry)  # it stops at the declared size, and checks the CRC
+
+
+class Tar(Archive):
+    kind = "tar"
+
+    def size(self, path: str) -> int:
+        return int(self._members[path].size)
+
+    def _list(self) -> list[tuple[str, Any]]:
+        self._tar = tarfile.TarFile(fileobj=RegionFile(self._region))
+        return [(entry.name, entry) for entry in self._tar if not entry.isdir()]
+
+    def _extent(self, entry: tarfile.TarInfo, name: str) -> tuple[int, int, bool]:
+        if not entry.isreg():
+            raise _link(name)
+        if entry.issparse():
+            return entry.offset_data, 0, False
+        return entry.offset_data, entry.size, True
+
+    def _stream(self, entry: tarfile.TarInfo) -> Any:
+        return self._tar.extractfile(entry)
+
+
+def member_path(path: str) -> str:
+    """One spelling of a path in an archive: `./a\\b` is `a/b`."""
+    return posixpath.normpath(path.replace("\\", "/")).lstrip("/")
+
+
+def _link(name: str) -> FormatError:
+    return FormatError("this member is a link or a device, and only plain files are read", name)
+
+
+def _listed(paths: list[str]) -> str:
+    more = f" and {len(paths) - _MOST_LISTED:,} more" if len(paths) > _MOST_LISTED else ""
+    return ", ".join(map(repr, paths[:_MOST_LISTED])) + more

@@ -1,0 +1,114 @@
+"""The map of a mirror, which decides how much to fetch beyond what is asked for.
+
+Structure is read a few bytes at a time, so it comes in windows that grow while reading goes
+straight on. A payload comes exactly, unless many in a row have been read.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+from collections.abc import Iterator
+from typing import Any
+
+from ..wire.scalars import PEEK
+from .mapped import PartialMap, Region
+from .mirror import Mirror
+from .scratch import Scratches
+from .strides import SLACK, Strides
+
+FIRST_WINDOW = 256 << 10
+"""What the first request for a model asks for: the nodes of most."""
+
+_SMALLEST_WINDOW, _LARGEST_WINDOW = 32 << 10, 16 << 20
+# A message's last fields lie just before the record that follows it.
+_BEHIND = 512
+
+_NEAR = 80 << 10  # more than a data file's padding
+_PAYLOADS_IN_A_ROW = 4
+_LEAST_AHEAD, _MOST_AHEAD = 128 << 10, 128 << 20
+_REQUEST = 16 << 20
+
+
+class MirrorMap(PartialMap):
+    """Indexing and slicing fetch by themselves. A memoryview or an array over the map cannot."""
+
+    mirror: Mirror
+    _strides: dict[int, Strides]
+    _window, _window_end = FIRST_WINDOW, FIRST_WINDOW
+    _row_start = _row_end = _row_length = _ahead_end = 0
+
+    @classmethod
+    def region(cls, mirror: Mirror, scratches: Scratches) -> Region:
+        """All of a mirror's file."""
+        size = mirror.origin.size
+        if not size:
+            return Region(b"", 0, 0)
+        made = scratches.shared().map(cls, mirror.offset, size, tracked=scratches.may_track())
+        made.mirror, made._strides = mirror, {}
+        return Region(made, 0, size)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            start, end, step = index.indices(len(self))
+            self.need(*((start, end) if step > 0 else (end + 1, start + 1)))
+        else:
+            start = index + len(self) if index < 0 else index
+            if not self.mirror.present.covers(start, start + 1):
+                self.need(start, start + 1)
+        return mmap.mmap.__getitem__(self, index)
+
+    def has(self, start: int, end: int) -> bool:
+        return self.mirror.present.covers(start, end)
+
+    def need(self, start: int, end: int) -> None:
+        mirror = self.mirror
+        if mirror.present.covers(start, end):
+            return
+        end = min(end, len(self))
+        if (gap := mirror.claimed.first_gap(start, end)) is not None:
+            if gap[0] == self._window_end:
+                growth = 2 if self._window < FIRST_WINDOW else 4
+                self._window = min(_LARGEST_WINDOW, self._window * growth)
+            else:
+                self._window = _SMALLEST_WINDOW
+            self._window_end = max(end + PEEK, gap[0] + self._window)
+        mirror.need(start, end, start - _BEHIND, self._window_end if gap else end)
+
+    def skip(self, start: int, end: int, limit: int) -> None:
+        if limit - end < _SMALLEST_WINDOW or not self.mirror.origin.parallel:
+            return
+        for low, high in self._strides.setdefault(limit, Strides()).follow(start, end):
+            if high < limit and not self.mirror.claimed.covers(low, high + 2 * PEEK):
+                self.mirror.expect(low - SLACK, high + 2 * SLACK, urgent=True)
+
+    def fetch(self, start: int, end: int) -> None:
+        with self.fetching(start, end):
+            self.mirror.need(start, end, start, end)
+
+    @contextlib.contextmanager
+    def fetching(self, start: int, end: int) -> Iterator[None]:
+        present = self.has(start, end)
+        with contextlib.nullcontext() if present else self.mirror.expecting(start, end):
+            self._read_on(start, end)
+            yield
+
+    def await_piece(self, start: int, end: int, limit: int) -> None:
+        self.mirror.need(start, end, start, min(limit, start + _REQUEST))
+
+    def _read_on(self, start: int, end: int) -> None:
+        """After payloads that lie in a row, expect more: a quarter as much as they held."""
+        if self._row_start <= start and end <= self._row_end:
+            return
+        if not self._row_length or abs(start - self._row_end) > _NEAR:
+            self._row_start, self._row_length, self._ahead_end = start, 0, end
+        self._row_end = end
+        self._row_length += 1
+        if self._row_length < _PAYLOADS_IN_A_ROW:
+            return
+        ahead = min(_MOST_AHEAD, max(_LEAST_AHEAD, (end - self._row_start) // 4))
+        self._ahead_end = max(self._ahead_end, end)
+        if self._ahead_end - end <= ahead * 3 // 4:
+            for at in range(self._ahead_end, end + ahead, _REQUEST):
+                self.mirror.expect(at, min(at + _REQUEST, end + ahead))
+            self._ahead_end = end + ahead

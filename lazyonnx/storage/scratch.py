@@ -1,0 +1,114 @@
+"""The temporary file that holds what was fetched or unpacked for one model.
+
+It has no name, so the system removes it even after a crash. Its space is freed once it is closed
+and the last array over it has gone.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable
+from typing import TypeVar
+
+from ..errors import FetchError
+from ..progress import Progress
+from .atomic import Bytes
+from .mapped import Region, map_untracked
+
+Map = TypeVar("Map", bound=mmap.mmap)
+
+# A plain map holds a descriptor, and a model may have a data file for each tensor.
+_TRACKED_MAPS = 16
+
+
+class Scratch:
+    """Hands out stretches of one sparse file, one for each file that is copied here."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0, prefix="lazyonnx-")  # noqa: SIM115
+        self._close = weakref.finalize(self, self._file.close)
+        self._size = 0
+        self._growing = threading.Lock()
+        self.writing = threading.Lock()
+        """Keeps `close` from giving the descriptor away in the middle of a write."""
+
+    def allot(self, size: int, name: str) -> int:
+        """The offset of a new stretch of `size` bytes, which takes no space until it is written."""
+        with self._growing:
+            offset = self._size + -self._size % mmap.ALLOCATIONGRANULARITY
+            try:
+                self._file.truncate(offset + size)
+            except (OSError, OverflowError):
+                reason = f"{size:,} bytes are too many for a file in {tempfile.gettempdir()}"
+                raise FetchError(f"{name}: {reason}") from None
+            self._size = offset + size
+            return offset
+
+    def write(self, offset: int, data: Bytes) -> None:
+        rest = memoryview(data)
+        try:
+            with self.writing:
+                while rest:
+                    if hasattr(os, "pwrite"):  # a forked child shares the position
+                        done = os.pwrite(self._file.fileno(), rest, offset)
+                    else:
+                        self._file.seek(offset)
+                        done = self._file.write(rest)
+                    rest, offset = rest[done:], offset + done
+        except OSError as error:
+            where = f"a temporary file in {tempfile.gettempdir()}"
+            advice = "set TMPDIR to a folder with room"
+            raise FetchError(f"cannot write {where}: {error.strerror}; {advice}") from None
+
+    def map(self, kind: type[Map], offset: int, size: int, *, tracked: bool) -> Map:
+        """Map a stretch. A `tracked` map is quicker to make, but holds a descriptor."""
+        if not tracked:
+            return map_untracked(self._file.fileno(), size, offset, kind)  # type: ignore[return-value]
+        return kind(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
+
+    def close(self) -> None:
+        with self.writing:
+            self._close()
+
+
+class Scratches:
+    """The temporary files of one model. A forked child takes new stretches from its own."""
+
+    def __init__(self, progress: Progress | None) -> None:
+        self._progress = progress
+        self._by_process: dict[int, Scratch] = {}
+        self._maps = 0
+
+    def shared(self) -> Scratch:
+        """The file for copies whose size is known beforehand."""
+        process = os.getpid()
+        return self._by_process.get(process) or self._by_process.setdefault(process, Scratch())
+
+    def may_track(self) -> bool:
+        """Whether one more map may hold a descriptor."""
+        self._maps += 1
+        return self._maps <= _TRACKED_MAPS
+
+    def spool(self, chunks: Iterable[Bytes], total: int | None) -> Region:
+        """Write a stream to a file of its own, and map that."""
+        scratch, size = Scratch(), 0
+        try:
+            for chunk in chunks:
+                scratch.write(size, chunk)
+                size += len(chunk)
+                if self._progress is not None and size != total:
+                    self._progress(size, total)
+            buffer = scratch.map(mmap.mmap, 0, size, tracked=self.may_track()) if size else b""
+        finally:
+            scratch.close()
+            if self._progress is not None:
+                self._progress(size, size)
+        return Region(buffer, 0, size)
+
+    def close(self) -> None:
+        for scratch in self._by_process.values():
+            scratch.close()
