@@ -51,6 +51,10 @@ class ExternalDataError(LazyOnnxError):
         return f"tensor {self.tensor!r}: data file {self.location!r} {self.reason}"
 
 
+class FetchError(LazyOnnxError, OSError):
+    """Bytes that are elsewhere cannot be had: a server refuses, fails, or has another version."""
+
+
 class SaveError(LazyOnnxError, ValueError):
     """An output cannot be written as asked. The destination is as it was."""
 

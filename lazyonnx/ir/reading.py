@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
+from typing import IO, TYPE_CHECKING, Any
 
 from ..errors import FormatError
+from ..progress import Progress
 from ..storage.atomic import Bytes, StrPath
-from ..wire.scalars import LENGTH, Buffer, Input, WireError
+from ..storage.packings import HEAD, packing_of
+from ..wire.scalars import LENGTH, Input, WireError
 from ..wire.scan import scan
 from .message import MAX_DEPTH, Holder, M, Message
 from .model import Model
 from .source import Source
 from .tensor import Tensor
+
+if TYPE_CHECKING:
+    from ..storage.places import DataDir
 
 # What people most often have in place of a model, by how the file begins.
 _IMPOSTORS = {
@@ -29,12 +37,35 @@ _IMPOSTORS = {
 }
 
 
-def open(path: StrPath, *, data_dir: StrPath | None = None) -> Model:
-    """Map a model file and return a view of it, having read only its top-level fields.
+def open(
+    path: StrPath | IO[bytes],
+    *,
+    data_dir: DataDir | None = None,
+    headers: Mapping[str, str] | None = None,
+    progress: Progress | None = None,
+) -> Model:
+    """Open a model and return a view of it, having read only its top-level fields.
 
-    External data is sought beside `path`, or in `data_dir`.
+    `path` is a file; an `http://`, `https://` or `hf://org/repo[@revision]/file` address; a zip or
+    tar archive, with `::member` if it holds several models; a gzip file; "-" for standard input;
+    or a binary file object, which must stay open. Only what is read is fetched.
+
+    External data is sought beside the model, or in `data_dir`: a folder, a URL, or a function that
+    opens a location as a binary file. `headers` are sent to the host that is named, and to no
+    other. `progress` is called with the bytes done and expected while a file is unpacked.
+
+    Raises FormatError for what is not a model, and OSError for what cannot be read or fetched.
+
+    >>> with lx.open("model.onnx") as model:
+    ...     len(model.graph.nodes) > 0
+    True
     """
-    return _root(Model, Source.from_file(path, data_dir, partial(_place, Model)))
+    return _root(Model, _source(Model, path, data_dir, headers, progress))
+
+
+def open_plain(path: StrPath) -> Model:
+    """`open` for a file that is itself a model: nothing is unpacked."""
+    return _root(Model, Source.from_file(path, None, partial(_place, Model)))
 
 
 def decode_model(buffer: Bytes, *, data_dir: StrPath | None = None) -> Model:
@@ -42,14 +73,55 @@ def decode_model(buffer: Bytes, *, data_dir: StrPath | None = None) -> Model:
     return _root(Model, Source.from_buffer(buffer, data_dir, partial(_place, Model)))
 
 
-def open_tensor(path: StrPath, *, data_dir: StrPath | None = None) -> Tensor:
-    """Map a file that holds a lone TensorProto, such as `input_0.pb`."""
-    return _root(Tensor, Source.from_file(path, data_dir, partial(_place, Tensor)))
+def open_tensor(
+    path: StrPath | IO[bytes],
+    *,
+    data_dir: DataDir | None = None,
+    headers: Mapping[str, str] | None = None,
+    progress: Progress | None = None,
+) -> Tensor:
+    """Open a file that holds a lone TensorProto, such as `input_0.pb`, and return a view of it.
+
+    The arguments and errors are those of `open`.
+
+    >>> lx.save_tensor(lx.Tensor.from_numpy(np.arange(3), "x"), "input_0.pb")
+    >>> lx.open_tensor("input_0.pb").shape
+    (3,)
+    """
+    return _root(Tensor, _source(Tensor, path, data_dir, headers, progress))
+
+
+def _source(
+    kind: type[Message],
+    path: Any,
+    data_dir: Any,
+    headers: Mapping[str, str] | None,
+    progress: Progress | None,
+) -> Source:
+    locate = partial(_place, kind)
+    if _is_local(path) and (data_dir is None or _is_local(data_dir)):
+        source = Source.from_file(path, data_dir, locate)
+        if packing_of(source.buffer[:HEAD]) is None:
+            return source
+        source.close()
+    from ..storage.places import Place
+    from .elsewhere import PlacedSource
+
+    suffix = ".onnx" if kind is Model else ".pb"
+    return PlacedSource(Place(path, data_dir, headers or {}, progress, suffix), locate)
+
+
+def _is_local(path: object) -> bool:
+    """Whether this can only be a path. One that exists is, whatever it looks like."""
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        return False
+    text = os.fsdecode(path)
+    return not (text == "-" or "::" in text or "://" in text) or os.path.lexists(text)
 
 
 def _root(kind: type[M], source: Source) -> M:
-    size = len(source.buffer)
-    root = kind._view(source, (0, size), 0)
+    whole = source.whole
+    root = kind._view(source, (whole.start, whole.end), 0)
     needed, lack = (Model.graph, "graph") if kind is Model else (Tensor.dtype, "element type")
     try:
         if needed.key in root._fields_found():
@@ -59,19 +131,21 @@ def _root(kind: type[M], source: Source) -> M:
         reason, offset = error.reason, error.offset or 0
         if re.search("are present|cut short", reason):
             reason = f"the file is truncated, or is not ONNX: {reason}"
-    head = bytes(source.buffer[:512])
+    except BaseException:
+        source.close()
+        raise
+    head = bytes(source.buffer[whole.start : min(whole.end, whole.start + HEAD)])
     impostor = next((what for start, what in _IMPOSTORS.items() if re.match(start, head)), None)
     source.close()
-    if impostor or not size:
+    if impostor or not whole.size:
         reason, offset = impostor or "the file is empty", 0
-    raise FormatError(reason, source.path, offset)
+    raise FormatError(reason, source.name, offset)
 
 
-def _place(kind: type[Message], buffer: Buffer, offset: int) -> str:
+def _place(kind: type[Message], source: Input, span: tuple[int, int], offset: int) -> str:
     """The path of fields down to `offset`. It is worked out only when there is an error."""
     steps: list[str] = []
-    span = (0, len(buffer))
-    while len(steps) <= MAX_DEPTH and (step := _step(kind, Input(buffer), span, offset)):
+    while len(steps) <= MAX_DEPTH and (step := _step(kind, source, span, offset)):
         name, kind, span = step
         steps.append(name)
     return ".".join(steps if len(steps) <= 16 else [*steps[:8], "(...)", *steps[-7:]])
@@ -82,7 +156,8 @@ def _step(
 ) -> tuple[str, type[Message], tuple[int, int]] | None:
     """The child message that holds `offset`."""
     seen: Counter[int] = Counter()
-    with contextlib.suppress(WireError):
+    # A source that fetches may have been closed since the error, or have lost its server.
+    with contextlib.suppress(WireError, ValueError, OSError):
         for key, at, value, end in scan(source, span):
             if at >= offset:
                 break

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 from weakref import WeakValueDictionary
 
 from ..errors import FormatError
@@ -14,8 +14,11 @@ from ..storage.external import DataFolder
 from ..storage.mapped import Identity, Peeker, Region, advise, map_descriptor, open_regular, release
 from ..wire.scalars import PEEK, Buffer, Input
 
-Locate = Callable[[Buffer, int], str]
-"""Names the place of an offset, as in `graph.node[17]`."""
+if TYPE_CHECKING:
+    from ..storage.siblings import Siblings
+
+Locate = Callable[[Input, tuple[int, int], int], str]
+"""Names the place of an offset in the message at a span, as in `graph.node[17]`."""
 
 LARGE_FILE = 16 << 20
 
@@ -25,7 +28,7 @@ _STOPS_BETWEEN_RELEASES = 8
 
 
 def _closed(self: Source) -> NoReturn:
-    raise ValueError(f"{self.path or 'the model'} is closed")
+    raise ValueError(f"{self.name or 'the model'} is closed")
 
 
 class Source(Input):
@@ -39,13 +42,17 @@ class Source(Input):
     buffer: Buffer = cached_property(_closed)  # type: ignore[assignment]
     whole: Region = cached_property(_closed)  # type: ignore[assignment]
 
+    container: str | None = None
+    """The local archive or compressed file that the message is in."""
+
     def __init__(
         self, structure: Buffer, whole: Region, data_dir: StrPath | None, locate: Locate
     ) -> None:
-        super().__init__(structure)
+        Input.__init__(self, structure)
         self.whole = whole
-        self.path = whole.path
+        self.path = self.name = whole.path
         folder = data_dir if data_dir is not None else whole.path and os.path.dirname(whole.path)
+        self.data: DataFolder | Siblings | None
         self.data = None if folder is None else DataFolder(folder, whole)
         self._locate = locate
         self._stops: set[int] = set()
@@ -62,11 +69,8 @@ class Source(Input):
         size = identity.size
         try:
             whole = Region(map_descriptor(descriptor, size, path), 0, size, absolute, identity)
-            if size < LARGE_FILE:
-                return cls(whole.buffer, whole, data_dir, locate)
-            source = cls(map_descriptor(descriptor, size, path), whole, data_dir, locate)
-            advise(source.buffer, "MADV_RANDOM", 0, size)
-            source._peeker = Peeker(descriptor) if Peeker.AVAILABLE else None
+            source = cls(whole.buffer, whole, data_dir, locate)
+            source._map_structure(descriptor)
             return source
         finally:
             os.close(descriptor)
@@ -75,6 +79,17 @@ class Source(Input):
     def from_buffer(cls, data: Any, data_dir: StrPath | None, locate: Locate) -> Source:
         buffer = data if isinstance(data, bytes) else memoryview(data).cast("B").toreadonly()
         return cls(buffer, Region(buffer, 0, len(buffer)), data_dir, locate)
+
+    def _map_structure(self, descriptor: int) -> None:
+        if self.whole.size >= LARGE_FILE:
+            self.buffer = map_descriptor(descriptor, len(self.buffer), self.whole.path)
+            advise(self.buffer, "MADV_RANDOM", 0, len(self.buffer))
+            self._peeker = Peeker(descriptor) if Peeker.AVAILABLE else None
+
+    @property
+    def fetched(self) -> int | None:
+        """The bytes that a server has sent so far, of data files too. None if there is none."""
+        return None
 
     def close(self) -> None:
         """Let go of the maps. Each is unmapped when the last array over it goes."""
@@ -114,12 +129,17 @@ class Source(Input):
         advise(self.buffer, "MADV_WILLNEED", start, end)
 
     def error(self, reason: str, offset: int) -> FormatError:
-        error = FormatError(reason, self.path, offset)
-        error._find_place = partial(self._locate, self.buffer, offset)
+        start, end = self.whole.start, self.whole.end
+        error = FormatError(reason, self.name, offset - start)
+        error._find_place = partial(self._locate, self._bare(), (start, end), offset)
         return error
 
+    def _bare(self) -> Input:
+        """The same bytes, for an error to read after this source is closed."""
+        return Input(self.buffer)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        data_dir = self.data and self.data.folder
+        data_dir = self.data.folder if isinstance(self.data, DataFolder) else None
         if self.path is None:
             return Source.from_buffer, (bytes(self.buffer), data_dir, self._locate)
         return _reopen, (self.path, self.whole.identity, data_dir, self._locate)

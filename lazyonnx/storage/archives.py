@@ -51,7 +51,9 @@ class Archive:
         ]
         if wanted:
             near = near_names(wanted, self._members) or found
-            reason = f"there is no member {wanted!r}" + (f"; it has {_listed(near)}" if near else "")
+            reason = f"there is no member {wanted!r}" + (
+                f"; it has {_listed(near)}" if near else ""
+            )
         elif len(found) == 1:
             return found[0]
         elif found:

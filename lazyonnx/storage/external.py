@@ -70,6 +70,11 @@ class DataFolder:
             self._by_location[location] = self._by_path[path]
         return self._by_location[location]
 
+    def size(self, location: str) -> int | None:
+        """The bytes in a data file, or None if it is missing."""
+        path = self.resolve(location, "")
+        return os.path.getsize(path) if os.path.isfile(path) else None
+
     def is_unchanged(self, location: str, path: str) -> bool:
         """Whether `path`, which `location` resolves to, is still the file that the model meant."""
         mapped = self._by_location.get(location) or self._by_path.get(path)

@@ -11,11 +11,13 @@ import sys
 import weakref
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ..errors import FormatError
 from ..wire.scalars import Buffer
 from .atomic import StrPath
+
+Map = TypeVar("Map", bound=mmap.mmap)
 
 PIECE = 1 << 20
 """Long passes work on this many bytes at a time."""
@@ -38,8 +40,38 @@ class Identity(NamedTuple):
         return cls(status.st_size, status.st_mtime_ns, status.st_ino)
 
 
+class PartialMap(mmap.mmap):
+    """A map whose bytes are fetched as they are needed, and are zeros until then.
+
+    Indexing and slicing fetch by themselves. A memoryview or an array cannot, so take those from
+    `Region.view` or `pieces`.
+    """
+
+    def has(self, start: int, end: int) -> bool:
+        raise NotImplementedError
+
+    def need(self, start: int, end: int) -> None:
+        """Fetch a range of structure."""
+        raise NotImplementedError
+
+    def skip(self, start: int, end: int, limit: int) -> None:
+        """Reading passes over a large record, in a message that ends at `limit`."""
+        raise NotImplementedError
+
+    def fetching(self, start: int, end: int) -> contextlib.AbstractContextManager[None]:
+        """Fetch a payload in the background, for as long as the context lasts."""
+        raise NotImplementedError
+
+    def await_piece(self, start: int, end: int, limit: int) -> None:
+        """Wait for part of a payload that ends at `limit`."""
+        raise NotImplementedError
+
+
 class Region(NamedTuple):
-    """A range of a buffer. If that maps a file, `path` and `identity` say which."""
+    """A range of a buffer. If that maps a file, `path` and `identity` say which.
+
+    Making one fetches nothing. Read it with `view` or `pieces`, which do.
+    """
 
     buffer: Buffer
     start: int
@@ -56,6 +88,9 @@ class Region(NamedTuple):
         return Region(self.buffer, start, end, self.path, self.identity)
 
     def view(self) -> memoryview:
+        if isinstance(self.buffer, PartialMap):
+            with self.buffer.fetching(self.start, self.end):
+                self.buffer.await_piece(self.start, self.end, self.end)
         return memoryview(self.buffer)[self.start : self.end]
 
 
@@ -99,7 +134,7 @@ def map_untracked(descriptor: int, size: int, path: StrPath | None = None) -> Bu
     if sys.platform == "win32" or not size:
         return map_descriptor(descriptor, size, path)  # Windows has handles to spare
     try:
-        return _map_without_descriptor(descriptor, size)
+        return map_without_descriptor(mmap.mmap, descriptor, size)
     except OSError as error:
         raise _map_error(error, size, path) from None
 
@@ -109,22 +144,23 @@ def _map_error(error: OSError, size: int, path: StrPath | None) -> OSError:
     return OSError(error.errno, reason, path and os.fspath(path))
 
 
-def _map_without_descriptor(descriptor: int, size: int) -> Buffer:
+def map_without_descriptor(kind: type[Map], descriptor: int, size: int, offset: int = 0) -> Map:
+    """Map part of a file as a `kind`. Not for Windows."""
     if sys.version_info >= (3, 13):
-        return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ, trackfd=False)
+        return kind(descriptor, size, access=mmap.ACCESS_READ, offset=offset, trackfd=False)
     import ctypes
 
     import numpy as np
 
     # Before `trackfd`, the way is to let Python own an anonymous map and lay the file over it.
-    owner = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+    owner = kind(-1, size, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
     address = np.frombuffer(owner, np.uint8).ctypes.data
     overlay = ctypes.CDLL(None, use_errno=True).mmap
     overlay.restype = ctypes.c_void_p
     overlay.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
     map_fixed = 0x10
     if (
-        overlay(address, size, mmap.PROT_READ, mmap.MAP_SHARED | map_fixed, descriptor, 0)
+        overlay(address, size, mmap.PROT_READ, mmap.MAP_SHARED | map_fixed, descriptor, offset)
         != address
     ):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -167,6 +203,27 @@ def _release_under(view: object) -> None:
 
 def pieces(buffer: Buffer, start: int, end: int, size: int = PIECE) -> Iterator[memoryview]:
     """A range of a buffer as consecutive views, with the pages behind them released."""
+    if isinstance(buffer, PartialMap):
+        return _fetched_pieces(buffer, start, end, size)
+    return _pieces(buffer, start, end, size)
+
+
+def fetching(region: Region) -> contextlib.AbstractContextManager[None]:
+    """Say that all of a region is about to be read, in order."""
+    if isinstance(region.buffer, PartialMap):
+        return region.buffer.fetching(region.start, region.end)
+    return contextlib.nullcontext()
+
+
+def _fetched_pieces(buffer: PartialMap, start: int, end: int, size: int) -> Iterator[memoryview]:
+    with buffer.fetching(start, end):
+        for piece in _pieces(buffer, start, end, size):
+            buffer.await_piece(start, start + len(piece), end)
+            start += len(piece)
+            yield piece
+
+
+def _pieces(buffer: Buffer, start: int, end: int, size: int) -> Iterator[memoryview]:
     view = memoryview(buffer)
     kept_from = start
     for at in range(start, end, size):

@@ -59,7 +59,9 @@ class Place:
         """The local file that the model is packed in."""
         self.data: DataFolder | Siblings | None = None
         self.data_address: str | None = None
-        self._headers, self._suffix = headers, suffix
+        self.descriptor: int | None = None
+        """Of `file`. Whoever makes a source of this place closes it."""
+        self._headers, self.suffix = headers, suffix
         self._site: Site | None = None
         try:
             if isinstance(where, (str, bytes, os.PathLike)):
@@ -73,6 +75,8 @@ class Place:
                 self.data = self._data_in(data_dir)
         except BaseException:
             self.session.close()
+            if self.descriptor is not None:
+                os.close(self.descriptor)
             raise
 
     def _open_address(self, address: str, *, typed: bool) -> Region:
@@ -84,11 +88,8 @@ class Place:
             return self.session.spool(sys.stdin.buffer, self.name, model=True)
         if special and _SCHEME.match(address):
             return self._open_url(address)
-        descriptor, identity = open_regular(address)
-        try:
-            buffer = map_descriptor(descriptor, identity.size, address)
-        finally:
-            os.close(descriptor)
+        self.descriptor, identity = open_regular(address)
+        buffer = map_descriptor(self.descriptor, identity.size, address)
         self.name = self.address = self.file = os.path.join(os.getcwd(), address)
         self.version = identity
         region = Region(buffer, 0, identity.size, self.file, identity)
@@ -131,7 +132,7 @@ class Place:
         return region
 
     def _enter(self, archive: Archive, member: str | None) -> Region:
-        path = archive.choose(member, self._suffix)
+        path = archive.choose(member, self.suffix)
         folder = posixpath.dirname(path)
 
         def beside(name: str) -> str:

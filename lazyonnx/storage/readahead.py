@@ -31,8 +31,6 @@ _REQUEST = 16 << 20
 
 
 class MirrorMap(PartialMap):
-    """Indexing and slicing fetch by themselves. A memoryview or an array over the map cannot."""
-
     mirror: Mirror
     _strides: dict[int, Strides]
     _window, _window_end = FIRST_WINDOW, FIRST_WINDOW
@@ -81,10 +79,6 @@ class MirrorMap(PartialMap):
         for low, high in self._strides.setdefault(limit, Strides()).follow(start, end):
             if high < limit and not self.mirror.claimed.covers(low, high + 2 * PEEK):
                 self.mirror.expect(low - SLACK, high + 2 * SLACK, urgent=True)
-
-    def fetch(self, start: int, end: int) -> None:
-        with self.fetching(start, end):
-            self.mirror.need(start, end, start, end)
 
     @contextlib.contextmanager
     def fetching(self, start: int, end: int) -> Iterator[None]:

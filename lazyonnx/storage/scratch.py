@@ -8,18 +8,16 @@ from __future__ import annotations
 
 import mmap
 import os
+import sys
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterable
-from typing import TypeVar
 
 from ..errors import FetchError
 from ..progress import Progress
 from .atomic import Bytes
-from .mapped import Region, map_untracked
-
-Map = TypeVar("Map", bound=mmap.mmap)
+from .mapped import Map, Region, map_without_descriptor
 
 # A plain map holds a descriptor, and a model may have a data file for each tensor.
 _TRACKED_MAPS = 16
@@ -66,8 +64,8 @@ class Scratch:
 
     def map(self, kind: type[Map], offset: int, size: int, *, tracked: bool) -> Map:
         """Map a stretch. A `tracked` map is quicker to make, but holds a descriptor."""
-        if not tracked:
-            return map_untracked(self._file.fileno(), size, offset, kind)  # type: ignore[return-value]
+        if not tracked and sys.platform != "win32":
+            return map_without_descriptor(kind, self._file.fileno(), size, offset)
         return kind(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
 
     def close(self) -> None:

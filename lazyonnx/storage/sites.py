@@ -78,7 +78,9 @@ class Hub(Site):
         self, host: Host, headers: Mapping[str, str], repository: str, revision: str
     ) -> None:
         token = _token()
-        super().__init__(host, {"Authorization": f"Bearer {token}", **headers} if token else headers)
+        super().__init__(
+            host, {"Authorization": f"Bearer {token}", **headers} if token else headers
+        )
         self._repository = repository
         self._commit: str | None = None
         self.root = f"{repository}/resolve/{quote(unquote(revision), safe='')}/"

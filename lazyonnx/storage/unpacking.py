@@ -43,7 +43,9 @@ class RegionFile(io.RawIOBase):
         buffer, base = self._region.buffer, self._region.start
         left = max(0, self._region.size - self._at)
         start = base + self._at
-        data = bytes(buffer[start : start + (left if size is None or size < 0 else min(size, left))])
+        data = bytes(
+            buffer[start : start + (left if size is None or size < 0 else min(size, left))]
+        )
         self._at += len(data)
         if abs(self._at - self._kept_from) >= 4 * PIECE:
             release(buffer, base + min(self._at, self._kept_from), base + self._at)
@@ -73,7 +75,7 @@ def limited(
 def unpacked(open_stream: Callable[[], Any], stored: Region, name: str) -> Iterator[bytes]:
     """What a stream that reads `stored` holds. A decompressor's errors become FormatError."""
     try:
-        with fetching(stored.buffer, stored.start, stored.end), open_stream() as stream:
+        with fetching(stored), open_stream() as stream:
             yield from chunks_of(stream)
     except FetchError:
         raise
