@@ -5,17 +5,25 @@ from __future__ import annotations
 import argparse
 import re
 
-from ..ir import reading
+from ..ir.internals import source_of
 from ..ir.model import Model
+from .opening import open_address
+
+MODEL_HELP = "an .onnx file, a URL, hf://org/repo/file, ARCHIVE[::MEMBER], or - for standard input"
 
 
 def add_model(parser: argparse.ArgumentParser, name: str = "model") -> None:
-    parser.add_argument(name, metavar=name.upper(), help="an .onnx file")
-    parser.add_argument("--data-dir", metavar="DIR", help="where its external data is")
+    parser.add_argument(name, metavar=name.upper(), help=MODEL_HELP)
+    parser.add_argument("--data-dir", metavar="DIR", help="the folder or URL of its external data")
 
 
 def open_model(arguments: argparse.Namespace) -> Model:
-    return reading.open(arguments.model, data_dir=arguments.data_dir)
+    """Open MODEL. A URL among the arguments then loses its password and query, to be shown."""
+    model = open_address(arguments.model, arguments.data_dir)
+    source = source_of(model)
+    if source is not None and "://" in arguments.model and source.path is None:
+        arguments.model = source.name
+    return model
 
 
 def add_output(parser: argparse.ArgumentParser, help: str = "the file to write") -> None:

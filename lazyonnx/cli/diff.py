@@ -6,15 +6,15 @@ import argparse
 import math
 
 from .. import edit
-from ..ir import reading
 from ..report.wording import printable
-from .arguments import add_json
+from .arguments import MODEL_HELP, add_json
 from .display import print_json
+from .opening import open_address
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("a", metavar="A", help="the old .onnx file")
+    add("a", metavar="A", help=f"the old model: {MODEL_HELP}")
     add("b", metavar="B", help="the new one")
     add("--atol", type=float, default=0.0, metavar="X", help="absolute tolerance (default: 0)")
     add("--rtol", type=float, default=0.0, metavar="X", help="tolerance relative to B (default: 0)")
@@ -28,8 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     status = 0
     with (
-        reading.open(arguments.a, data_dir=arguments.data_dir_a) as a,
-        reading.open(arguments.b, data_dir=arguments.data_dir_b) as b,
+        open_address(arguments.a, arguments.data_dir_a) as a,
+        open_address(arguments.b, arguments.data_dir_b) as b,
     ):
         values = not arguments.no_values
         for difference in edit.diff(a, b, atol=arguments.atol, rtol=arguments.rtol, values=values):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import os
 import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+from ..ir.internals import source_of, stored_size
 from ..ir.model import Model
 from ..ir.types import ValueInfo
 from ..report.summary import summarize
@@ -42,9 +42,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _report(model: Model, path: str) -> dict[str, Any]:
     graph = model.graph
     name, summary = graph.name, summarize(model)
-    return {
+    report = {
         "path": path,
-        "file_size": os.path.getsize(path),
+        "file_size": stored_size(model),
         "ir_version": model.ir_version,
         "producer_name": model.producer_name,
         "producer_version": model.producer_version,
@@ -66,6 +66,9 @@ def _report(model: Model, path: str) -> dict[str, Any]:
         "metadata": dict(model.metadata),
         "data_files": [file._asdict() for file in summary.data_files],
     }
+    if (source := source_of(model)) is not None and source.fetched is not None:
+        report["fetched"] = source.fetched
+    return report
 
 
 def _value(value: ValueInfo) -> dict[str, Any]:
@@ -96,6 +99,9 @@ def _sections(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
     yield "metadata", _columns([[key, value] for key, value in report["metadata"].items()])
     files = sorted(report["data_files"], key=lambda file: file["problem"] is None)
     yield "data files", [_data_file(file) for file in files]
+    if "fetched" in report:
+        total = report["file_size"] + sum(file["size"] or 0 for file in files)
+        yield "fetched", [f"{size_text(report['fetched'])}, for a model of {size_text(total)}"]
 
 
 def _with_bar(tensor: dict[str, Any], most: int) -> list[str]:

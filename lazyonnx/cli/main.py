@@ -12,12 +12,14 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 from .. import __version__
 from ..errors import LazyOnnxError, MissingNameError
 from ..report.wording import printable
+from .opening import show_download_warnings
 
 COMMANDS = {
     "inspect": "summarise a model on one screen",
@@ -54,7 +56,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = _parser(argv[0] if argv else None).parse_args(argv)
-        status: int = arguments.run(arguments)
+        with warnings.catch_warnings():
+            show_download_warnings()
+            status: int = arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes stdout once more as it exits, and would complain there.

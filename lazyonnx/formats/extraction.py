@@ -46,7 +46,7 @@ def extract(
 def _spare_sources(tensors: Mapping[str, Tensor], path: StrPath) -> None:
     if not os.path.exists(path):
         return
-    files = {source.path for tensor in tensors.values() if (source := source_of(tensor))}
+    files = {s.path or s.container for tensor in tensors.values() if (s := source_of(tensor))}
     files |= {r.path for t in tensors.values() if t.data_location and (r := payload.stored(t))}
     if any(file and os.path.samefile(file, path) for file in files):
         raise SaveError(f"{os.fspath(path)} is a file of the model itself; choose another name")

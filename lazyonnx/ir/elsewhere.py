@@ -39,7 +39,7 @@ class PlacedSource(_Fetching, Source):
         Source.__init__(self, place.region.buffer, place.region._replace(path=None), None, locate)
         self.partial = isinstance(self.buffer, PartialMap)
         self.whole, self.name, self.data = place.region, place.name, place.data
-        self.container = place.file
+        self.container = place.container
         self._session = place.session
         self._recipe = place.address, place.data_address, place.version, place.suffix
         if place.descriptor is not None:

@@ -84,7 +84,7 @@ def open_tensor(
 
     The arguments and errors are those of `open`.
 
-    >>> lx.save_tensor(lx.Tensor.from_numpy(np.arange(3), "x"), "input_0.pb")
+    >>> lx.save_tensor(lx.Tensor.from_array(np.arange(3), "x"), "input_0.pb")
     >>> lx.open_tensor("input_0.pb").shape
     (3,)
     """

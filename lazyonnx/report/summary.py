@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import os
 from collections import Counter
 from typing import NamedTuple
 
@@ -65,10 +64,9 @@ def _data_file(model: Model, location: str, needed: int) -> DataFile:
     source = source_of(model)
     folder = source and source.data
     try:
-        path = folder.resolve(location, "") if folder else ""
+        size = folder.size(location) if folder else None
     except ExternalDataError as error:
         return DataFile(location, needed, None, f"refused: it {error.reason}")
-    if not os.path.isfile(path):
+    if size is None:
         return DataFile(location, needed, None, "missing")
-    size = os.path.getsize(path)
     return DataFile(location, needed, size, "too short" if size < needed else None)

@@ -152,7 +152,7 @@ class Connections:
             raise FetchError(reason) from None
 
 
-def _close_all(idle: Mapping[object, list[http.client.HTTPConnection]]) -> None:
+def _close_all(idle: Mapping[tuple[int, Host], list[http.client.HTTPConnection]]) -> None:
     for connections in list(idle.values()):
         with contextlib.suppress(IndexError):
             while True:

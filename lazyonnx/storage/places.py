@@ -55,12 +55,12 @@ class Place:
         self.address: str | None = None
         """How another process can find the same bytes, if it can. It holds no secret either."""
         self.version: object = None
-        self.file: str | None = None
+        self.container: str | None = None
         """The local file that the model is packed in."""
         self.data: DataFolder | Siblings | None = None
         self.data_address: str | None = None
         self.descriptor: int | None = None
-        """Of `file`. Whoever makes a source of this place closes it."""
+        """Of a local file. Whoever makes a source of this place closes it."""
         self._headers, self.suffix = headers, suffix
         self._site: Site | None = None
         try:
@@ -90,10 +90,10 @@ class Place:
             return self._open_url(address)
         self.descriptor, identity = open_regular(address)
         buffer = map_descriptor(self.descriptor, identity.size, address)
-        self.name = self.address = self.file = os.path.join(os.getcwd(), address)
-        self.version = identity
-        region = Region(buffer, 0, identity.size, self.file, identity)
-        self.data = DataFolder(os.path.dirname(self.file), region)
+        self.name = self.address = path = os.path.join(os.getcwd(), address)
+        self.version, self.container = identity, path if packing_of(buffer[:HEAD]) else None
+        region = Region(buffer, 0, identity.size, path, identity)
+        self.data = DataFolder(os.path.dirname(path), region)
         return region
 
     def _open_url(self, address: str) -> Region:
@@ -124,8 +124,8 @@ class Place:
                 region = self._enter(kind(region, self.name, self.session.scratches), member)
                 entered = True
             else:
-                chunks = decompressed(region, packing, self.name)
-                chunks = limited(chunks, None, self.name, model=True)
+                stream = decompressed(region, packing, self.name)
+                chunks = limited(stream, None, self.name, model=True)
                 region = self.session.scratches.spool(chunks, None)
         if member and not entered:
             raise FormatError(f"this is no zip or tar archive, so it has no {member!r}", self.name)
@@ -199,4 +199,4 @@ def _split(where: Any) -> tuple[str, str | None]:
         return (found[1], found[2]) if found else (text, None)
     splits = [(text[: m.start()], text[m.end() :]) for m in re.finditer("::", text)]
     existing = [split for split in splits if os.path.isfile(split[0])]
-    return (existing or splits or [(text, None)])[0]
+    return next(iter(existing or splits), (text, None))

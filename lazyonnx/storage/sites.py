@@ -107,7 +107,7 @@ class Hub(Site):
             return "the repository has no such revision"
         if code == "EntryNotFound":
             return "the repository has no such file"
-        # The hub answers 401 for a repository that does not exist, so as not to reveal private ones.
+        # The hub answers 401 for a repository that does not exist, as for a private one.
         if code == "RepoNotFound" or status in (401, 403):
             return f"there is no such repository, or it is private; {token}"
         return super().refusal(status, reply, url)
@@ -126,10 +126,10 @@ def find_site(address: str, headers: Mapping[str, str]) -> tuple[Site, Url]:
         headers = {"Authorization": credentials, **headers}
     for hub in filter(None, map(Url.parse, (endpoint, _HUB))):
         prefix = hub.path.rstrip("/")
-        if url.host == hub.host and url.path.startswith(f"{prefix}/"):
-            if found := _HUB_PATH.fullmatch(url.path, len(prefix)):
-                site = Hub(url.host, headers, prefix + found["repo"], found["revision"])
-                return site, Url(url.host, site.root + found["file"])
+        on_hub = url.host == hub.host and url.path.startswith(f"{prefix}/")
+        if on_hub and (found := _HUB_PATH.fullmatch(url.path, len(prefix))):
+            site = Hub(url.host, headers, prefix + found["repo"], found["revision"])
+            return site, Url(url.host, site.root + found["file"])
     return Site(url.host, headers), url
 
 

@@ -18,7 +18,7 @@ from http.client import HTTPException, HTTPResponse, IncompleteRead
 from typing import NamedTuple
 from urllib.parse import urljoin
 
-from ..errors import FetchError
+from ..errors import DownloadWarning, FetchError
 from .atomic import Bytes
 from .connections import Connections, Url
 from .mapped import PIECE, Region, pieces
@@ -100,7 +100,7 @@ class WebFile:
             return self.whole
 
     def _read(self, at: int, end: int) -> Iterator[Bytes]:
-        """A range, resumed where a connection drops. It stops short if the server ignores ranges."""
+        """A range, resumed where a connection drops. It stops short if ranges are ignored."""
         failures = 0
         while at < end and not self._ranges_ignored:
             headers = {"Range": f"bytes={at}-{end - 1}"}
@@ -132,7 +132,7 @@ class WebFile:
 
     def _keep_whole(self, reply: HTTPResponse) -> None:
         reason = "the server ignores range requests, so the whole file is downloaded"
-        warnings.warn(f"{self.name}: {reason}", stacklevel=2)
+        warnings.warn(f"{self.name}: {reason}", DownloadWarning, stacklevel=2)
         size = None if self.size < 0 else self.size
         chunks = limited(self._body(reply, size), size, self.name)
         self.whole = self._scratches.spool(chunks, size)

@@ -44,7 +44,10 @@ class DataFiles:
         """Write a tensor's bytes, and return their location, offset and length."""
         region = payload.stored(tensor)
         # Tied weights are several tensors over the same external bytes, and stay so.
-        key = (region.path, region.identity, region.start, region.end) if region else ()
+        key: tuple[object, ...] = ()
+        if region and tensor.data_location:
+            # A data file that is fetched or unpacked has no path, and is known by its map.
+            key = (region.path, region.identity or region.buffer, region.start, region.end)
         if key in self._moved:
             return self._moved[key]
         file = self._file_with_room(size)
@@ -154,7 +157,7 @@ def _may_be_model(entry: os.DirEntry[str]) -> bool:
 def _data_files_of(path: str) -> set[str] | None:
     """None if `path` holds no model. Of a damaged one, the files named before the fault."""
     try:
-        model = reading.open(path)
+        model = reading.open_plain(path)
     except (OSError, LazyOnnxError):
         return None
     locations = set()

@@ -14,6 +14,7 @@ from ..ir.model import Model
 from ..ir.source import Source
 from ..progress import Tally
 from ..storage.atomic import AtomicFile, StrPath, entry_path, sync_folder
+from ..storage.external import DataFolder
 from . import sink
 from .datafiles import DataFiles
 from .encoder import Encoder
@@ -45,6 +46,8 @@ class Output:
         self._path, self._tally = entry_path(path), tally or Tally(None, None)
         in_place = source and source.path and entry_path(source.path) == self._path
         self._source = source if in_place else None
+        if source and source.container and entry_path(source.container) == self._path:
+            raise SaveError(f"{self._path} is what the model is packed in; choose another name")
         afresh = gathering or bool(align) or shard_size is not None
         self._data = DataFiles(
             self._path, shard_size, self._tally, spare_old=bool(in_place) and not afresh
@@ -70,7 +73,7 @@ class Output:
         self._graph.flush()
         model = reading.open(self._graph.temporary)
         source = source_of(model)
-        assert source and source.data
+        assert source and isinstance(source.data, DataFolder)
         for file in self._data.files:
             file.finish()
             source.data.stand_in(os.path.basename(file.path), file.temporary)
@@ -89,7 +92,7 @@ class Output:
             file.finish()
         if sys.platform == "win32" and self._source is not None:
             self._source.close()  # Windows cannot replace a file that is mapped
-        elif self._source is not None and self._source.data is not None:
+        elif self._source is not None and isinstance(self._source.data, DataFolder):
             for path in (*stale, *(file.path for file in interim)):
                 self._source.data.hold(path)
         try:

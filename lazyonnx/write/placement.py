@@ -159,6 +159,8 @@ class Policy(Placement):
                 self._data.keep_as_given(location, tensor.name)
                 return True
             return False
+        if not isinstance(folder, DataFolder):
+            return False  # no location leads from the output to a server or into an archive
         kept = self._kept.setdefault(folder, {})
         if location not in kept:
             path = folder.resolve(location, tensor.name)

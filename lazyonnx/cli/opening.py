@@ -1,0 +1,50 @@
+"""Opens the model that an argument names, and shows what that takes."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import warnings
+
+from ..errors import DownloadWarning
+from ..ir import reading
+from ..ir.model import Model
+from ..progress import Progress
+from ..report.wording import printable
+from .display import progress_line
+
+
+def open_address(address: str, data_dir: str | None) -> Model:
+    return reading.open(address, data_dir=data_dir, progress=_Unpacking())
+
+
+def show_download_warnings() -> None:
+    """Print them as plain lines, without Python's file and line. Call within `catch_warnings`."""
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: object) -> None:
+        if issubclass(category, DownloadWarning):
+            print(f"lazyonnx: {printable(str(message))}", file=sys.stderr)
+        else:
+            usual(message, category, *rest)  # type: ignore[arg-type]
+
+    warnings.simplefilter("always", DownloadWarning)
+    warnings.showwarning = show  # type: ignore[assignment]
+
+
+class _Unpacking:
+    """A progress line for each file that is unpacked. A data file's turn may come at any time."""
+
+    def __init__(self) -> None:
+        self._line: contextlib.ExitStack | None = None
+        self._show: Progress | None = None
+
+    def __call__(self, done: int, total: int | None) -> None:
+        if self._line is None:
+            self._line = contextlib.ExitStack()
+            self._show = self._line.enter_context(progress_line("reading"))
+        if done == total:
+            self._line.close()
+            self._line = None
+        elif self._show is not None:
+            self._show(done, total)
