@@ -112,6 +112,13 @@ def fingerprint(identity: Identity) -> str:
     return f"1:{identity.size}:{identity.modified_ns}"
 
 
+def _bears(file: Region, mark: str) -> bool:
+    """Whether a data file has a fingerprint. One on a server or in an archive has only a size."""
+    if file.identity is not None and file.size == file.identity.size:
+        return mark == fingerprint(file.identity)
+    return mark.startswith(f"1:{file.size}:")
+
+
 def chunks_of(tensor: Tensor) -> Chunks | None:
     kept = tensor._given.get("raw_data")
     return kept if isinstance(kept, Chunks) else None
@@ -317,7 +324,7 @@ def _external(tensor: Tensor, where: Reference) -> Region:
     if file.size <= lfs.LARGEST_POINTER and lfs.is_pointer(file.view()):
         raise refuse(lfs.REASON)
     mark = tensor.metadata.get(FINGERPRINT)
-    if mark is not None and file.identity and mark != fingerprint(file.identity):
+    if mark is not None and not _bears(file, mark):
         raise refuse("has changed since this skeleton of it was made; make the skeleton again")
     length = where.length
     if tensor.dtype in LAYOUTS:
@@ -328,4 +335,4 @@ def _external(tensor: Tensor, where: Reference) -> Region:
         length = max(0, file.size - where.offset)
     if where.offset + length > file.size:
         raise refuse(f"has {file.size:,} bytes, but {where.offset + length:,} are needed")
-    return file.part(where.offset, where.offset + length)
+    return _range(file, where.offset, where.offset + length)

@@ -33,7 +33,7 @@ class Archive:
             if isinstance(error.__context__, FetchError):  # zipfile hides what a read raises
                 raise error.__context__ from None
             reason = f"this {self.kind} archive is damaged or cut short: {error}"
-            raise FormatError(reason, name) from None
+            raise FormatError(reason, name, 0) from None
 
     def __contains__(self, path: str) -> bool:
         return path in self._members

@@ -19,7 +19,7 @@ from .connections import Host, Url, basic_credentials
 _HUB = "https://huggingface.co"
 _HUB_ADDRESS = re.compile(
     r"(?i:hf)://(?:models/|(?P<kind>datasets/|spaces/))?(?P<repo>[\w.-]+/[\w.-]+)"
-    r"(?:@(?P<revision>refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))?/(?P<file>.*)",
+    r"(?:@(?P<revision>refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))?/(?P<file>.*[^/])",
     re.ASCII,
 )
 _HUB_PATH = re.compile(

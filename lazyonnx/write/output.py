@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable
 from typing import Self, get_args
 
+from ..errors import SaveError
 from ..ir import reading
 from ..ir.internals import source_of
 from ..ir.model import Model

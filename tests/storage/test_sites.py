@@ -64,12 +64,12 @@ def test_credentials_do_not_go_to_a_data_dir_on_another_host(server, serve, laye
     assert all(saw_secret(front)) and not any(saw_secret(server))
 
 
-def test_no_output_repr_or_pickle_holds_a_secret(server, cli, with_secret):
+def test_no_output_repr_or_pickle_holds_a_secret(server, cli, with_secret, tmp_path):
     url, options = with_secret(server.url + OUTER)
     with lx.open(url, **options) as model:
         shown = [repr(model), repr(vars(model._source)), repr(pickle.dumps(model))]
     shown += [repr(cli(command, url)) for command in ("inspect", "validate")]
-    shown += [repr(cli("inspect", url, "--json")), repr(cli("skeleton", url, "-o", "x"))]
+    shown += [repr(cli("inspect", url, "--json")), repr(cli("skeleton", url, "-o", tmp_path / "x"))]
     for answer in [(401,), (404,), (503,), (302, {"Location": f"/?{SECRET}"}), (200, {}, b"\0")]:
         server.intercept = lambda handler, answer=answer: handler.answer(*answer)
         with pytest.raises(lx.LazyOnnxError) as caught:
@@ -117,7 +117,7 @@ def secure(serve, layers, certificate):
 
 @pytest.mark.parametrize("setting", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
 def test_a_certificate_must_be_trusted(secure, layers, certificate, monkeypatch, setting):
-    with pytest.raises(OSError, match="certificate is refused.*SSL_CERT_FILE"):
+    with pytest.raises(OSError, match=r"certificate is refused.*SSL_CERT_FILE"):
         lx.open(secure.url + OUTER)
     monkeypatch.setenv(setting, str(certificate))
     assert layers.are_in(lx.open(secure.url + OUTER))

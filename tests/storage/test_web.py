@@ -76,7 +76,12 @@ def test_the_headers_of_repeating_layers_are_fetched_before_they_are_reached(ser
 
 def test_saving_brings_the_weights_and_cut_only_its_own(server, layers, cli, tmp_path, run_model):
     url, x = server.url + OUTER, {"x": np.ones((1, 256), np.float32)}
-    assert cli("cut", url, "--outputs", "h0", "-o", tmp_path / "cut.onnx").status == 0
+    assert (
+        cli(
+            "cut", url, "--outputs", "h0", "--type", "h0=float[N,256]", "-o", tmp_path / "cut.onnx"
+        ).status
+        == 0
+    )
     assert server.bytes_sent(DATA) < 1.1 * layers.arrays["w0"].nbytes
     expected = x["x"] @ layers.arrays["w0"] + layers.arrays["b0"]
     np.testing.assert_allclose(run_model(tmp_path / "cut.onnx", x)[0], expected, rtol=1e-5)
