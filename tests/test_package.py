@@ -45,12 +45,12 @@ FLAGS = {
     "extract": "--all --data-dir --output",
     "validate": "--data-dir --json",
     "diff": "--atol --data-dir-a --data-dir-b --json --no-values --rtol",
-    "repack": "--data-dir --output --shard-size --weights",
+    "repack": "--data-dir --data-name --output --shard-size --weights",
     "edit": """
-        --cast --data-dir --force --output --prune --remove-metadata --rename --set-dim
-        --set-metadata --set-shape --set-tensor --set-tensors --sort
+        --cast --data-dir --data-name --force --output --prune --remove-metadata --rename --set-dim
+        --set-metadata --set-shape --set-tensor --set-tensors --shard-size --sort --weights
     """,
-    "cut": "--data-dir --inputs --output --outputs --type",
+    "cut": "--data-dir --data-name --inputs --output --outputs --shard-size --type --weights",
     "skeleton": "--data-dir --output",
     "draw": "--around --data-dir --depth --format --max-nodes",
     "tokenize": """

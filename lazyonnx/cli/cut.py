@@ -7,10 +7,9 @@ import argparse
 from .. import edit
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.types import TensorType
-from ..write.save import save
-from .arguments import add_model, add_output, open_model
-from .display import progress_line
+from .arguments import add_model, open_model
 from .edit import assignment, by_name, parse_shape
+from .saving import add_model_output, write_model
 
 _TYPES = {layout.name: dtype for dtype, layout in LAYOUTS.items()}
 _TYPES |= {dtype.name.lower(): dtype for dtype in DataType if dtype}
@@ -18,7 +17,7 @@ _TYPES |= {dtype.name.lower(): dtype for dtype in DataType if dtype}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
-    add_output(parser, "the file to write; it may be MODEL")
+    add_model_output(parser)
     for flag, help in (
         ("--inputs", "where the cut starts (default: the model's inputs that it needs)"),
         ("--outputs", "where the cut ends (default: the model's outputs)"),
@@ -35,9 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with open_model(arguments) as model, progress_line("writing") as progress:
+    with open_model(arguments) as model:
         part = edit.cut(model, arguments.inputs, arguments.outputs, types=by_name(arguments.type))
-        save(part, arguments.output, progress=progress)
+        write_model(arguments, part, [model])
     return 0
 
 

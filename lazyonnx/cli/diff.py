@@ -26,18 +26,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    status = 0
     with (
         open_address(arguments.a, arguments.data_dir_a) as a,
         open_address(arguments.b, arguments.data_dir_b) as b,
     ):
         values = not arguments.no_values
         for difference in edit.diff(a, b, atol=arguments.atol, rtol=arguments.rtol, values=values):
-            status = 1
+            arguments.status = 1
             if arguments.json:
                 # JSON has no infinity.
                 fields = difference._asdict().items()
                 print_json({key: "inf" if value == math.inf else value for key, value in fields})
             else:
                 print(printable(str(difference)))
-    return status
+    return int(arguments.status)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 
 from ..progress import Progress
+from ..report.wording import printable
 
 
 def size_text(count: float) -> str:
@@ -28,6 +29,12 @@ def json_text(value: object) -> str:
 
 def print_json(value: object) -> None:
     print(json_text(value))
+
+
+def note(message: str) -> None:
+    """Print one line on stderr. If nobody reads that, the command goes on without it."""
+    with contextlib.suppress(OSError):
+        print(f"lazyonnx: {printable(message)}", file=sys.stderr)
 
 
 @contextlib.contextmanager

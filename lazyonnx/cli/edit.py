@@ -11,16 +11,15 @@ from .. import edit
 from ..ir.reading import open_tensor
 from ..ir.tensor import Tensor
 from ..ir.types import Dim
-from ..write.save import save
-from .arguments import add_model, add_output, open_model
-from .display import progress_line
+from .arguments import add_model, open_model
+from .saving import add_model_output, write_model
 
 T = TypeVar("T")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
-    add_output(parser, "the file to write; it may be MODEL")
+    add_model_output(parser)
     parser.epilog = "Flags with a value may be repeated. Every NAME is one that MODEL has now."
 
     def repeated(flag: str, metavar: str, help: str, type: Callable[[str], Any] = str) -> None:
@@ -47,7 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
     metadata = by_name([*arguments.set_metadata, *removed])
     tensors = [(name, _open_one(path)) for name, path in arguments.set_tensor]
     tensors += (item for f in arguments.set_tensors for item in edit.open_safetensors(f).items())
-    with open_model(arguments) as model, progress_line("writing") as progress:
+    with open_model(arguments) as model:
+        inputs = [model, *arguments.set_tensors, *(path for _, path in arguments.set_tensor)]
+        inputs += (tensor for _, tensor in tensors[: len(arguments.set_tensor)])
         model = edit.set_metadata(model, metadata)
         if arguments.set_dim:
             model = edit.set_dims(model, by_name(arguments.set_dim))
@@ -63,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
             model = edit.prune(model)
         if arguments.sort:
             model = edit.sort(model)
-        save(model, arguments.output, progress=progress)
+        write_model(arguments, model, inputs)
     return 0
 
 

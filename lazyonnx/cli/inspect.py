@@ -14,6 +14,7 @@ from ..report.summary import summarize
 from ..report.wording import clipped, printable, shape_text, type_text
 from .arguments import add_json, add_model, open_model
 from .display import print_json, size_text
+from .flags import with_flags
 
 _MOST_ROWS = 6
 _MOST_OPS = 24
@@ -28,6 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     with open_model(arguments) as model:
         report = _report(model, arguments.model)
+    for file in report["data_files"]:
+        file["problem"] = file["problem"] and with_flags(file["problem"], arguments)
     if arguments.json:
         print_json(report)
         return 0

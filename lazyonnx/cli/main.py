@@ -2,14 +2,15 @@
 
 A command is the module of its name, with `configure(parser)` and `run(arguments) -> status`.
 Only the chosen one is imported, so a command that needs no numpy does not wait for it.
+
+The reader of its output may leave early, as `head` does. The exit status is then
+`arguments.status`, which a command sets before it prints a finding.
 """
 
 from __future__ import annotations
 
 import argparse
 import importlib
-import io
-import os
 import signal
 import sys
 import warnings
@@ -19,7 +20,10 @@ from typing import NoReturn
 from .. import __version__
 from ..errors import LazyOnnxError, MissingNameError
 from ..report.wording import printable
+from .display import note
+from .flags import with_flags
 from .opening import show_download_warnings
+from .streams import drop_what_cannot_be_written, prepare_streams, reader_has_left
 
 COMMANDS = {
     "inspect": "summarise a model on one screen",
@@ -48,28 +52,42 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. 0 is success, 1 a finding, 2 an error."""
-    if argv is None:
-        argv = sys.argv[1:]
-        # Leaving by an exception lets temporary files be removed.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
+    if argv is not None:
+        return _run(argv)
+    # Leaving by an exception lets temporary files be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    prepare_streams()
     try:
-        arguments = _parser(argv[0] if argv else None).parse_args(argv)
+        return _run(sys.argv[1:])
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        return 2  # Python would exit with 1, which means "invalid" or "different"
+    finally:
+        drop_what_cannot_be_written()
+
+
+def _run(argv: Sequence[str]) -> int:
+    arguments = argparse.Namespace(status=0)
+    try:
+        _parser(argv[0] if argv else None).parse_args(argv, arguments)
         with warnings.catch_warnings():
             show_download_warnings()
-            status: int = arguments.run(arguments)
+            arguments.status = arguments.run(arguments)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # Python flushes stdout once more as it exits, and would complain there.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return int(arguments.status)
     except KeyboardInterrupt:
         return 130
+    except MemoryError:
+        message = "out of memory"  # it is printed once the handler has let go of the frames
+    except ImportError as error:
+        # With too little memory, loading numpy's libraries is what fails.
+        message = f"a module cannot be loaded: {str(error).strip().splitlines()[-1]}"
     except REPORTED as error:
-        print(f"lazyonnx: {printable(_describe(error))}", file=sys.stderr)
-        return 2
-    return status
+        if isinstance(error, BrokenPipeError) and reader_has_left():
+            return int(arguments.status)
+        message = _describe(error)
+    note(with_flags(message, arguments))
+    return 2
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:

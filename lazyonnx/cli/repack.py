@@ -4,36 +4,16 @@ from __future__ import annotations
 
 import argparse
 
-from ..write.save import save
-from .arguments import add_model, add_output, open_model, parse_size
-from .display import progress_line
+from .arguments import add_model, open_model
+from .saving import add_model_output, write_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
-    add_output(parser, "the model to write; it may be MODEL itself")
-    parser.add_argument(
-        "--weights",
-        choices=["auto", "inline", "external"],
-        default="auto",
-        help="where weights go; auto leaves each inline or external, as far as 2 GiB allows",
-    )
-    parser.add_argument(
-        "--shard-size",
-        metavar="SIZE",
-        type=parse_size,
-        help="the most bytes in a data file, as in 2GB or 512MiB; implies external weights",
-    )
+    add_model_output(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with open_model(arguments) as model, progress_line("repacking") as progress:
-        save(
-            model,
-            arguments.output,
-            weights=arguments.weights,
-            shard_size=arguments.shard_size,
-            align=True,
-            progress=progress,
-        )
+    with open_model(arguments) as model:
+        write_model(arguments, model, [model], align=True, label="repacking")
     return 0

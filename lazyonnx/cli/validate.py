@@ -8,6 +8,7 @@ from ..report.wording import printable
 from ..validation import validate
 from .arguments import add_json, add_model, open_model
 from .display import print_json
+from .flags import with_flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with open_model(arguments) as model:
-        problems = validate(model)
+        problems = [p._replace(message=with_flags(p.message, arguments)) for p in validate(model)]
+    arguments.status = 1 if problems else 0
     if arguments.json:
         for problem in problems:
             print_json(problem._asdict())
@@ -26,4 +28,4 @@ def run(arguments: argparse.Namespace) -> int:
             print(printable(str(problem)))
         count = f"{len(problems):,} problem{'s' if len(problems) > 1 else ''}"
         print(printable(f"{arguments.model}: {count if problems else 'valid'}"))
-    return 1 if problems else 0
+    return int(arguments.status)

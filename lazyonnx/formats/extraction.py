@@ -6,8 +6,6 @@ import os
 from collections.abc import Mapping
 
 from ..errors import SaveError
-from ..ir import payload
-from ..ir.internals import source_of
 from ..ir.tensor import Tensor
 from ..progress import Progress, Tally
 from ..storage.atomic import AtomicFile, StrPath
@@ -25,7 +23,6 @@ def extract(
     extension = os.path.splitext(path)[1].lower()
     if extension not in (".npy", ".pb", *_MANY):
         raise SaveError(f"{os.fspath(path)} must end in .npy, .npz, .safetensors or .pb")
-    _spare_sources(tensors, path)
     tally = Tally(progress, sum(tensor.nbytes for tensor in tensors.values()))
     if extension in _MANY:
         with AtomicFile(path, tally) as file:
@@ -41,12 +38,3 @@ def extract(
         with AtomicFile(path, tally) as file:
             write_npy(file, tensor)
     return {}
-
-
-def _spare_sources(tensors: Mapping[str, Tensor], path: StrPath) -> None:
-    if not os.path.exists(path):
-        return
-    files = {s.path or s.container for tensor in tensors.values() if (s := source_of(tensor))}
-    files |= {r.path for t in tensors.values() if t.data_location and (r := payload.stored(t))}
-    if any(file and os.path.samefile(file, path) for file in files):
-        raise SaveError(f"{os.fspath(path)} is a file of the model itself; choose another name")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import FormatError
 from ..wire.scan import Spans
-from .message import Field, Message
+from .message import Field, M, Message
 from .source import Source
 
 if TYPE_CHECKING:
@@ -50,6 +50,14 @@ def untouched_view(message: Message) -> tuple[Source, Spans] | None:
     """The source and place of a message that is exactly its bytes there."""
     source = message._source
     return None if source is None or message._given else (source, message._spans)
+
+
+def as_stored(message: M) -> M:
+    """A view as it is in its source, without what was given to `replace`."""
+    source = message._source
+    if source is None or not message._given:
+        return message
+    return type(message)._view(source, message._spans, message._depth)
 
 
 def fields_of(kind: Message | type[Message]) -> Mapping[str, Field[Any]]:

@@ -11,11 +11,14 @@ import contextlib
 import errno
 import os
 import stat
+import time
+from collections.abc import Iterable
 from types import TracebackType
 from typing import Self
 
 from ..errors import SaveError
 from ..progress import Tally
+from .locks import try_lock
 
 StrPath = str | os.PathLike[str]
 Bytes = bytes | bytearray | memoryview
@@ -31,7 +34,12 @@ class AtomicFile:
     """
 
     def __init__(
-        self, path: StrPath, tally: Tally | None = None, permissions_of: str | None = None
+        self,
+        path: StrPath,
+        tally: Tally | None = None,
+        permissions_of: str | None = None,
+        *,
+        temporary: str | None = None,
     ) -> None:
         self.path = entry_path(path)
         self._tally = tally
@@ -40,11 +48,12 @@ class AtomicFile:
         mode = _mode_to_keep(self.path)
         if mode is None and permissions_of is not None:
             mode = _mode_to_keep(permissions_of)
-        self.temporary = temporary_name(self.path)
+        self.temporary = temporary or temporary_name(self.path)
         try:
             self._file = open(self.temporary, "x+b", buffering=1 << 18)  # noqa: SIM115
         except OSError as error:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        try_lock(self._file.fileno())  # marks it as no leftover of a killed process
         self._status = os.fstat(self._file.fileno())
         if mode is not None:
             with contextlib.suppress(OSError):  # FAT and some network shares have no modes
@@ -80,7 +89,16 @@ class AtomicFile:
 
     def flush(self) -> None:
         """Let readers of `temporary` see all that is written."""
-        self._file.flush()
+        if not self._file.closed:
+            self._file.flush()
+
+    def stamp(self) -> None:
+        """Give a finished file the exact time.
+
+        The kernel's is coarse, and inodes are reused, so two versions could have one identity.
+        """
+        with contextlib.suppress(OSError):
+            os.utime(self.temporary, ns=(time.time_ns(),) * 2)
 
     def finish(self) -> None:
         """Put the bytes on the disk. After this, only the rename can fail."""
@@ -107,8 +125,7 @@ class AtomicFile:
         """Drop the temporary file. Harmless after a commit."""
         with contextlib.suppress(OSError):
             self._file.close()
-        with contextlib.suppress(OSError):
-            os.unlink(self.temporary)
+        remove([self.temporary])
 
     def __enter__(self) -> Self:
         return self
@@ -131,9 +148,10 @@ class AtomicFile:
         waiting = self.size - self._handed_over
         if waiting >= _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
             # On dirty pages this advice starts the write and returns at once.
-            os.posix_fadvise(
-                self._file.fileno(), self._handed_over, waiting, os.POSIX_FADV_DONTNEED
-            )
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(
+                    self._file.fileno(), self._handed_over, waiting, os.POSIX_FADV_DONTNEED
+                )
             self._handed_over = self.size
 
 
@@ -147,6 +165,13 @@ def temporary_name(path: str) -> str:
     """A fresh hidden name beside `path`."""
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name[:48]}.{os.urandom(6).hex()}.tmp")
+
+
+def remove(paths: Iterable[str]) -> None:
+    """Remove files, as far as that is possible."""
+    for path in paths:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
 
 
 def sync_folder(folder: str) -> None:

@@ -2,41 +2,50 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import os
 import re
-from functools import cached_property
+from collections.abc import Callable, Iterator
 
-from ..errors import ExternalDataError, LazyOnnxError, SaveError
-from ..ir import payload, reading
-from ..ir.model import Model
+from ..errors import ExternalDataError, SaveError
+from ..ir import payload
 from ..ir.tensor import Tensor
-from ..ir.traversal import may_have_external_data
-from ..progress import Tally
-from ..storage.atomic import AtomicFile, entry_path
+from ..storage.atomic import AtomicFile
 from ..storage.copying import write_region
+from ..storage.entries import Entries, entries_behind, identity_at, same_entry
 from ..storage.external import DataFolder, check_location
+from ..storage.mapped import Identity
+from .needs import Needs
 
 # Windows maps files at multiples of 64 KiB, so runtimes can map large tensors on every system.
 _LARGE, _LARGE_ALIGNMENT, _ALIGNMENT = 1 << 20, 1 << 16, 64
 
 
 class DataFiles:
-    """Writes the data files of the model at `path`: NAME.onnx.data, NAME.onnx.2.data and so on.
+    """Writes the data files of a model: NAME.onnx.data, NAME.onnx.2.data and so on.
 
-    A name that is taken is reused only if the model being replaced, and no other, needs it.
-    `spare_old` leaves even those alone, for a model that may go on using them.
+    With a `name` they are NAME, NAME_1 and so on. A name that is taken is reused only if the model
+    being replaced, and no other, needs it. `spare_old` leaves even those alone, for a model that
+    may go on using them. `create` starts a file at a path.
     """
 
-    def __init__(self, path: str, shard_size: int | None, tally: Tally, *, spare_old: bool) -> None:
+    def __init__(
+        self,
+        needs: Needs,
+        create: Callable[[str], AtomicFile],
+        shard_size: int | None,
+        name: str | None,
+        *,
+        spare_old: bool,
+    ) -> None:
         self.files: list[AtomicFile] = []
-        self._path, self._shard_size, self._tally = path, shard_size, tally
+        self.needs, self.name = needs, name
+        self._path, self._create, self._shard_size = needs.path, create, shard_size
         self._spare_old = spare_old
-        self._folder = DataFolder(os.path.dirname(path))
-        self._names = (f"{path}.{n}.data" if n > 1 else f"{path}.data" for n in itertools.count(1))
-        self._claimed: set[str] = set()
-        self._kept: set[str] = set()
+        self._folder = DataFolder(os.path.dirname(self._path))
+        self._names = self._candidates()
+        self._claimed, self._kept = Entries(), Entries()
+        self._relied_on: dict[str, Identity] = {}
         self._given: set[str] = set()
         self._moved: dict[tuple[object, ...], tuple[str, int, int]] = {}
 
@@ -61,57 +70,92 @@ class DataFiles:
 
     def protect(self, path: str, tensor: str) -> None:
         """Refuse to put the model where one of its own data files is."""
-        if path == self._path:
+        if same_entry(path, self._path):
             raise SaveError(f"{path} holds the data of tensor {tensor!r}; choose another name")
 
-    def keep(self, location: str, path: str, tensor: str) -> bool:
-        """Keep a reference, if from the output it still leads to the file at `path`."""
+    def keep(self, location: str, path: str, tensor: str, seen: Identity | None = None) -> bool:
+        """Keep a reference, if from the output it still leads to the file at `path`.
+
+        If the file was `seen`, the commit requires that it is still the same.
+        """
         try:
-            reached = self._folder.resolve(location, tensor) == path
+            reached = same_entry(self._folder.resolve(location, tensor), path)
         except ExternalDataError:
             return False
-        entries = _entries(self._folder.folder, location)
-        if not reached or entries & self._claimed:
+        entries = entries_behind(os.path.join(self._folder.folder, location))
+        if not reached or any(entry in self._claimed for entry in entries):
             return False
-        self._kept |= entries
+        self._kept.update(entries)
+        if seen is not None:
+            self._relied_on[entries[0]] = seen
         return True
 
-    def keep_as_given(self, location: str, tensor: str) -> None:
-        """Keep a reference that the caller made."""
+    def keep_as_given(self, location: str, tensor: str, *, must_exist: bool) -> None:
+        """Keep a reference whose bytes cannot be read from the model itself."""
         if location in self._given:
             return
         self._given.add(location)
         path = self._folder.resolve(location, tensor)
         self.protect(path, tensor)
+        if must_exist and not os.path.exists(path):
+            raise SaveError(
+                f"tensor {tensor!r} would be saved without its data file {location!r}, which is "
+                f"not in {self._folder.folder}; to bring it along, pass data_dir="
+            )
         if not self.keep(location, path, tensor):
             raise SaveError(f"tensor {tensor!r} refers to {path}, which this save would replace")
 
-    def check_destination(self) -> None:
-        """Refuse to put the model where another model's data file is."""
-        if self.old is None and os.path.lexists(self._path) and self._path in self._others_need:
-            raise SaveError(f"{self._path} holds the data of another model; choose another name")
+    def settle(self) -> dict[str, str]:
+        """Check, under the folder's lock, what was decided before it, and mend what can be.
 
-    @cached_property
-    def old(self) -> set[str] | None:
-        """The data files of the model being replaced, or None if there is no such model."""
-        return _data_files_of(self._path)
+        Returns the new name of each file whose first name another writer has taken since.
+        """
+        self.needs.refresh()
+        self.needs.check_destination()
+        for path, seen in self._relied_on.items():
+            if identity_at(path) != seen:
+                raise SaveError(
+                    f"{path}, which the output would use, was replaced or removed meanwhile; "
+                    "open the model again and repeat the change"
+                )
+        renamed = {}
+        for file in self.files:
+            if not self._is_free(file.path):
+                first, file.path = file.path, self._claim(file.path)
+                renamed[os.path.basename(first)] = os.path.basename(file.path)
+        return renamed
 
-    def stale(self) -> list[str]:
-        """Data files named after the old model that nothing will need once it is replaced."""
-        own = re.compile(re.escape(self._path) + r"(\.\w+)?\.data")
-        unused = (self.old or set()) - self._kept - self._claimed
-        return [path for path in unused if own.fullmatch(path) and path not in self._others_need]
+    def shared(self) -> list[str]:
+        """The data files that the output goes on using, and that an input uses too."""
+        return [path for path in self._relied_on if self.needs.by_inputs(path)]
 
-    @cached_property
-    def _others_need(self) -> set[str]:
-        needed: set[str] = set()
-        for entry in os.scandir(self._folder.folder):
-            if _may_be_model(entry) and self._path not in (
-                entry.path,
-                os.path.realpath(entry.path),
-            ):
-                needed |= _data_files_of(entry.path) or set()
-        return needed
+    def unused(self) -> list[str]:
+        """The data files of the old model that nothing will need once it is replaced."""
+        return [
+            path
+            for path in self.needs.old
+            if path not in self._kept
+            and path not in self._claimed
+            and path.startswith(os.path.join(self._folder.folder, ""))
+            and not same_entry(path, self._path)
+            and os.path.isfile(path)
+            and not self.needs.by_others(path)
+        ]
+
+    def is_named_as_ours(self, path: str) -> bool:
+        """Whether a file is named as this save names its own. Only such a one is ever removed."""
+        own = re.escape(self._path) + r"(\.\w+)?\.data"
+        if self.name is not None:
+            own += "|" + re.escape(os.path.join(self._folder.folder, self.name)) + r"(_\d+)?"
+        return re.fullmatch(own, path) is not None
+
+    def _candidates(self) -> Iterator[str]:
+        if self.name is None:
+            yield f"{self._path}.data"
+            yield from (f"{self._path}.{number}.data" for number in itertools.count(2))
+        else:
+            yield (first := os.path.join(self._folder.folder, self.name))
+            yield from (f"{first}_{number}" for number in itertools.count(1))
 
     def _file_with_room(self, size: int | None) -> AtomicFile:
         if self.files:
@@ -122,48 +166,27 @@ class DataFiles:
                 file.write(bytes(padding))
                 return file
             file.finish()
-        path = next(filter(self._is_free, self._names))
+        self.files.append(self._create(self._claim(next(self._names))))
+        return self.files[-1]
+
+    def _claim(self, path: str) -> str:
+        """`path` if it is free. Otherwise the next name that is, unless the caller chose it."""
+        while not self._is_free(path):
+            if self.name is not None:
+                needed = path in self._kept or self.needs.by_others(path)
+                reason = "another model needs it" if needed else "it is not this model's"
+                raise SaveError(f"{path} cannot be replaced: {reason}; choose another data_name=")
+            path = next(self._names)
         try:
             check_location(os.path.basename(path), "")
         except ExternalDataError as error:
             raise SaveError(f"a data file named {error.location!r} {error.reason}") from None
-        self._claimed.add(path)
-        self.files.append(AtomicFile(path, self._tally, permissions_of=self._path))
-        return self.files[-1]
+        self._claimed.update([path])
+        return path
 
     def _is_free(self, path: str) -> bool:
         if path in self._kept:
             return False
-        if path not in (self.old or ()):
-            return not os.path.lexists(path)
-        return not self._spare_old and path not in self._others_need
-
-
-def _entries(folder: str, location: str) -> set[str]:
-    """The name that a location gives, and the file that it leads to."""
-    path = os.path.join(folder, location)
-    return set() if "\0" in path else {entry_path(path), os.path.realpath(path)}
-
-
-def _may_be_model(entry: os.DirEntry[str]) -> bool:
-    """Whether a file is named like a model, or begins as one does, with its IR version."""
-    if not entry.is_file() or (entry.name.startswith(".") and entry.name.endswith(".tmp")):
-        return False
-    with contextlib.suppress(OSError), open(entry.path, "rb", buffering=0) as file:
-        return file.read(1) == Model.ir_version.tag or entry.name.lower().endswith(".onnx")
-    return False
-
-
-def _data_files_of(path: str) -> set[str] | None:
-    """None if `path` holds no model. Of a damaged one, the files named before the fault."""
-    try:
-        model = reading.open_plain(path)
-    except (OSError, LazyOnnxError):
-        return None
-    locations = set()
-    with model, contextlib.suppress(LazyOnnxError):
-        for tensor in model.tensors() if may_have_external_data(model) else ():
-            if tensor.data_location:
-                locations.add(tensor.external_data.get("location", ""))
-    folder = os.path.dirname(path)
-    return {entry for location in locations for entry in _entries(folder, location)}
+        if not os.path.lexists(path):
+            return not (self._spare_old and path in self.needs.old)
+        return path in self.needs.old and not self._spare_old and not self.needs.by_others(path)

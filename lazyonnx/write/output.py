@@ -2,77 +2,107 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
+import shutil
 import sys
-from collections.abc import Iterable
-from typing import Self, get_args
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
 
 from ..errors import SaveError
 from ..ir import reading
 from ..ir.internals import source_of
 from ..ir.model import Model
-from ..ir.source import Source
 from ..progress import Tally
-from ..storage.atomic import AtomicFile, StrPath, entry_path, sync_folder
+from ..storage.atomic import AtomicFile, StrPath, entry_path, remove, sync_folder
+from ..storage.entries import identity_at
 from ..storage.external import DataFolder
+from ..storage.journal import Journal, dead_saves
+from ..storage.locks import folder_lock
 from . import sink
 from .datafiles import DataFiles
 from .encoder import Encoder
-from .placement import Placement, Policy, Renaming, Spilling, Weights
+from .needs import Input, Needs
+from .options import Options
+from .placement import Placement, Policy, Renaming, Spilling
+from .sidefiles import SideFiles
 
-INLINE_ADVICE = 'use weights="auto" or "external" (--weights) to put weights in a data file'
+_INLINE_ADVICE = 'use weights="auto" or "external" to put weights in a data file'
 _ADVICE = "what cannot go to a data file (nodes, strings, small tensors) is too large alone"
+
+
+class Saved(NamedTuple):
+    """What a user should know of the data files after a save."""
+
+    shared: list[str]
+    """Those that the output and an input both use."""
+    unused: list[str]
+    """Those of the replaced model that are still there, and that no model was seen to need."""
 
 
 class Output:
     """Write to `encoder`, then `finish` and `commit`. Leaving the context drops what is left.
 
-    `source` is that of the model being saved. Without one, tensors are gathered from anywhere.
+    `inputs` are what the model is made from: their files are left alone, but for a model that is
+    replaced in place. If tensors are `gathering` from anywhere, all are laid out anew.
     """
 
     def __init__(
         self,
         path: StrPath,
-        weights: Weights,
-        shard_size: int | None,
-        align: bool | int | None,
+        options: Options,
+        inputs: Sequence[Input] = (),
         *,
         gathering: bool = False,
-        source: Source | None = None,
         tally: Tally | None = None,
     ) -> None:
-        weights = _checked_weights(weights, shard_size)
-        alignment = _checked_alignment(align)
+        options = options.checked(path)
         self._path, self._tally = entry_path(path), tally or Tally(None, None)
-        in_place = source and source.path and entry_path(source.path) == self._path
-        self._source = source if in_place else None
-        if source and source.container and entry_path(source.container) == self._path:
-            raise SaveError(f"{self._path} is what the model is packed in; choose another name")
-        afresh = gathering or bool(align) or shard_size is not None
+        self._folder = os.path.dirname(self._path)
+        self._needs = Needs(self._path, inputs)
+        self._replaced = self._needs.replaced
+        self._destination = identity_at(self._path)
+        afresh = gathering or options.afresh
         self._data = DataFiles(
-            self._path, shard_size, self._tally, spare_old=bool(in_place) and not afresh
+            self._needs,
+            self._create,
+            options.shard_size,
+            options.data_name,
+            spare_old=bool(self._replaced) and not afresh,
         )
-        self._data.check_destination()
-        self._graph = AtomicFile(path, self._tally)
-        self._graphs = [self._graph]
-        policy = Policy(self._data, weights, alignment, afresh=afresh, gathering=gathering)
+        self._side = SideFiles(self._folder, [read for read in inputs if isinstance(read, Model)])
+        self._needs.check_destination()
+        self._remove_leftovers()
+        self._journal = Journal(self._path)
+        self._files: list[AtomicFile] = []
+        try:
+            self._graph = AtomicFile(path, self._tally, temporary=self._journal.temporary_name())
+        except BaseException:
+            self.discard()
+            raise
+        self._files.append(self._graph)
+        weights = options.weights
+        policy = Policy(self._data, weights, options.alignment, afresh=afresh, gathering=gathering)
         ceiling = sink.LARGEST_PINNED if weights == "auto" else sink.SIZE_LIMIT
-        advice = INLINE_ADVICE if weights == "inline" else _ADVICE
+        advice = _INLINE_ADVICE if weights == "inline" else _ADVICE
         self.encoder = Encoder(sink.Sink(self._graph, ceiling, advice), policy)
+
+    def require_current_inputs(self) -> None:
+        """Refuse to replace a model in place if another writer has, since it was opened."""
+        if any(source.whole.identity != self._destination for source in self._replaced):
+            raise self._overtaken()
 
     def finish(self) -> None:
         """End the graph file. If it came out too large, move its weights out."""
         self.encoder.sink.drain()
         if self._graph.size > sink.SIZE_LIMIT:
-            oversized = self._graph
-            self._graph = self._rewritten(Spilling(self._data))
-            oversized.discard()
+            self._rewrite(Spilling(self._data))
+        if self._side.may_be_needed:
+            with self._read_back() as model:
+                self._side.bring(model, self._data.keep, self._create)
 
     def reopen(self) -> Model:
         """The finished model, before it is committed. Close it before `commit`."""
-        self._graph.flush()
-        model = reading.open(self._graph.temporary)
+        model = self._read_back()
         source = source_of(model)
         assert source and isinstance(source.data, DataFolder)
         for file in self._data.files:
@@ -80,43 +110,26 @@ class Output:
             source.data.stand_in(os.path.basename(file.path), file.temporary)
         return model
 
-    def commit(self) -> None:
+    def commit(self) -> Saved:
         """Give every file its name. At each step the destination is one whole model."""
-        files, old = self._data.files, self._data.old or set()
-        stale = self._data.stale()
-        # A data file that takes the name of an old one cannot change together with the graph. It
-        # goes in under an interim name, with a graph that says so, and then takes the real one.
-        interim = {f: f"{self._path}.{os.urandom(4).hex()}.data" for f in files if f.path in old}
-        names = {os.path.basename(f.path): os.path.basename(name) for f, name in interim.items()}
-        first = self._rewritten(Renaming(names)) if interim else self._graph
-        for file in (*files, first, self._graph):
+        for file in (*self._data.files, *self._side.files, self._graph):
             file.finish()
-        if sys.platform == "win32" and self._source is not None:
-            self._source.close()  # Windows cannot replace a file that is mapped
-        elif self._source is not None and isinstance(self._source.data, DataFolder):
-            for path in (*stale, *(file.path for file in interim)):
-                self._source.data.hold(path)
-        try:
-            for file in files:
-                os.replace(file.temporary, interim.get(file, file.path))
-            if files:
-                sync_folder(os.path.dirname(self._path))
-            first.commit()
-            if interim and _linked(interim):
-                for file in interim:
-                    file.commit()
-                self._graph.commit()
-        finally:
-            if self._graph.is_in_place():
-                _remove([*stale, *interim.values()])
-            elif first.is_in_place():
-                _remove([*stale, *(file.path for file in interim)])
-            else:
-                _remove([*interim.values(), *(file.path for file in files if file.is_in_place())])
+        with folder_lock(self._folder):
+            if self._replaced and identity_at(self._path) not in (self._destination, None):
+                raise self._overtaken()
+            if renamed := self._data.settle():
+                self._rewrite(Renaming(renamed))
+            self._side.check_names()
+            unused = self._data.unused()
+            stale = list(filter(self._data.is_named_as_ours, unused))
+            saved = Saved(self._data.shared(), [path for path in unused if path not in stale])
+            self._rename(stale)
+        return saved
 
     def discard(self) -> None:
-        for file in (*self._graphs, *self._data.files):
+        for file in self._files:
             file.discard()
+        self._journal.close()
 
     def __enter__(self) -> Self:
         return self
@@ -124,48 +137,100 @@ class Output:
     def __exit__(self, *exception: object) -> None:
         self.discard()
 
-    def _rewritten(self, placement: Placement) -> AtomicFile:
-        file = AtomicFile(self._path)
-        self._graphs.append(file)
+    def _rename(self, stale: list[str]) -> None:
+        # A data file that takes the name of an old one cannot change together with the graph. It
+        # goes in under an interim name, with a graph that says so, and then takes the real one.
+        taken = [file for file in self._data.files if file.path in self._needs.old]
+        interim = {file: f"{self._path}.{os.urandom(4).hex()}.data" for file in taken}
+        names = {os.path.basename(f.path): os.path.basename(name) for f, name in interim.items()}
+        first = self._rewritten(Renaming(names)) if interim else self._graph
+        first.finish()
+        self._graph.finish()
+        leaving = [*stale, *(file.path for file in interim)]
+        self._journal.record((path, identity_at(path)) for path in leaving)
+        for file in self._data.files:
+            file.stamp()
+            new = identity_at(file.temporary)
+            self._journal.record((path, new) for path in {file.path, interim.get(file, file.path)})
+        self._let_go(leaving)
+        files = [*self._data.files, *self._side.files]
+        try:
+            for file in files:
+                os.replace(file.temporary, interim.get(file, file.path))
+            for folder in {os.path.dirname(file.path) for file in files}:
+                sync_folder(folder)
+            first.commit()
+            if interim and self._doubled(interim):
+                for file in interim:
+                    file.commit()
+                self._graph.commit()
+        finally:
+            if self._graph.is_in_place():
+                remove([*stale, *interim.values()])
+            elif first.is_in_place():
+                remove(leaving)
+            else:
+                remove([*interim.values(), *(file.path for file in files if file.is_in_place())])
+
+    def _doubled(self, interim: dict[AtomicFile, str]) -> bool:
+        """Give each file its temporary name again, by a hard link.
+
+        Without those the interim names stay. A name that the caller chose is worth a copy.
+        """
+        for file, name in interim.items():
+            try:
+                os.link(name, file.temporary)
+            except OSError:
+                if self._data.name is None:
+                    return False
+                with (
+                    AtomicFile(file.temporary, permissions_of=name) as copy,
+                    open(name, "rb") as data,
+                ):
+                    shutil.copyfileobj(data, copy)
+        return True
+
+    def _let_go(self, leaving: Iterable[str]) -> None:
+        """Keep a model that is replaced in place readable, where the system allows that."""
+        for source in self._replaced:
+            if sys.platform == "win32":
+                source.close()  # Windows cannot replace a file that is mapped
+            elif isinstance(source.data, DataFolder):
+                for path in leaving:
+                    source.data.hold(path)
+
+    def _remove_leftovers(self) -> None:
+        for stranded in dead_saves(self._path):
+            if stranded:
+                with folder_lock(self._folder):
+                    self._needs.refresh()
+                    unneeded = (path for path in stranded if path not in self._needs.old)
+                    remove(path for path in unneeded if not self._needs.by_others(path))
+
+    def _overtaken(self) -> SaveError:
+        return SaveError(
+            f"{self._path} was changed by another writer meanwhile, and is left as that wrote it; "
+            "open it again and repeat the change"
+        )
+
+    def _create(self, path: str) -> AtomicFile:
+        temporary = self._journal.temporary_name()
+        self._files.append(AtomicFile(path, self._tally, self._path, temporary=temporary))
+        return self._files[-1]
+
+    def _read_back(self) -> Model:
         self._graph.flush()
+        return reading.open_plain(self._graph.temporary)
+
+    def _rewrite(self, placement: Placement) -> None:
+        superseded, self._graph = self._graph, self._rewritten(placement)
+        superseded.discard()
+
+    def _rewritten(self, placement: Placement) -> AtomicFile:
+        file = AtomicFile(self._path, temporary=self._journal.temporary_name())
+        self._files.append(file)
         encoder = Encoder(sink.Sink(file, sink.SIZE_LIMIT, _ADVICE), placement)
-        with reading.open(self._graph.temporary) as model:
+        with self._read_back() as model:
             encoder.root(model)
         encoder.sink.drain()
         return file
-
-
-def _linked(interim: dict[AtomicFile, str]) -> bool:
-    """Give each file its temporary name again. Without hard links, the interim names stay."""
-    try:
-        for file, name in interim.items():
-            os.link(name, file.temporary)
-    except OSError:
-        return False
-    return True
-
-
-def _remove(paths: Iterable[str]) -> None:
-    for path in paths:
-        with contextlib.suppress(OSError):
-            os.unlink(path)
-
-
-def _checked_weights(weights: Weights, shard_size: int | None) -> Weights:
-    if weights not in get_args(Weights):
-        raise ValueError(f'weights is "auto", "inline" or "external", not {weights!r}')
-    if shard_size is None:
-        return weights
-    if weights == "inline" or shard_size < 1:
-        raise ValueError(
-            "a shard size is a positive number of bytes, for weights that are external"
-        )
-    return "external"
-
-
-def _checked_alignment(align: bool | int | None) -> int:
-    if align is None or align is True:
-        return 64
-    if align and (align & (align - 1) or not 0 < align <= 4096):
-        raise ValueError(f"align is True, False or a power of two up to 4096, not {align}")
-    return align or 1

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..errors import FormatError
 from ..ir import payload
 from ..ir.datatype import LAYOUTS
-from ..ir.internals import attribute_list, given_fields, source_of, stored_size
+from ..ir.internals import as_stored, attribute_list, given_fields, source_of, stored_size
 from ..ir.message import Holder, Message
 from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import DataLocation, Tensor
 from ..ir.traversal import may_have_external_data, tensor_holders
+from ..storage.entries import identity_at
 from ..storage.external import DataFolder
 from . import sink
 from .datafiles import DataFiles
-
-Weights = Literal["auto", "inline", "external"]
+from .options import Weights
 
 SMALL = 1 << 10
 """Tensors below this stay inline and unpadded: shape inference reads shapes and axes."""
@@ -136,7 +136,8 @@ class Policy(Placement):
         size = _known_size(tensor)
         if inline_only or self.weights == "inline" or (size is not None and size < SMALL):
             return otherwise
-        if self.weights == "external" or (where is not None and not self._gathering):
+        was_external = where is not None or _replaces_external(tensor)
+        if self.weights == "external" or (was_external and not self._gathering):
             return Verdict.EXTERNAL
         # Room is left for the rest of the graph. If it is too little, a second pass mends that.
         room = sink.SIZE_LIMIT - sink.SIZE_LIMIT // 32 - position
@@ -156,7 +157,9 @@ class Policy(Placement):
         folder = source.data if source else None
         if folder is None or "external_data" in given_fields(tensor):
             if self.weights != "inline" and (folder is None or not moving):
-                self._data.keep_as_given(location, tensor.name)
+                # The file of a reference that was given by hand may be written later.
+                decoded = source is not None and "external_data" not in given_fields(tensor)
+                self._data.keep_as_given(location, tensor.name, must_exist=decoded)
                 return True
             return False
         if not isinstance(folder, DataFolder):
@@ -165,9 +168,11 @@ class Policy(Placement):
         if location not in kept:
             path = folder.resolve(location, tensor.name)
             self._data.protect(path, tensor.name)
+            self._data.needs.gather(path, source.path if source else None)
+            seen = identity_at(path)
             # An earlier save may have replaced the file. Then only the map has the weights.
             intact = not moving and folder.is_unchanged(location, path)
-            kept[location] = intact and self._data.keep(location, path, tensor.name)
+            kept[location] = intact and self._data.keep(location, path, tensor.name, seen)
         return kept[location]
 
 
@@ -194,6 +199,12 @@ def without_payload(tensor: Tensor) -> Tensor:
     if payload.FINGERPRINT in tensor.metadata:
         changes["metadata"] = {k: v for k, v in tensor.metadata.items() if k != payload.FINGERPRINT}
     return tensor.replace(dtype=tensor.dtype, **changes)
+
+
+def _replaces_external(tensor: Tensor) -> bool:
+    """Whether a tensor is the header of an external one, from `without_payload`, refilled."""
+    refilled = given_fields(tensor).keys() >= set(payload.STORAGE_FIELDS)
+    return refilled and source_of(tensor) is not None and bool(as_stored(tensor).data_location)
 
 
 def _known_size(tensor: Tensor) -> int | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ..ir import payload
 from ..ir.internals import given_fields, source_of, stored_size
 from ..ir.model import Model
@@ -11,8 +13,10 @@ from ..progress import Progress, Tally
 from ..storage.atomic import AtomicFile, StrPath
 from . import sink
 from .encoder import Encoder
-from .output import Output
-from .placement import Inlining, Weights
+from .needs import Input
+from .options import Options, Weights
+from .output import Output, Saved
+from .placement import Inlining
 
 
 def save(
@@ -22,6 +26,7 @@ def save(
     weights: Weights = "auto",
     shard_size: int | None = None,
     align: bool | int | None = None,
+    data_name: str | None = None,
     progress: Progress | None = None,
 ) -> None:
     """Write a model as a stream. Whatever happens, `path` holds the old model or the new, whole.
@@ -29,21 +34,60 @@ def save(
     `weights="auto"` leaves each weight inline or external as it is, and moves out what would take
     the file past 2 GiB. `shard_size` caps each data file, and implies "external". `align=True` (or
     a number of bytes) lays every weight out afresh; by default only those given by hand are
-    aligned, and with False none. `progress` is called with the bytes written and expected.
+    aligned, and with False none. `data_name` names the data file, and implies "external"; further
+    shards add `_1`, `_2` and so on. `progress` is called with the bytes written and expected.
+
+    Raises SaveError if the weights cannot be brought along, if a file that a model needs would be
+    replaced, or if another writer changes the files that this save relies on while it runs.
     """
     _require(model, Model)
+    options = Options(weights, shard_size, align, data_name)
+    with _output_for(model, path, options, [model], progress) as output:
+        _write(model, output)
+
+
+def save_derived(
+    model: Model,
+    path: StrPath,
+    options: Options,
+    inputs: Sequence[Input],
+    progress: Progress | None,
+) -> Saved:
+    """`save` as the last step of a job that read `inputs`, whose files it leaves alone.
+
+    An input model may be replaced, but not if another writer has done so since it was opened.
+    """
+    with _output_for(model, path, options, inputs, progress) as output:
+        output.require_current_inputs()
+        return _write(model, output)
+
+
+def _output_for(
+    model: Model,
+    path: StrPath,
+    options: Options,
+    inputs: Sequence[Input],
+    progress: Progress | None,
+) -> Output:
     graph = model.graph
     oversized = stored_size(graph) > sink.SIZE_LIMIT and "initializers" not in given_fields(graph)
-    if weights == "auto" and oversized:
-        weights = "external"
-    expected = _expected_size(model) if progress or weights == "inline" else None
-    tally = Tally(progress, expected and sum(expected))
-    with Output(path, weights, shard_size, align, source=source_of(model), tally=tally) as output:
-        if weights == "inline" and expected:
+    if options.weights == "auto" and oversized:
+        options = options._replace(weights="external")
+    expected = _expected_size(model) if progress or options.weights == "inline" else None
+    output = Output(path, options, inputs, tally=Tally(progress, expected and sum(expected)))
+    try:
+        if options.weights == "inline" and expected:
             output.encoder.sink.reserve(expected[1])
-        output.encoder.root(model)
-        output.finish()
-        output.commit()
+    except BaseException:
+        output.discard()
+        raise
+    return output
+
+
+def _write(model: Model, output: Output) -> Saved:
+    output.encoder.root(model)
+    output.finish()
+    return output.commit()
 
 
 def encode_model(model: Model) -> bytes:

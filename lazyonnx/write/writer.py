@@ -17,8 +17,8 @@ from ..validation.enforcement import enforce
 from ..validation.watch import ORDER_CODES, Watch
 from .batches import Batches
 from .builder import GraphCalls
+from .options import Options, Weights
 from .output import Output
-from .placement import Weights
 
 _NODES, _INITIALIZERS = Graph.nodes, Graph.initializers  # looking a field up costs a call
 
@@ -26,8 +26,8 @@ _NODES, _INITIALIZERS = Graph.nodes, Graph.initializers  # looking a field up co
 class ModelWriter(GraphCalls):
     """Streams a model to `path`, which it takes only on a clean `close` or end of `with`.
 
-    `weights` and `shard_size` are as for `save`, and `opsets` as for `GraphBuilder`. Other
-    keywords are the model's fields. A call that certainly makes the model invalid raises
+    `weights`, `shard_size` and `data_name` are as for `save`, and `opsets` as for `GraphBuilder`.
+    Other keywords are the model's fields. A call that certainly makes the model invalid raises
     ValidationError at once, and `close` does for the rest; either way nothing is committed.
     """
 
@@ -40,12 +40,13 @@ class ModelWriter(GraphCalls):
         weights: Weights = "auto",
         shard_size: int | None = None,
         align: bool | int = True,
+        data_name: str | None = None,
         **fields: Any,
     ) -> None:
         self._start_model(name, opsets, fields)
         self._watch = Watch(self._header)
         self._also_taken = self._watch.names
-        self._output = Output(path, weights, shard_size, align, gathering=True)
+        self._output = Output(path, Options(weights, shard_size, align, data_name), gathering=True)
         self._discard = weakref.finalize(self, self._output.discard)
         self._last_domain: object = object()
         self._open, self._committed = True, False
