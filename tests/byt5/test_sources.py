@@ -58,7 +58,7 @@ def test_a_stream_is_not_decompressed_again(write, tokenized):
 def test_a_cut_off_archive_stops_the_run_or_gives_what_it_holds(
     write, tokenized, refusal, suffix, codec
 ):
-    source = write(f"a.{suffix}", codec.compress(b"a\nb\nhalf") + codec.compress(b" more")[:11])
+    source = write(f"a.{suffix}", codec.compress(b"a\nb\nhalf") + codec.compress(b" more")[:9])
     error = refusal(source)
     assert (error.path, error.line) == (str(source), 3)
     assert "cut off" in str(error)

@@ -162,7 +162,10 @@ def test_workers_stop_with_the_command(write, out, name):
         time.sleep(0.005)
     command.send_signal(getattr(signal, name))
     # The workers hold the pipe too, so it closes only when they are gone.
-    assert command.communicate(timeout=60)[1] == b""
+    errors = command.communicate(timeout=60)[1]
+    # Where Python does not fork, it reports the semaphores that it cleans up after a kill.
+    assert errors == b"" or (name == "SIGKILL" and b"leaked semaphore" in errors)
+    assert b"Traceback" not in errors
     left = [path.name for path in out.iterdir()]
     assert left == [] or (name == "SIGKILL" and all(each.startswith(".") for each in left))
 
