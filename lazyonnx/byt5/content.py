@@ -77,9 +77,12 @@ def apparent_format(head: bytes) -> str | None:
         lines = [line.strip() for line in text.split("\n") if line.strip()]
         if 2 * sum(line.startswith("{") for line in lines) >= len(lines):
             return "jsonl"
-    first = text.lstrip().partition("\n")[0]
+    first = text.lstrip("\r\n").partition("\n")[0]
     for delimiter in ",;\t":
-        if delimiter in first and _is_table(text.lstrip("\r\n"), delimiter, len(head) >= HEAD):
+        name, found, _ = first.partition(delimiter)
+        if not found or not _COLUMN_NAME.fullmatch(name.strip('"')):
+            continue
+        if _is_table(text.lstrip("\r\n"), delimiter, len(head) >= HEAD):
             return "tsv" if delimiter == "\t" else "csv"
     return None
 

@@ -6,8 +6,9 @@ import codecs
 import json
 from collections.abc import Iterable, Iterator
 
+from .options import require_choice
 from .table import BYTE_OFFSET, END, EOS_ID, UNK_ID, IdArray, id_bytes, without_fillers
-from .text import BAD
+from .text import BAD, checked_utf8
 
 _OPENING = b'{"text": "'
 # The backslash comes first, since the other escapes bring in more.
@@ -17,14 +18,22 @@ _ESCAPES = {
 }
 
 
-def as_lines(pieces: Iterable[IdArray]) -> Iterator[str]:
-    """The documents, with an LF after each."""
-    return _decoded(_marked(ids).replace(END, b"\n") for ids in pieces)
+def unchecked_text(pieces: Iterable[IdArray], format: str) -> Iterator[bytes]:
+    """The documents with an LF after each or, for "jsonl", as records. The UTF-8 may be broken."""
+    require_choice("format", format, ("text", "jsonl"))
+    if format == "jsonl":
+        return _records(pieces)
+    return (_marked(ids).replace(END, b"\n") for ids in pieces)
 
 
-def as_json_lines(pieces: Iterable[IdArray]) -> Iterator[str]:
-    """The documents as records with the field "text"."""
-    return _decoded(_records(pieces))
+def as_strings(text: Iterable[bytes]) -> Iterator[str]:
+    # The last piece ends a document, so the decoder is left holding nothing.
+    return filter(None, map(codecs.getincrementaldecoder("utf-8")("replace").decode, text))
+
+
+def as_utf8(text: Iterable[bytes]) -> Iterator[bytes]:
+    """What `as_strings` gives, encoded, in two thirds of the time."""
+    return (piece.replace(BAD, "\ufffd".encode()) for piece in checked_utf8(text))
 
 
 def _records(pieces: Iterable[IdArray]) -> Iterator[bytes]:
@@ -49,8 +58,3 @@ def _marked(ids: IdArray) -> bytes:
     for at in (ids == EOS_ID).nonzero()[0].tolist():
         data[at] = ord(END)
     return bytes(data)
-
-
-def _decoded(pieces: Iterable[bytes]) -> Iterator[str]:
-    # The last piece ends a document, so the decoder is left holding nothing.
-    return filter(None, map(codecs.getincrementaldecoder("utf-8")("replace").decode, pieces))

@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from ..errors import FormatError
 from ..storage.atomic import StrPath
 from . import names
-from .decoding import as_json_lines, as_lines
-from .options import require_choice
+from .decoding import as_strings, as_utf8, unchecked_text
 from .packed import Windows
 from .table import IdArray
 from .tokenfile import REPLACED, TokenFile
@@ -108,9 +107,7 @@ class Documents(Sequence[IdArray]):
 
         An LF follows each document. As "jsonl", each is a record with the field "text".
         """
-        require_choice("format", format, ("text", "jsonl"))
-        pieces = (ids for file, *run in self._runs() for ids, _ in file.scan(*run))
-        return as_json_lines(pieces) if format == "jsonl" else as_lines(pieces)
+        return as_strings(unchecked_text(self._pieces(), format))
 
     def windows(
         self, length: int, *, stride: int | None = None, drop_last: bool = False
@@ -128,6 +125,9 @@ class Documents(Sequence[IdArray]):
         parts = [(file, *file.span(first, stop)) for file, first, stop in self._runs()]
         return Windows(parts, length, stride, drop_last)
 
+    def _pieces(self) -> Iterator[IdArray]:
+        return (ids for file, *run in self._runs() for ids, _ in file.scan(*run))
+
     def _locate(self, number: int) -> tuple[TokenFile, int]:
         """The file that has a document, and the document's number there."""
         place = bisect.bisect_right(self._firsts, number) - 1
@@ -141,3 +141,8 @@ class Documents(Sequence[IdArray]):
             count = min(len(numbers), file.index.count - first) if numbers.step == 1 else 1
             yield file, first, first + count
             numbers = numbers[count:]
+
+
+def utf8_text(documents: Documents, format: Literal["text", "jsonl"]) -> Iterator[bytes]:
+    """`documents.text(format)` as UTF-8, for a file or a pipe."""
+    return as_utf8(unchecked_text(documents._pieces(), format))

@@ -24,7 +24,9 @@ class Holdout:
     def __init__(self, fraction: float, longest: int) -> None:
         self._threshold = np.uint32(int(fraction * _MODULUS))
         self._powers = _powers(_BASE, longest)
-        self._inverses = _powers(pow(_BASE, -1, _MODULUS), longest)
+        # The inverse powers, as products from two tables that stay in the processor's cache.
+        self._fine = _powers(pow(_BASE, -1, _MODULUS), 1024)
+        self._coarse = _powers(pow(_BASE, -1024, _MODULUS), longest // 1024 + 1)
         self._terms = np.empty(longest, np.uint32)
 
     def takes_each(self, documents: bytes, ends: IdArray) -> NDArray[np.bool_]:
@@ -32,7 +34,8 @@ class Holdout:
         starts = np.concatenate(([0], ends[:-1]))
         sums = np.add.reduceat(self._weighted(documents), starts, dtype=np.uint32)
         # Dividing by the power at its start makes a document's sum the same wherever it lies.
-        return _mixed(sums * self._inverses[starts]) < self._threshold
+        sums *= self._coarse[starts >> 10] * self._fine[starts & 1023]
+        return _mixed(sums) < self._threshold
 
     def takes(self, pieces: Iterable[bytes]) -> bool:
         """Whether one document, of any length, is held out."""

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .holdout import Holdout
-from .series import Series
-from .table import END, PIECE, SIDE, IdArray, document_ends, slices
+from .series import Run, Series
+from .table import END, PIECE, SIDE, slices
 
 
 class Router:
@@ -39,16 +39,16 @@ class Router:
                 held = held[end:]
 
     def _write_whole(self, documents: bytes) -> None:
-        sides = [documents]
         if self._paired:
             texts = documents.replace(SIDE, END).split(END)
-            sides = [END.join([*texts[side:-1:2], b""]) for side in (0, 1)]
+            sides = [Run.of(END.join([*texts[side:-1:2], b""])) for side in (0, 1)]
+        else:
+            sides = [Run.of(documents)]
         if self._holdout is None:
             self._series[0].add(sides)
             return
-        ends = [document_ends(side) for side in sides]
-        taken = self._holdout.takes_each(sides[0], ends[0])
-        divided = [_divide(side, each, taken) for side, each in zip(sides, ends, strict=True)]
+        taken = self._holdout.takes_each(*sides[0])
+        divided = [_divide(side, taken) for side in sides]
         for number, series in enumerate(self._series):
             series.add([both[number] for both in divided])
 
@@ -69,12 +69,17 @@ class Router:
         return rest
 
 
-def _divide(documents: bytes, ends: IdArray, taken: NDArray[np.bool_]) -> tuple[bytes, bytes]:
+def _divide(run: Run, taken: NDArray[np.bool_]) -> tuple[Run, Run]:
     """The documents that are not taken, and those that are."""
-    cuts = [0, *ends[:-1][taken[1:] != taken[:-1]].tolist(), len(documents)]
-    runs = [documents[start:stop] for start, stop in itertools.pairwise(cuts)]
+    text, lengths = memoryview(run.text), np.diff(run.ends, prepend=0)
+    cuts = [0, *run.ends[:-1][taken[1:] != taken[:-1]].tolist(), len(text)]
+    # These take turns: some documents that are taken, then some that are not.
+    parts = [text[start:stop] for start, stop in itertools.pairwise(cuts)]
     first = int(taken[0])
-    return b"".join(runs[first::2]), b"".join(runs[1 - first :: 2])
+    return (
+        Run(b"".join(parts[first::2]), lengths[~taken].cumsum()),
+        Run(b"".join(parts[1 - first :: 2]), lengths[taken].cumsum()),
+    )
 
 
 def _read(file: IO[bytes], start: int, stop: int) -> Iterator[bytes]:

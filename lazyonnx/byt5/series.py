@@ -5,14 +5,32 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import SaveError
 from ..storage.atomic import AtomicFile
 from . import names
-from .table import EOS_ID, byte_ids, document_ends, slices
+from .table import END, IdArray, byte_ids, slices
+
+
+class Run(NamedTuple):
+    """Consecutive documents, and the place after each `END`, which is costly to find again."""
+
+    text: bytes
+    ends: IdArray
+
+    @classmethod
+    def of(cls, text: bytes) -> Run:
+        return cls(text, np.flatnonzero(np.frombuffer(text, np.uint8) == ord(END)) + 1)
+
+    def start(self, number: int) -> int:
+        return int(self.ends[number - 1]) if number else 0
+
+    def part(self, first: int, stop: int) -> Run:
+        start = self.start(first)
+        return Run(self.text[start : self.start(stop)], self.ends[first:stop] - start)
 
 
 class TokenWriter:
@@ -31,12 +49,14 @@ class TokenWriter:
     def write(self, documents: Iterable[bytes]) -> None:
         """Append UTF-8 that has an `END` after each document."""
         for piece in slices(documents):
-            ids = byte_ids(piece)
-            ends = np.flatnonzero(ids == EOS_ID) + (self.ids + 1)
-            self.ids += len(ids)
-            self.documents += len(ends)
-            self._layout.add(ends, self.ids)
-            self.tokens.write(ids.astype(self._dtype, copy=False).data)
+            self.add(Run.of(piece))
+
+    def add(self, run: Run) -> None:
+        ends = run.ends + self.ids
+        self.ids += len(run.text)
+        self.documents += len(ends)
+        self._layout.add(ends, self.ids)
+        self.tokens.write(byte_ids(run.text).astype(self._dtype, copy=False).data)
 
     def room(self, size: int) -> int:
         """How many more ids the token file takes before it is over `size` bytes."""
@@ -70,35 +90,31 @@ class Series:
     def documents(self) -> int:
         return sum(sides[0].documents for sides in self.shards)
 
-    def add(self, sides: Sequence[bytes]) -> None:
+    def add(self, sides: Sequence[Run]) -> None:
         """Append whole documents, as many on each side."""
-        if self._fits([len(side) for side in sides]):
-            self._write([side] for side in sides)
-            return
-        bounds = [np.concatenate(([0], document_ends(side))) for side in sides]
-        done, count = 0, len(bounds[0]) - 1
+        done, count = 0, len(sides[0].ends)
         while done < count:
-            self._make_room([int(each[done + 1] - each[done]) for each in bounds])
-            reach = min(
-                int(np.searchsorted(each, each[done] + room, "right")) - 1
-                for each, room in zip(bounds, self._rooms(), strict=True)
-            )
-            stop = max(reach, done + 1)  # a document that is too large has a shard to itself
-            self._write([side[at[done] : at[stop]]] for side, at in zip(sides, bounds, strict=True))
+            stop = count
+            if not self._fits([len(side.text) - side.start(done) for side in sides]):
+                self._make_room([side.start(done + 1) - side.start(done) for side in sides])
+                reach = min(
+                    int(np.searchsorted(side.ends, side.start(done) + room, "right"))
+                    for side, room in zip(sides, self._rooms(), strict=True)
+                )
+                stop = max(reach, done + 1)  # a document that is too large has a shard to itself
+            for writer, side in zip(self.shards[-1], sides, strict=True):
+                writer.add(side.part(done, stop))
             done = stop
 
     def add_one(self, sides: Iterable[Iterable[bytes]], sizes: list[int]) -> None:
         """Append one document or pair, from the pieces of each side and their total sizes."""
         self._make_room(sizes)
-        self._write(sides)
+        for writer, pieces in zip(self.shards[-1], sides, strict=True):
+            writer.write(pieces)
 
     def finish(self) -> None:
         for writer in self.shards[-1]:
             writer.finish()
-
-    def _write(self, sides: Iterable[Iterable[bytes]]) -> None:
-        for writer, pieces in zip(self.shards[-1], sides, strict=True):
-            writer.write(pieces)
 
     def _rooms(self) -> list[int]:
         assert self._size is not None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from ..errors import FormatError
@@ -27,7 +27,7 @@ class CorpusError(FormatError):
         return f"{self.path}: {line}{self.reason}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Source:
     """A file or a stream, or the lines of a file that begin from byte `start` to before `stop`."""
 
@@ -37,16 +37,15 @@ class Source:
     """The bytes that are stored. None for a pipe or a stream, which only this process can read."""
     start: int = 0
     stop: int | None = None
+    archive: str | None = field(init=False)
+    """The extension of its compression, if it has any."""
+    suffix: str = field(init=False)
+    """Its extension, under that of any compression."""
 
-    @property
-    def archive(self) -> str | None:
-        """The extension of its compression, if it has any."""
-        return suffix_of(self.name) if suffix_of(self.name) in ARCHIVES else None
-
-    @property
-    def suffix(self) -> str:
-        """Its extension, under that of any compression."""
-        return suffix_of(os.path.splitext(self.name)[0] if self.archive else self.name)
+    def __post_init__(self) -> None:
+        suffix = suffix_of(self.name)
+        self.archive = suffix if suffix in ARCHIVES else None
+        self.suffix = suffix_of(self.name[: -len(suffix)]) if self.archive else suffix
 
     def status(self) -> os.stat_result | None:
         """The status of the file behind it, if there is one."""

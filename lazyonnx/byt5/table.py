@@ -37,11 +37,6 @@ def slices(pieces: Iterable[bytes]) -> Iterator[bytes]:
             yield piece[at : at + 2 * PIECE]
 
 
-def document_ends(text: bytes) -> IdArray:
-    """The place after each `END`."""
-    return np.flatnonzero(np.frombuffer(text, np.uint8) == ord(END)) + 1
-
-
 def byte_ids(text: bytes) -> NDArray[np.uint8]:
     """The ids of valid UTF-8, with EOS for each `END`. They fit: UTF-8 has no byte over 0xF4."""
     return np.frombuffer(text, np.uint8) + _OFFSET

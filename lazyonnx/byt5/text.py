@@ -57,7 +57,7 @@ class SourceText:
         read = self._read()
         if not self.source.start:
             read = _looked_at(read, self._refuse_binary)
-        pieces = _checked(read) if self._options.is_utf8 else _recoded(read, encoding)
+        pieces = checked_utf8(read) if self._options.is_utf8 else _recoded(read, encoding)
         if not self.source.start:
             pieces = _looked_at(_without_bom(pieces), self._doubt_format)
         try:
@@ -155,7 +155,7 @@ def _recoded(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     yield decoder.decode(b"", final=True).encode("utf-8", MARK_BAD)
 
 
-def _checked(pieces: Iterable[bytes]) -> Iterator[bytes]:
+def checked_utf8(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """What `_recoded` gives for UTF-8, without the cost of encoding a valid piece again."""
     rest = b""
     for piece in pieces:

@@ -6,7 +6,7 @@ import argparse
 import re
 import sys
 
-from ..byt5 import open_tokens
+from ..byt5.documents import open_tokens, utf8_text
 
 # All that can drive a terminal. `printable` would also escape the joiners and spaces that many
 # scripts are written with.
@@ -40,12 +40,12 @@ def run(arguments: argparse.Namespace) -> int:
             raise ValueError(f"no document {chosen}: {name} has {len(documents)}")
         chosen = slice(chosen, chosen + 1 or None)
     on_terminal = sys.stdout.isatty()
-    for text in documents[chosen].text("jsonl" if arguments.json else "text"):
+    for text in utf8_text(documents[chosen], "jsonl" if arguments.json else "text"):
         if on_terminal:
-            sys.stdout.write(text.translate(_CONTROLS))
+            sys.stdout.write(text.decode().translate(_CONTROLS))
         else:
             # As bytes, so that neither the locale nor the system's line ending changes the text.
-            sys.stdout.buffer.write(text.encode())
+            sys.stdout.buffer.write(text)
     return 0
 
 

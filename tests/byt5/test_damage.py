@@ -10,6 +10,7 @@ import tracemalloc
 import pytest
 
 from lazyonnx import LazyOnnxError, byt5
+from lazyonnx.byt5.documents import utf8_text
 
 # Each of the six fuzzing tests takes an equal share, on top of its cuts at every byte.
 SHARE = int(os.environ.get("LAZYONNX_FUZZ_INPUTS", "1800")) // 6
@@ -64,6 +65,7 @@ def test_damaged_token_files_raise_our_errors_or_give_whole_documents(out, name,
         assert all(ids.index(1) == len(ids) - 1 for ids in found)
         texts = [byt5.decode(ids) for ids in documents]
         assert "".join(documents.text()) == "".join(text + "\n" for text in texts)
+        assert b"".join(utf8_text(documents, "text")) == "".join(documents.text()).encode()
         lines = "".join(documents.text("jsonl")).split("\n")[:-1]
         assert [json.loads(line)["text"] for line in lines] == texts
         return found
