@@ -37,7 +37,7 @@ COMMANDS = {
     "cut": "take out the sub-model between named values",
     "skeleton": "write a small model that points into a large one",
     "draw": "print a graph as DOT or Mermaid",
-    "tokenize": "turn text or JSON Lines into ByT5 token files",
+    "tokenize": "turn text, JSON Lines or CSV into ByT5 token files",
     "detokenize": "print the documents of a token file",
 }
 
