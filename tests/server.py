@@ -112,5 +112,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.wfile.write(memoryview(content)[start:end])
         elif start < end:
             with open(content, "rb") as file:
-                self.connection.sendfile(file, start, end - start)
+                self.send_file(file, start, end)
         return True
+
+    def send_file(self, file, start, end):
+        self.connection.sendfile(file, start, end - start)

@@ -160,11 +160,9 @@ class Place:
         from .sites import find_site
 
         _require_web(data_dir)
-        base, mark, query = data_dir.partition("?")
-        address = base.rstrip("/") + "/" + mark + query
-        site, url = find_site(address, {} if self._site else self._headers)
+        site, url = find_site(data_dir, {} if self._site else self._headers, folder=True)
         if self._site is not None and self._site.host == site.host:
-            site, url = find_site(address, self._site.headers)
+            site, url = find_site(data_dir, self._site.headers, folder=True)
             site = self._site if site.is_like(self._site) else site
         self.data_address = str(site.pinned(url))
         return self.session.url_folder(site, url)

@@ -76,7 +76,8 @@ class Session:
         if not (file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek")):
             return self.spool(file, name, model=model)
         # Others may have a descriptor too, but of different bytes: a GzipFile does.
-        if type(getattr(file, "raw", file)) is io.FileIO and not file.writable():
+        raw = file.raw if type(file) is io.BufferedReader else file
+        if type(raw) is io.FileIO and not file.writable():
             status = os.fstat(file.fileno())
             if stat.S_ISREG(status.st_mode):
                 mapper = map_descriptor if self.scratches.may_track() else map_untracked

@@ -62,6 +62,11 @@ class Siblings:
 
     def close(self) -> None:
         self._opened.clear()
+        self._open_file, self._measure = _closed, None  # they may hold the map of an archive
+
+
+def _closed(path: str) -> Region:
+    raise ValueError("the model is closed")
 
 
 def _path(location: str, tensor: str) -> str:

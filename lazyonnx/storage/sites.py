@@ -19,7 +19,7 @@ from .connections import Host, Url, basic_credentials
 _HUB = "https://huggingface.co"
 _HUB_ADDRESS = re.compile(
     r"(?i:hf)://(?:models/|(?P<kind>datasets/|spaces/))?(?P<repo>[\w.-]+/[\w.-]+)"
-    r"(?:@(?P<revision>refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))?/(?P<file>.*[^/])",
+    r"(?:@(?P<revision>refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))?/(?P<file>.*)",
     re.ASCII,
 )
 _HUB_PATH = re.compile(
@@ -113,11 +113,16 @@ class Hub(Site):
         return super().refusal(status, reply, url)
 
 
-def find_site(address: str, headers: Mapping[str, str]) -> tuple[Site, Url]:
-    """The site and the URL of an `http://`, `https://` or `hf://` address."""
+def find_site(
+    address: str, headers: Mapping[str, str], *, folder: bool = False
+) -> tuple[Site, Url]:
+    """The site and the URL of an `http://`, `https://` or `hf://` address of a file or folder."""
+    if folder:
+        base, mark, query = address.partition("?")
+        address = base.rstrip("/") + "/" + mark + query
     endpoint = (os.environ.get("HF_ENDPOINT") or _HUB).rstrip("/")
     if is_short := address[:3].lower() == "hf:":
-        address = endpoint + _hub_path(address)
+        address = endpoint + _hub_path(address, folder)
     url = Url.parse(address)
     if url is None:
         what = "HF_ENDPOINT" if is_short else "the address"
@@ -133,9 +138,9 @@ def find_site(address: str, headers: Mapping[str, str]) -> tuple[Site, Url]:
     return Site(url.host, headers), url
 
 
-def _hub_path(address: str) -> str:
+def _hub_path(address: str, folder: bool) -> str:
     found = _HUB_ADDRESS.fullmatch(address)
-    if found is None or ".." in address.split("/"):
+    if found is None or ".." in address.split("/") or address.endswith("/") != folder:
         form = "hf://org/repo/path/model.onnx, or hf://org/repo@revision/path/model.onnx"
         raise FetchError(f"a hub address names a file, as in {form}")
     revision = quote(unquote(found["revision"] or "main"), safe="")

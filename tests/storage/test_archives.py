@@ -9,7 +9,6 @@ import struct
 import subprocess
 import sys
 import tarfile
-import zipfile
 
 import numpy as np
 import pytest
@@ -17,26 +16,9 @@ import pytest
 import lazyonnx as lx
 from lazyonnx.storage import scratch, unpacking
 from lazyonnx.storage.ranges import RangeSet
-from tests.storage.test_web import pointing_at
+from tests.storage.models import pack, pointing_at
 
 KINDS = ["zip", "deflated zip", "tar", "tar:gz"]
-
-
-def pack(kind, members):
-    file = io.BytesIO()
-    if "zip" in kind:
-        method = zipfile.ZIP_STORED if kind == "zip" else zipfile.ZIP_DEFLATED
-        with zipfile.ZipFile(file, "w", method, compresslevel=0) as archive:
-            for name, data in members.items():
-                archive.writestr(name, data)
-    else:
-        level = {"compresslevel": 0} if kind == "tar:gz" else {}
-        with tarfile.open(fileobj=file, mode="w" + kind[3:], **level) as archive:
-            for name, data in members.items():
-                entry = tarfile.TarInfo("./" + name)
-                entry.size = len(data)
-                archive.addfile(entry, io.BytesIO(data))
-    return file.getvalue()
 
 
 @pytest.fixture

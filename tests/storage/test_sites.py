@@ -185,6 +185,13 @@ def test_graph_and_data_are_of_the_commit_first_seen(hub, layers, address, first
     assert hub.requests[0].target == first + "onnx/outer.onnx"
 
 
+def test_a_data_dir_in_the_same_repository_is_of_the_same_commit(hub, layers):
+    hub.store.files[f"/{OLD}/graph.onnx"] = layers.bytes["outer.onnx"]
+    with lx.open("hf://org/repo/graph.onnx", data_dir="hf://org/repo/onnx") as model:
+        hub.revisions["main"] = NEW
+        assert layers.are_in(model)
+
+
 def test_the_token_goes_to_the_hub_alone(hub, server, monkeypatch, tmp_path):
     def sent(address="hf://org/repo/onnx/outer.onnx"):
         lx.open(address).close()

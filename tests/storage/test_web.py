@@ -12,7 +12,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx.storage import connections
-from tests.storage.conftest import Layers
+from tests.storage.models import Layers, pack, pointing_at
 
 INLINE, OUTER, DATA = "/models/inline.onnx", "/models/outer.onnx", "/models/outer.onnx.data"
 
@@ -116,14 +116,17 @@ def test_a_lone_tensor_opens(serve, tmp_path):
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="lists descriptors")
-def test_closing_leaves_no_temporary_file(server):
+@pytest.mark.parametrize("path", [OUTER, "/packed"])
+def test_closing_leaves_no_temporary_file(server, layers, path):
     def temporary_files():
         links = (os.path.realpath(entry.path) for entry in os.scandir("/proc/self/fd"))
         return sum(link.endswith("(deleted)") for link in links)
 
+    members = {name: data for name, data in layers.bytes.items() if "outer" in name}
+    server.files["/packed"] = pack("tar:gz", members)
     gc.collect()
     before = temporary_files()
-    with lx.open(server.url + OUTER) as model:
+    with lx.open(server.url + path) as model:
         tensor = model.graph.initializers["w1"]
         assert weight(model).any() and temporary_files() > before
     assert temporary_files() == before
@@ -337,12 +340,6 @@ def test_a_location_cannot_leave_the_folder(server, location):
 def test_a_location_is_a_path_and_never_syntax(server, location):
     server.files |= {f"/models/{location}": b"\1\2\3\4", "/models/x.onnx": pointing_at(location)}
     assert weight(lx.open(server.url + "/models/x.onnx"), "w").tolist() == [1, 2, 3, 4]
-
-
-def pointing_at(location):
-    where = {"external_data": {"location": location}, "data_location": 1}
-    tensor = lx.Tensor("w", lx.DataType.UINT8, [4], **where)
-    return lx.encode_model(lx.Model(lx.Graph(initializers=[tensor]), opsets={"": 21}))
 
 
 def test_data_dir_may_be_here_or_there(server, layers, tmp_path):
