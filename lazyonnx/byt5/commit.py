@@ -7,22 +7,23 @@ index are of one run. A kill in between leaves tokens without an index, which re
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 from collections.abc import Iterable
 
-from ..storage.atomic import AtomicFile, sync_folder, temporary_name
+from ..storage.atomic import AtomicFile, remove, sync_folder
+from ..storage.journal import Journal
 from . import names
 from .series import TokenWriter
 
 
-def commit(writers: list[TokenWriter], old: list[str]) -> None:
+def commit(writers: list[TokenWriter], old: list[str], journal: Journal) -> None:
     """Commit finished files, and remove the token files `old` with their indexes."""
     first = writers[0].tokens
     folder = os.path.dirname(first.path)
     paths = list(dict.fromkeys([*(writer.path for writer in writers), *old]))
-    asides = {path: temporary_name(path) for path in [*map(names.index_of, paths), *paths[1:]]}
+    leaving = [*map(names.index_of, paths), *paths[1:]]
+    asides = {path: journal.temporary_name() for path in leaving}
     try:
         for path, aside in asides.items():
             if os.path.lexists(path):
@@ -51,9 +52,7 @@ def _complete(writers: list[TokenWriter], asides: Iterable[str]) -> None:
             if os.path.exists(file.temporary):
                 os.replace(file.temporary, file.path)
     sync_folder(os.path.dirname(writers[0].tokens.path))
-    for aside in asides:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(aside)
+    remove(asides)
 
 
 class Receipt:

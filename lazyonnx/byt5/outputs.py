@@ -13,7 +13,8 @@ from numpy.typing import DTypeLike
 from ..errors import SaveError
 from ..ir.datatype import DataType
 from ..ir.tensor import Tensor
-from ..storage.atomic import StrPath
+from ..storage.atomic import AtomicFile, StrPath, entry_path
+from ..storage.journal import Journal, dead_saves
 from ..storage.locks import folder_lock
 from ..write.save import save_tensor
 from . import names, npy
@@ -85,9 +86,16 @@ class Output:
             save_tensor(tensor, self.path)
             self.written = [self.path]
             return
+
+        def create(path: str) -> AtomicFile:
+            file = AtomicFile(path, temporary=journal.temporary_name())
+            cleanup.callback(file.discard)
+            return file
+
         with contextlib.ExitStack() as cleanup:
+            journal = cleanup.enter_context(contextlib.closing(Journal(entry_path(self.path))))
             series = [
-                Series(paths, self._dtype, self._shard_size, cleanup)
+                Series(paths, self._dtype, self._shard_size, create)
                 for paths in self._paths(self._holdout is not None, self._paired)
             ]
             if self._is_one_file:
@@ -102,8 +110,9 @@ class Output:
             self.written = [writer.path for writer in writers]
             with folder_lock(self.folder):
                 old, self.strangers = self._existing()
-                commit(writers, old)
+                commit(writers, old, journal)
                 Receipt(self.path).write(self.written)
+                list(dead_saves(entry_path(self.path)))  # removes what killed runs left
         self.documents = sum(each.documents for each in series)
         self.held_out = self.documents - series[0].documents
         self.ids = sum(writer.ids for writer in writers)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,8 @@ from ..errors import SaveError
 from ..storage.atomic import AtomicFile
 from . import names
 from .table import END, IdArray, byte_ids, slices
+
+Create = Callable[[str], AtomicFile]
 
 
 class Run(NamedTuple):
@@ -34,14 +35,11 @@ class Run(NamedTuple):
 
 
 class TokenWriter:
-    """A token file and its index, both still hidden. `cleanup` discards what is not committed."""
+    """A token file and its index, both still hidden. `create` makes each."""
 
-    def __init__(self, path: str, dtype: np.dtype[Any], cleanup: contextlib.ExitStack) -> None:
+    def __init__(self, path: str, dtype: np.dtype[Any], create: Create) -> None:
         self.path, self._dtype = path, dtype
-        self.tokens = AtomicFile(path)
-        cleanup.callback(self.tokens.discard)
-        self.index = AtomicFile(names.index_of(path))
-        cleanup.callback(self.index.discard)
+        self.tokens, self.index = create(path), create(names.index_of(path))
         layout = names.LAYOUTS[os.path.splitext(path)[1].lower()]
         self._layout = layout.Writer(self.tokens, self.index, dtype)
         self.documents = self.ids = 0
@@ -64,8 +62,9 @@ class TokenWriter:
 
     def finish(self) -> None:
         self._layout.finish(self.documents, self.ids)
-        self.tokens.finish()
-        self.index.finish()
+        for file in (self.tokens, self.index):
+            file.finish()
+            file.stamp()
 
 
 class Series:
@@ -79,9 +78,9 @@ class Series:
         paths: list[str],
         dtype: np.dtype[Any],
         shard_size: int | None,
-        cleanup: contextlib.ExitStack,
+        create: Create,
     ) -> None:
-        self._paths, self._dtype, self._size, self._cleanup = paths, dtype, shard_size, cleanup
+        self._paths, self._dtype, self._size, self._create = paths, dtype, shard_size, create
         self.shards: list[list[TokenWriter]] = []
         """For each shard, the writer of each side."""
         self._start_shard()
@@ -134,4 +133,4 @@ class Series:
             raise SaveError(f"{paths[0]}: more than {number:,} shards; raise --shard-size")
         if self._size is not None:
             paths = [names.shard_of(path, number) for path in paths]
-        self.shards.append([TokenWriter(path, self._dtype, self._cleanup) for path in paths])
+        self.shards.append([TokenWriter(path, self._dtype, self._create) for path in paths])

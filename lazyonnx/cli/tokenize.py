@@ -13,7 +13,7 @@ from ..byt5.npy import DTYPES
 from ..byt5.options import ERRORS, FORMATS, SPLITS
 from ..report.wording import printable
 from .arguments import parse_size
-from .display import print_json, progress_line
+from .display import note, print_json, progress_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -88,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _show_hint(message: object, *place: object, **options: object) -> None:
-    print(f"lazyonnx: {printable(str(message))}", file=sys.stderr)
+    note(str(message))
 
 
 def _count(number: int, noun: str) -> str:

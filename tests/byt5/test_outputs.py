@@ -179,3 +179,5 @@ def test_a_kill_between_the_renames_leaves_no_index_to_mislead(out, name, rename
     assert [found for found in contents(out) if not found.startswith(".")] == [name]
     with pytest.raises(FormatError, match="is missing"):
         byt5.open_tokens(out / name)
+    tokenize("again", out / name)
+    assert len(contents(out)) == 2 or os.name != "posix"
