@@ -16,6 +16,10 @@ class Tally:
         self._total = total
         self._done = 0
 
+    def expect(self, count: int) -> None:
+        """Say that `count` bytes are still to come."""
+        self._total = self._done + count
+
     def add(self, count: int) -> None:
         self._done += count
         if self._progress is not None:

@@ -11,6 +11,7 @@ from ..ir.tensor import Tensor
 from ..ir.traversal import may_have_external_data
 from ..progress import Progress, Tally
 from ..storage.atomic import AtomicFile, StrPath
+from ..storage.mapped import pieces
 from . import sink
 from .encoder import Encoder
 from .needs import Input
@@ -73,15 +74,30 @@ def _output_for(
     oversized = stored_size(graph) > sink.SIZE_LIMIT and "initializers" not in given_fields(graph)
     if options.weights == "auto" and oversized:
         options = options._replace(weights="external")
-    expected = _expected_size(model) if progress or options.weights == "inline" else None
-    output = Output(path, options, inputs, tally=Tally(progress, expected and sum(expected)))
+    tally = Tally(progress, None)
+    output = Output(path, options, inputs, tally=tally)
     try:
+        _download(model, tally)
+        expected = _expected_size(model) if progress or options.weights == "inline" else None
+        if expected:
+            tally.expect(sum(expected))
         if options.weights == "inline" and expected:
             output.encoder.sink.reserve(expected[1])
     except BaseException:
         output.discard()
         raise
     return output
+
+
+def _download(model: Model, tally: Tally) -> None:
+    """Fetch a remote model whose graph is kept whole. One request beats one for each weight."""
+    source = source_of(model)
+    if source and "graph" not in given_fields(model):
+        whole = source.whole
+        if not source.has(whole.start, whole.end):
+            tally.expect(2 * whole.size)  # it is fetched, and then written
+            for piece in pieces(whole.buffer, whole.start, whole.end):
+                tally.add(len(piece))
 
 
 def _write(model: Model, output: Output) -> Saved:

@@ -92,6 +92,16 @@ def test_saving_brings_the_weights_and_cut_only_its_own(server, layers, cli, tmp
     )
 
 
+def test_saving_a_whole_model_is_one_download_with_progress(server, layers, tmp_path):
+    calls = []
+    with lx.open(server.url + INLINE) as model:
+        server.requests.clear()
+        lx.save(model, tmp_path / "m.onnx", progress=lambda *call: calls.append(call))
+    data = (tmp_path / "m.onnx").read_bytes()
+    assert len(server.requests) == 1 and data == layers.bytes["inline.onnx"]
+    assert calls == sorted(calls) and calls[-1] == (2 * len(data), 2 * len(data))
+
+
 def test_data_files_with_equal_ranges_stay_apart(serve, layers, tmp_path):
     with lx.open(layers.folder / "inline.onnx") as model:
         lx.save(model, tmp_path / "m.onnx", shard_size=1 << 18)
