@@ -46,9 +46,9 @@ def node_rows(count):
     for layer in range(count // 5):
         at, weights = f"/model/layers.{layer}/self_attn/", f"model.layers.{layer}.self_attn."
         steps = [
-            ("Mul", [weights + "weight"], {}),
+            ("Gemm", [weights + "weight"], {"alpha": 1.0, "transB": 1}),
             ("Add", [weights + "bias"], {}),
-            ("Relu", [], {}),
+            ("LeakyRelu", [], {"alpha": 0.125}),
             ("Softmax", [], {"axis": -1}),
             ("Sub", [x], {}),
         ]
@@ -58,15 +58,62 @@ def node_rows(count):
             x = output
 
 
+def _weight_of(op, inputs, number):
+    shape = {"Gemm": (4, 4), "Add": 4}.get(op)
+    values = np.full(shape or 0, number % 7 / 8, np.float32)
+    return [numpy_helper.from_array(values, inputs[1])] if shape else []
+
+
 def write_nodes(path, count=200_000):
-    """`count` nodes, and two initializers of four floats for every five of them."""
+    """`count` nodes. Of every five, three have attributes and two a small initializer."""
     nodes, initializers = [], []
     for op, inputs, output, name, attributes in node_rows(count):
         nodes.append(helper.make_node(op, inputs, [output], name, **attributes))
-        if op in ("Mul", "Add"):
-            values = np.full(4, len(nodes) % 7, np.float32)
-            initializers.append(numpy_helper.from_array(values, inputs[1]))
+        initializers += _weight_of(op, inputs, len(nodes))
     _save(path, nodes, initializers, output, 4)
+
+
+def write_dynamo(path, count=100_000):
+    """As PyTorch's dynamo exporter writes: 1.5 kB of metadata on a node, and every value typed."""
+    nodes, initializers, value_info = [], [], []
+    for number, (op, inputs, output, name, attributes) in enumerate(node_rows(count)):
+        frames = (
+            f'  File "/home/user/site-packages/models/modeling_{depth}.py", line {number % 900}, '
+            f"in forward\n    hidden_states = self.layer_{depth}(hidden_states, location=None)\n"
+            for depth in range(8)
+        )
+        notes = {
+            "namespace": f": Model/model: Decoder{name}: aten.{op.lower()}.default",
+            "pkg.torch.onnx.class_hierarchy": "['Model', 'Decoder', 'Attention']",
+            "pkg.torch.onnx.fx_node": f"%{op.lower()}_{number} : call_function[target={op}]",
+            "pkg.torch.onnx.stack_trace": "".join(frames),
+        }
+        nodes.append(helper.make_node(op, inputs, [output], name, **attributes))
+        helper.set_metadata_props(nodes[-1], notes)
+        value_info.append(helper.make_tensor_value_info(output, TensorProto.FLOAT, ["N", 4]))
+        initializers += _weight_of(op, inputs, number)
+    _save(path, nodes, initializers, output, 4, value_info[:-1])
+
+
+def write_constants(path, count=100_000):
+    """Constant nodes, each with other values, in a few shapes."""
+    values = (np.arange(at, at + 1 + at % 5) for at in range(count))
+    nodes = [
+        helper.make_node(
+            "Constant", [], [f"/model/Constant_{at}_output_0"], f"/model/Constant_{at}", value=value
+        )
+        for at, value in enumerate(map(numpy_helper.from_array, values))
+    ]
+    _save(path, [*nodes, helper.make_node("Relu", ["x"], ["y"])], [], "y", 4)
+
+
+def write_initializers(path, count=500_000):
+    """Small initializers in a few shapes."""
+    initializers = [
+        numpy_helper.from_array(np.full(1 + at % 16, at, np.float32), f"model.experts.{at}.scale")
+        for at in range(count)
+    ]
+    _save(path, [helper.make_node("Relu", ["x"], ["y"])], initializers, "y", 4)
 
 
 def write_forest(path):

@@ -10,7 +10,7 @@ import pytest
 import lazyonnx as lx
 from bench import measure
 from lazyonnx import edit
-from lazyonnx.graph.bodies import defined_names
+from lazyonnx.graph.index import index_of
 
 # For each large model: the input and output of one layer, and its weight.
 LAYERS = {
@@ -237,7 +237,9 @@ def test_minilm_gives_identical_outputs(out):
 
     expected = run(path, feed)
     edit.skeleton(model, out / "skeleton.onnx")
-    renamed = edit.rename(model, {n: f"new/{n}" for n in defined_names(model.graph) - {*feed}})
+    renamed = edit.rename(
+        model, {n: f"new/{n}" for n in {*index_of(model.graph).defined_names()} - {*feed}}
+    )
     for result in (renamed, edit.sort(_backward(model)), edit.prune(model), out / "skeleton.onnx"):
         assert np.array_equal(run(result, feed), expected)
 

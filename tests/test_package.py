@@ -11,6 +11,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx.cli.main import COMMANDS
+from lazyonnx.ir.message import KINDS
 
 PUBLIC = {
     "lazyonnx": """
@@ -40,7 +41,7 @@ PUBLIC = {
 }
 FLAGS = {
     "inspect": "--data-dir --json",
-    "nodes": "--data-dir --json --name --op",
+    "nodes": "--data-dir --json --name --op --reads --writes",
     "tensors": "--data-dir --json --name --stats",
     "extract": "--all --data-dir --output",
     "validate": "--data-dir --json",
@@ -59,10 +60,12 @@ FLAGS = {
     """,
     "detokenize": "--json --range",
 }
+# `Graph.producer` and its like are methods of a message, and are answered by the graph layer.
+UPWARD = ("ir", "graph", "graph")
 # Each operator answers the same two hooks, which the manual describes once.
 EXEMPT = "_|input_types|output_types"
 LAYERS = """
-    errors progress wire storage ir graph schema report infer ops validation write formats
+    errors progress ints wire storage ir graph schema report infer ops validation write formats
     compare draw transform weights byt5 edit cli
 """
 
@@ -93,6 +96,20 @@ def test_the_flags_are_these(cli, command):
     assert sorted(set(flags) - {"--help"}) == FLAGS[command].split()
 
 
+def test_no_other_package_touches_a_private_member_of_a_message():
+    private = {name for kind in KINDS.values() for name in dir(kind) if re.match("_[a-z]", name)}
+    touched = [
+        f"{path.name}:{node.lineno} {node.attr}"
+        for path in Path(lx.__file__).parent.rglob("*.py")
+        if path.parent.name != "ir"
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Attribute)
+        and node.attr in private
+        and not (isinstance(node.value, ast.Name) and node.value.id in ("self", "cls"))
+    ]
+    assert "_source" in private and touched == []
+
+
 def test_imports_point_downward_and_reach_only_numpy_and_the_standard_library():
     layers, outside = LAYERS.split(), set()
     for path in Path(lx.__file__).parent.glob("*/*.py"):
@@ -103,6 +120,6 @@ def test_imports_point_downward_and_reach_only_numpy_and_the_standard_library():
                 first = node.module.split(".")[0]
                 if node.level == 0:
                     outside.add(first)
-                elif node.level == 2:
+                elif node.level == 2 and (path.parent.name, path.stem, first) != UPWARD:
                     assert layers.index(first) < layers.index(path.parent.name), path
     assert outside - sys.stdlib_module_names == {"numpy"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 
 from .. import edit
 from ..draw.drawing import MAX_NODES
@@ -34,5 +35,5 @@ def run(arguments: argparse.Namespace) -> int:
             depth=arguments.depth,
             max_nodes=arguments.max_nodes,
         )
-    print(text, end="")
+    sys.stdout.buffer.write(text.encode())  # both languages are UTF-8, whatever the locale
     return 0

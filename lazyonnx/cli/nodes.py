@@ -22,6 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("--op", metavar="TYPE", action="append", help="only this operator; repeats")
     parser.add_argument("--name", metavar="GLOB", help="only nodes whose name matches")
+    parser.add_argument("--reads", metavar="VALUE", help="only nodes that read this value")
+    parser.add_argument("--writes", metavar="VALUE", help="only the node that makes this value")
     add_json(parser)
 
 
@@ -29,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     with open_model(arguments) as model:
         chosen = (
             placed
-            for placed in listed_nodes(model)
+            for placed in listed_nodes(model, arguments.reads, arguments.writes)
             if (not arguments.op or placed.node.op_type in arguments.op)
             and (arguments.name is None or matches(placed.node.name, arguments.name))
         )

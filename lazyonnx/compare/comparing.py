@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice, zip_longest
+from itertools import islice, zip_longest
 from operator import attrgetter
 from typing import Any
 
@@ -12,10 +13,11 @@ from ..ir.attribute import VALUE_FIELDS, Attribute, AttributeType
 from ..ir.domains import domain_of, function_key
 from ..ir.fields import Repeated
 from ..ir.graph import Function, Graph
-from ..ir.internals import attribute_list, declared_type, given_fields
+from ..ir.internals import attribute_list, declared_type
 from ..ir.message import Holder
 from ..ir.model import Model
-from ..ir.node import BARE, Node
+from ..ir.node import Node
+from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
 from ..report.wording import (
     attribute_text,
@@ -36,6 +38,7 @@ from .differences import (
     same_encoding,
 )
 from .matching import Matching, Side, pair_by
+from .narrowing import unlike_by_name
 
 Differences = Iterator[Difference]
 
@@ -129,8 +132,12 @@ class _Bodies:
             defaults = a.attribute_defaults.values(), b.attribute_defaults.values()
             yield from self.in_attribute_lists(prefix + "default", *defaults)
         elif isinstance(a, Graph) and isinstance(b, Graph):
+            dense = unlike_by_name(
+                Graph.initializers.children(a), Graph.initializers.children(b), Tensor.name
+            )
             yield from _in_lists(
-                *_weights_that_may_differ(a, b),
+                [*dense[0], *a.sparse_initializers],
+                [*dense[1], *b.sparse_initializers],
                 self.by_value_name,
                 lambda tensor: f"{prefix}tensor {quoted(tensor.name)}",
                 tensor_text,
@@ -157,11 +164,19 @@ class _Bodies:
 
         yield from self.in_declaration_lists(role, old, new, keys, compare)
 
+    def moved(self) -> Iterator[str]:
+        """The names that do not mean the same value in both graphs."""
+        for side in (self.matching.a, self.matching.b):
+            yield from (name for name, other in side.twin.items() if name != other)
+            yield from side.origins
+
     def in_value_info(self) -> Differences:
         # The type of a value that only one graph has goes with the line of the node that makes it.
+        sides = self.matching.a, self.matching.b
+        lists = unlike_by_name(self.a.value_info, self.b.value_info, ValueInfo.name, self.moved())
         old, new = (
-            [value for value in side.body.value_info if value.name not in side.origins]
-            for side in (self.matching.a, self.matching.b)
+            [value for value in values if value.name not in side.origins]
+            for side, values in zip(sides, lists, strict=True)
         )
         keys = self.by_value_name
         return self.in_declaration_lists("value_info", old, new, keys, _in_declarations)
@@ -179,10 +194,7 @@ class _Bodies:
         for x, y in matching.pairs():
             if not matching.aligned or self.prefix:
                 yield from self.in_edges(x, y)
-            plain = (
-                x._index is BARE and y._index is BARE and not (given_fields(x) or given_fields(y))
-            )
-            if not (plain and x.op_type == y.op_type) and not same_encoding(x, y):
+            if not same_encoding(x, y):
                 place = self.prefix + node_text(x)
                 yield from in_fields(place, x, y, _NODE_PARTS)
                 if domain_of(x) != domain_of(y):
@@ -209,11 +221,11 @@ class _Bodies:
     def lone_node(self, side: Side, at: int) -> tuple[str, str]:
         node = side.nodes[at]
         detail = f"{value_text(node.outputs)} from {value_text(node.inputs)}"
-        reads = (read for name in node.outputs if name for read in side.readers.get(name, ()))
-        readers = list(dict.fromkeys(map(node_text, islice(reads, 16))))
-        if readers:
-            first = ", ".join(readers[:3])
-            detail += f", read by {first}" + " and others" * (len(readers) > 3)
+        reads = (read for name in node.outputs if name for read in side.consumers(name))
+        consumers = list(dict.fromkeys(map(node_text, islice(reads, 16))))
+        if consumers:
+            first = ", ".join(consumers[:3])
+            detail += f", read by {first}" + " and others" * (len(consumers) > 3)
         return self.prefix + node_text(node), detail
 
     def in_names(self) -> Differences:
@@ -272,13 +284,6 @@ class _Bodies:
             yield Difference("added" if a is None else "removed", place, value_text(a or b))
 
 
-def _weights_that_may_differ(a: Graph, b: Graph) -> tuple[list[Any], list[Any]]:
-    """The weights of each graph, less the many small ones that are the same bytes in one place."""
-    weights = (chain(graph.initializers.values(), graph.sparse_initializers) for graph in (a, b))
-    pairs = [pair for pair in zip_longest(*weights) if not same_encoding(*pair)]
-    return [x for x, _ in pairs if x is not None], [y for _, y in pairs if y is not None]
-
-
 def _in_declarations(place: str, a: ValueInfo, b: ValueInfo) -> Differences:
     old, new = type_text(a.type), type_text(b.type)
     if old != new:
@@ -289,4 +294,4 @@ def _in_declarations(place: str, a: ValueInfo, b: ValueInfo) -> Differences:
 
 
 def _both_nan(a: Attribute, b: Attribute) -> bool:
-    return a._f != a._f and b._f != b._f
+    return all(isinstance(each.value, float) and math.isnan(each.value) for each in (a, b))

@@ -10,11 +10,13 @@ from ..ir.attribute import Attribute
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.fields import Numbers, Repeated, Texts
 from ..ir.holders import Pairs
-from ..ir.internals import fields_of
+from ..ir.internals import fields_of, stored_size, untouched_view
 from ..ir.message import Message
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
+from ..ir.traversal import may_have_external_data
 from ..report.wording import attribute_text, quoted, tensor_text, value_text
+from ..wire import excerpts
 from .deviation import Deviation, deviation, holds_values, same_bytes
 
 _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
@@ -108,12 +110,13 @@ def _in_mapping(place: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Itera
 
 def same_encoding(a: Message | None, b: Message | None) -> bool:
     """Whether two small views are the same bytes, and name no data file. It spares decoding."""
-    if a is None or b is None or a._given or b._given or a._source is None or b._source is None:
+    if a is None or b is None or not (one := untouched_view(a)) or not (other := untouched_view(b)):
         return False
-    if len(a._spans) != 2 or len(b._spans) != 2 or not a._stored_size == b._stored_size < _SMALL:
+    (source, spans), (other_source, other_spans), size = one, other, stored_size(a)
+    if len(spans) != 2 or len(other_spans) != 2 or not size == stored_size(b) < _SMALL:
         return False
-    data = bytes(a._source.buffer[a._spans[0] : a._spans[1]])
-    return data == b._source.buffer[b._spans[0] : b._spans[1]] and b"location" not in data
+    same = excerpts.same_bytes(source, spans[0], other_source, other_spans[0], size)
+    return same and not may_have_external_data(a)
 
 
 class Tolerance(NamedTuple):

@@ -1,6 +1,6 @@
 """Decides which nodes and values of one graph are which of another, in linear time.
 
-Names settle most. Where they do not, as when an exporter has numbered everything anew, a pair of
+Names decide most. Where they do not, as when an exporter has numbered everything anew, a pair of
 nodes pairs its neighbours, and so on along the edges.
 """
 
@@ -9,12 +9,18 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain
 from typing import Any, TypeVar
 
-from ..graph.bodies import Body, defined_names, input_names, output_names, weight_names
-from ..graph.scopes import dependencies
+from .. import ints
+from ..graph.bodies import Body, input_names, output_names
+from ..graph.index import Index
+from ..graph.scopes import Scope
+from ..ints import Ints
+from ..ir.columns import names_for
+from ..ir.graph import Graph
 from ..ir.node import Node
+from .narrowing import differing, same_nodes
 
 T = TypeVar("T")
 
@@ -55,64 +61,85 @@ def _header(node: Node) -> Hashable:
     return node.op_type, node.name, node.inputs, node.outputs
 
 
-class Side:
+def _initializers(body: Body) -> Sequence[Any]:
+    return Graph.initializers.children(body) if isinstance(body, Graph) else ()
+
+
+def _aligned(a: Body, b: Body) -> Ints | None:
+    """If two bodies have the same names in the same places: the nodes that may still differ."""
+    lists = [(_initializers(a), _initializers(b))]
+    if isinstance(a, Graph) and isinstance(b, Graph):
+        lists.append((a.sparse_initializers, b.sparse_initializers))
+    if len(a.nodes) != len(b.nodes) or input_names(a) != input_names(b):
+        return None
+    for old, new in lists:
+        if len(old) != len(new) or any(old[at].name != new[at].name for at in differing(old, new)):
+            return None
+    unlike = ints.vector()
+    for at in differing(a.nodes, b.nodes):
+        if _header(a.nodes[at]) != _header(b.nodes[at]):
+            return None
+        unlike.append(at)
+    return unlike
+
+
+class Side(Scope):
     """One of the two graphs, and what has been paired in it."""
 
     def __init__(self, body: Body, outer: Side | None) -> None:
-        self.body, self.outer = body, outer
+        super().__init__(body, outer)
+        self.nodes: dict[int, Node] = {}
+        """The nodes that need a close look, by position. The others are paired already."""
+        self.weights: set[str] = set()
+        """The weights that such nodes read in either graph, and those that one graph lacks."""
         self.partner: dict[int, int] = {}
         self.twin: dict[str, str] = {}
         self.unpaired: list[int] = []
         self.origins: dict[str, tuple[str, ...]] = {}
         """For each output of an unpaired node, the paired values that it is computed from."""
 
-    @cached_property
-    def nodes(self) -> list[Node]:
-        return list(self.body.nodes)
+    def focus(self, same: Ints) -> Ints:
+        """Set `nodes` to all but those `same`, and return the values that matter to them."""
+        index = self.index
+        rest = ints.where(lambda flag: flag == 0, ints.marks(same, len(index.nodes)))
+        self.nodes, self.unpaired = dict(zip(rest, index.nodes.at(rest), strict=True)), [*rest]
+        return index.reads.take(rest).items + index.inputs + index.outputs
+
+    def find_weights(self, other: Index, read: Ints) -> None:
+        wanted = ints.filled(1, len(other.names), "b")
+        ints.put(wanted, other.initializers + other.sparse_initializers, 0)
+        ints.put(wanted, read, 1)
+        weights = self.index.initializers + self.index.sparse_initializers
+        chosen = ints.where(lambda flag: flag != 0, ints.take(wanted, weights))
+        self.weights = {*map(other.names.text, ints.take(weights, chosen))}
+
+    def reads(self, position: int) -> list[str]:
+        return [self.index.names.text(value) for value in self.index.reads[position] if value]
+
+    def unpaired_producer(self, name: str) -> int | None:
+        position = self.index.producer(self.index.names.find(name) or 0)
+        return position if position in self.nodes and position not in self.partner else None
+
+    def consumers(self, name: str) -> Iterator[Node]:
+        positions = self.index.consumers(self.index.names.add(name))
+        return map(self.index.nodes.item, positions)
 
     @cached_property
-    def defined(self) -> set[str]:
-        return defined_names(self.body)
-
-    @cached_property
-    def weights(self) -> set[str]:
-        return set(weight_names(self.body))
-
-    @property
-    def given(self) -> set[str]:
-        return {*input_names(self.body), *self.weights}
-
-    @cached_property
-    def makers(self) -> dict[str, int]:
-        return {name: at for at in self.unpaired for name in self.nodes[at].outputs if name}
-
-    @cached_property
-    def unpaired_readers(self) -> dict[str, list[tuple[int, int]]]:
+    def unpaired_consumers(self) -> dict[str, list[tuple[int, int]]]:
         """The unpaired nodes that read each value, and as which of their inputs."""
-        readers: dict[str, list[tuple[int, int]]] = {}
+        consumers: dict[str, list[tuple[int, int]]] = {}
         for at in self.unpaired:
-            for slot, name in enumerate(dependencies(self.nodes[at])):
-                readers.setdefault(name, []).append((at, slot))
-        return readers
-
-    @cached_property
-    def readers(self) -> dict[str, list[Node]]:
-        """The nodes that read each output of an unpaired node."""
-        readers: dict[str, list[Node]] = {}
-        for node in self.nodes:
-            for name in self.origins.keys() & dependencies(node):
-                readers.setdefault(name, []).append(node)
-        return readers
+            for slot, name in enumerate(self.reads(at)):
+                consumers.setdefault(name, []).append((at, slot))
+        return consumers
 
     def free(self) -> list[int]:
         self.unpaired = [at for at in self.unpaired if at not in self.partner]
         return self.unpaired
 
     def scope_of(self, name: str) -> Side:
-        side = self
-        while side.outer is not None and name not in side.defined:
-            side = side.outer
-        return side
+        owner = self.outer and self.owner(name)
+        return owner if isinstance(owner, Side) else self
 
     def other_name(self, name: str) -> str:
         """What the other graph calls a value."""
@@ -137,23 +164,30 @@ class Matching:
         self.a: Side = Side(a, outer.a if outer else None)
         self.b: Side = Side(b, outer.b if outer else None)
         self._unfollowed: deque[tuple[int, int]] = deque()
-        # Graphs that agree node for node, as most do, are compared without keeping any node.
-        self.aligned = self.a.given == self.b.given and all(
-            x is not None and y is not None and _header(x) == _header(y)
-            for x, y in zip_longest(a.nodes, b.nodes)
-        )
+        self._same = ints.vector(), ints.vector()
+        # Graphs that agree node for node, as most do, are compared without an index.
+        self._unlike = _aligned(a, b)
+        self.aligned = self._unlike is not None
         if not self.aligned:
             self._match()
 
     def pairs(self) -> Iterable[tuple[Node, Node]]:
+        """The paired nodes, less some that cannot differ."""
         a, b = self.a, self.b
-        if self.aligned:
+        if self._unlike is None:
+            return ((a.nodes[i], b.nodes[a.partner[i]]) for i in sorted(a.partner))
+        if a.outer is not None:  # the same name may mean another value of the outer graph
             return zip(a.body.nodes, b.body.nodes, strict=True)
-        return ((a.nodes[i], b.nodes[a.partner[i]]) for i in sorted(a.partner))
+        return zip(a.body.nodes.at(self._unlike), b.body.nodes.at(self._unlike), strict=True)
 
     def reordered(self) -> bool:
-        order = [self.a.partner[i] for i in sorted(self.a.partner)]
-        return order != sorted(order)
+        if self.aligned:
+            return False
+        partners = ints.filled(-1, len(self.a.body.nodes))
+        ints.put(partners, *self._same)
+        ints.put(partners, ints.vector(self.a.partner), ints.vector(self.a.partner.values()))
+        order = ints.take(partners, ints.where(lambda j: j >= 0, partners))
+        return bool(ints.where(lambda earlier, later: earlier > later, order[:-1], order[1:]))
 
     def same_value(self, x: str, y: str) -> bool:
         """Whether `x` is `y`, but for added and removed nodes on the way, which have own lines."""
@@ -165,9 +199,13 @@ class Matching:
 
     def _match(self) -> None:
         a, b = self.a, self.b
-        for side in (a, b):
-            side.unpaired = list(range(len(side.nodes)))
-        for name in a.given & b.given:
+        names = names_for(a.body.nodes, b.body.nodes, _initializers(a.body), _initializers(b.body))
+        a.index, b.index = Index(a.body, names=names), Index(b.body, names=names)
+        self._same = same_nodes(a.index, b.index)
+        read = a.focus(self._same[0]) + b.focus(self._same[1])
+        a.find_weights(b.index, read)
+        b.find_weights(a.index, read)
+        for name in {*input_names(a.body), *a.weights} & {*input_names(b.body), *b.weights}:
             a.twin[name] = b.twin[name] = name
         shared = a.weights & b.weights
 
@@ -223,13 +261,13 @@ class Matching:
         for x, y in chain(self._new_edges(), ends, self._new_edges()):
             if x in a.weights and y in b.weights:
                 self._twin(x, y)
-            i, j = a.makers.get(x), b.makers.get(y)
-            if i is not None and j is not None and i not in a.partner and j not in b.partner:
+            i, j = a.unpaired_producer(x), b.unpaired_producer(y)
+            if i is not None and j is not None:
                 if a.nodes[i].op_type == b.nodes[j].op_type:
                     self._pair(i, j)
             elif x and x not in followed and a.twin.get(x) == y:
                 followed.add(x)
-                for i, j in _agreeing(_free_readers(a, x), _free_readers(b, y)):
+                for i, j in _agreeing(_free_consumers(a, x), _free_consumers(b, y)):
                     if i not in a.partner and j not in b.partner:
                         self._pair(i, j)
 
@@ -238,13 +276,13 @@ class Matching:
         while self._unfollowed:
             i, j = self._unfollowed.popleft()
             one, other = self.a.nodes[i], self.b.nodes[j]
-            yield from zip(dependencies(one), dependencies(other), strict=False)
+            yield from zip(self.a.reads(i), self.b.reads(j), strict=False)
             yield from zip(one.outputs, other.outputs, strict=False)
 
 
-def _free_readers(side: Side, name: str) -> list[tuple[int, Hashable]]:
-    readers = side.unpaired_readers.get(name, ())
-    return [(at, (side.nodes[at].op_type, slot)) for at, slot in readers if at not in side.partner]
+def _free_consumers(side: Side, name: str) -> list[tuple[int, Hashable]]:
+    found = side.unpaired_consumers.get(name, ())
+    return [(at, (side.nodes[at].op_type, slot)) for at, slot in found if at not in side.partner]
 
 
 def _without_repeats(keyed: list[tuple[int, Hashable]]) -> list[tuple[int, Hashable]]:

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+from .. import ints
 from ..errors import MissingNameError
-from ..graph.bodies import Body, input_names, output_names
-from ..graph.rewriting import constant_tensor
+from ..graph.index import GIVEN
+from ..graph.queries import stored_value
+from ..graph.scopes import Scope, walk
 from ..ir.attribute import Attribute
+from ..ir.columns import names_for, text_ids
 from ..ir.graph import Function, Graph
-from ..ir.internals import attribute_list, graphs_in
+from ..ir.internals import attribute_list, fields_of
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
-from ..ir.types import ValueInfo
+from ..ir.types import Type
 from ..report.wording import attribute_text, clipped, tensor_text, type_text
 
 _MOST_DETAILS = 8
+_KINDS = ("input", "node", "output")
 
 
 class Group(NamedTuple):
@@ -29,52 +33,134 @@ class Group(NamedTuple):
     title: str
 
 
-class Value:
-    """A value: the box that makes it, or else the weight that is folded into its readers."""
+class Frame:
+    """One body of the model, and the frames that lie around it and in it."""
 
-    __slots__ = ("declared", "maker", "name", "weight")
+    def __init__(self, number: int, scope: Scope, outer: Frame | None) -> None:
+        self.number, self.scope, self.outer = number, scope, outer
+        self.inner: dict[int | None, list[Frame]] = {}
+        """By the position of their node."""
+        around = () if outer is None else outer.groups
+        self.groups: tuple[Group, ...] = (*around, Group(number, _title(scope))) if number else ()
+        if outer is not None:
+            outer.inner.setdefault(scope.position, []).append(self)
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.maker: Box | None = None
-        self.weight: Tensor | SparseTensor | Attribute | None = None
-        self.declared: ValueInfo | None = None
+    def value(self, name: str) -> Value:
+        """What a name refers to here."""
+        frame, owner = self, self.scope.owner(name) or self.scope
+        while frame.outer is not None and frame.scope is not owner:
+            frame = frame.outer
+        return Value(frame, name)
+
+    def boxes(self) -> Iterator[Box]:
+        index = self.scope.index
+        for value in dict.fromkeys(index.inputs):
+            if index.weight_positions[value] < 0:
+                yield Box(self, "input", self.inputs[value])
+        yield from (Box(self, "node", at) for at, n in enumerate(index.nodes) if not _is_folded(n))
+        yield from (Box(self, "output", at) for at in range(len(index.outputs)))
+
+    def consumers(self, name: str) -> Iterator[Box]:
+        """The boxes, here and in inner frames, that read what `name` refers to here."""
+        index = self.scope.index
+        value = index.names.find(name) or 0
+        yield from (Box(self, "output", at) for at in ints.among(index.outputs, [value]) if value)
+        for position in (*index.consumers(value), None) if value else [None]:
+            if position is not None and value in index.node_inputs[position]:
+                yield Box(self, "node", position)
+            for frame in self.inner.get(position, ()):
+                if not frame.scope.index.defines(name):
+                    yield from frame.consumers(name)
+
+    @cached_property
+    def inputs(self) -> dict[int, int]:
+        return {value: at for at, value in enumerate(self.scope.index.inputs)}
+
+
+class Value(NamedTuple):
+    """A value: a box makes it, or else it is a weight that is listed in its consumers."""
+
+    frame: Frame
+    name: str
+
+    def producer(self) -> Box | None:
+        frame, index = self.frame, self.frame.scope.index
+        value = index.names.find(self.name) or 0
+        if (at := index.producer(value)) >= 0:
+            return None if _is_folded(index.nodes[at]) else Box(frame, "node", at)
+        fed = at == GIVEN and value in frame.inputs and index.weight_positions[value] < 0
+        return Box(frame, "input", frame.inputs[value]) if fed else None
+
+    def weight(self) -> Tensor | SparseTensor | Attribute | None:
+        index = self.frame.scope.index
+        if (at := index.producer(index.names.find(self.name) or 0)) < 0:
+            return stored_value(self.frame.scope, self.name)
+        node = index.nodes[at]
+        return attribute_list(node)[0] if _is_folded(node) else None
 
     def type_text(self) -> str:
-        if isinstance(self.weight, Attribute):
-            return attribute_text(self.weight)
-        if self.weight is not None:
-            return tensor_text(self.weight)
-        kind = self.declared.type if self.declared else None
+        weight = self.weight()
+        if isinstance(weight, Attribute):
+            return attribute_text(weight)
+        if weight is not None:
+            return tensor_text(weight)
+        kind = self._declared_type()
         return "" if kind is None else type_text(kind)
 
+    def _declared_type(self) -> Type | None:
+        body, index = self.frame.scope.body, self.frame.scope.index
+        value = index.names.find(self.name) or 0
+        for field in ("inputs", "outputs", "value_info")[0 if isinstance(body, Graph) else 2 :]:
+            for at in reversed(ints.among(getattr(index, field), [value])):
+                if (kind := getattr(body, field)[at].type) is not None:
+                    return kind  # type: ignore[no-any-return]
+        return None
 
-class Box:
+
+class Box(NamedTuple):
     """A node, or an input or output of a graph."""
 
-    __slots__ = ("groups", "kind", "node", "number", "results", "values")
+    frame: Frame
+    kind: Literal["input", "node", "output"]
+    position: int
 
-    def __init__(
-        self, number: int, kind: Literal["node", "input", "output"], groups: tuple[Group, ...]
-    ) -> None:
-        self.number, self.kind, self.groups = number, kind, groups
-        self.node: Node | None = None
-        self.values: list[Value] = []
+    def order(self) -> tuple[int, int, int]:
+        return self.frame.number, _KINDS.index(self.kind), self.position
+
+    def values(self) -> list[Value]:
         """What a node reads, or the one value that an input or output stands for."""
-        self.results: list[Box] = []
-        """The outputs of a node's subgraphs."""
+        index = self.frame.scope.index
+        if self.kind == "node":
+            values = [value for value in dict.fromkeys(index.node_inputs[self.position]) if value]
+        else:
+            values = [(index.inputs if self.kind == "input" else index.outputs)[self.position]]
+        return [self.frame.value(index.names.text(value)) for value in values]
 
     def sources(self) -> Iterator[tuple[Box, Value | None]]:
         """The boxes from which an arrow leads here, and the value that each arrow carries."""
-        if self.kind != "input":
-            yield from ((v.maker, v) for v in self.values if v.maker is not None)
-        yield from ((result, None) for result in self.results)
+        for value in self.values() if self.kind != "input" else ():
+            if (producer := value.producer()) is not None:
+                yield producer, value
+        for frame in self.frame.inner.get(self.position, ()) if self.kind == "node" else ():
+            for at in range(len(frame.scope.index.outputs)):
+                yield Box(frame, "output", at), None
+
+    def neighbours(self) -> Iterator[Box]:
+        frame, index = self.frame, self.frame.scope.index
+        yield from (source for source, _ in self.sources())
+        if self.kind != "output":
+            made = index.node_outputs[self.position] if self.kind == "node" else None
+            for value in [index.inputs[self.position]] if made is None else made:
+                yield from frame.consumers(index.names.text(value))
+        elif frame.outer is not None and frame.scope.position is not None:
+            yield Box(frame.outer, "node", frame.scope.position)
 
     def lines(self) -> list[str]:
-        node = self.node
-        if node is None:
-            return [line for line in (self.values[0].name, self.values[0].type_text()) if line]
-        weights = (value for value in self.values if value.weight is not None)
+        values = self.values()
+        if self.kind != "node":
+            return [line for line in (values[0].name, values[0].type_text()) if line]
+        node = self.frame.scope.index.nodes[self.position]
+        weights = [value for value in values if value.weight() is not None][: _MOST_DETAILS + 1]
         details = [f"{clipped(value.name, 36)}: {value.type_text()}" for value in weights]
         attributes = [a for a in attribute_list(node) if not a.type.name.startswith("GRAPH")]
         details += (f"{a.name} = {attribute_text(a)}" for a in attributes[: _MOST_DETAILS + 1])
@@ -84,113 +170,62 @@ class Box:
 
 
 class Diagram:
-    """Every box of a model, those of subgraphs and functions included."""
+    """The boxes of a model. Only those that are asked for are made."""
 
     def __init__(self, model: Model) -> None:
-        self.boxes: list[Box] = []
-        self._values: list[Value] = []
-        self._groups = 0
-        self._add_body(model.graph, ChainMap(), ())
-        for function in model.functions:
-            self._add_body(function, ChainMap(), (self._group(f"function {function.name}"),))
+        frames: dict[Scope | None, Frame] = {}
+        for scope in walk(model):
+            frames[scope] = Frame(len(frames), scope, frames.get(scope.outer))
+        self._frames = list(frames.values())
 
-    def around(self, name: str, depth: int) -> tuple[list[Box], set[Box], set[Box]]:
-        """The boxes at most `depth` arrows from `name`, the named ones, and those that lead on."""
-        centre = {box for box in self.boxes if box.node is not None and box.node.name == name}
-        if not centre:
-            named = {value for value in self._values if value.name == name}
-            centre = {value.maker for value in named if value.maker is not None}
-            weights = {value for value in named if value.maker is None}
-            centre.update(box for box in self.boxes if not weights.isdisjoint(box.values))
-        if (not centre and not any(value.name == name for value in self._values)) or not name:
-            raise MissingNameError(name, "node or value", self._names)
-        neighbours: dict[Box, list[Box]] = {box: [] for box in self.boxes}
-        for box in self.boxes:
-            for source, _ in box.sources():
-                neighbours[box].append(source)
-                neighbours[source].append(box)
-        shown, rim = set(centre), centre
-        while rim and depth:
-            rim = {other for box in rim for other in neighbours[box]} - shown
+    def boxes(self) -> Iterator[Box]:
+        for frame in self._frames:
+            yield from frame.boxes()
+
+    def around(self, name: str, depth: int, most: int) -> tuple[list[Box], set[Box], set[Box]]:
+        """The boxes at most `depth` arrows from `name`, the named ones, and those that lead on.
+
+        It stops early once there are more than `most`.
+        """
+        rim = centre = self._named(name)
+        shown = set(centre)
+        while rim and depth and len(shown) <= most:
+            rim = {other for box in rim for other in box.neighbours()} - shown
             shown |= rim
             depth -= 1
-        leading_on = {box for box in rim if not shown.issuperset(neighbours[box])}
-        return [box for box in self.boxes if box in shown], centre, leading_on
+        leading_on = {b for b in rim if len(shown) <= most and not shown.issuperset(b.neighbours())}
+        return sorted(shown, key=Box.order), centre, leading_on
 
-    def _names(self) -> Iterator[str]:
-        yield from (box.node.name for box in self.boxes if box.node is not None and box.node.name)
-        yield from (value.name for value in self._values)
-
-    def _group(self, title: str) -> Group:
-        self._groups += 1
-        return Group(self._groups, title)
-
-    def _box(self, kind: Literal["node", "input", "output"], groups: tuple[Group, ...]) -> Box:
-        self.boxes.append(Box(len(self.boxes), kind, groups))
-        return self.boxes[-1]
-
-    def _define(self, scope: ChainMap[str, Value], name: str) -> Value:
-        value = scope[name] = Value(name)
-        self._values.append(value)
-        return value
-
-    def _add_body(
-        self, body: Body, outer: ChainMap[str, Value], groups: tuple[Group, ...]
-    ) -> list[Box]:
-        """Add the boxes of a graph or function, and return those of its outputs."""
-        scope = outer.new_child()
-        own = scope.maps[0]
-
-        def find(name: str) -> Value:
-            return own.get(name) or scope.get(name) or self._define(scope, name)
-
-        declarations = [*body.value_info]
-        if not isinstance(body, Function):
-            declarations += [*body.outputs, *body.inputs]
-            weights: list[Tensor | SparseTensor] = [*body.initializers.values()]
-            for weight in (*weights, *body.sparse_initializers):
-                self._define(scope, weight.name).weight = weight
-        for name in input_names(body):
-            if name not in own:
-                value = self._define(scope, name)
-                value.maker = self._box("input", groups)
-                value.maker.values.append(value)
-        drawn = [(node, box) for node in body.nodes if (box := self._add_node(node, scope, groups))]
-        for declared in declarations:
-            if declared.name in own and declared.type is not None:
-                own[declared.name].declared = declared
-        for node, box in drawn:
-            box.values = [find(name) for name in dict.fromkeys(node.inputs) if name]
-            for title, graph in _titled_subgraphs(node):
-                box.results += self._add_body(graph, scope, (*groups, self._group(title)))
-        outputs = []
-        for name in output_names(body):
-            outputs.append(self._box("output", groups))
-            outputs[-1].values.append(find(name))
-        return outputs
-
-    def _add_node(
-        self, node: Node, scope: ChainMap[str, Value], groups: tuple[Group, ...]
-    ) -> Box | None:
-        values = [self._define(scope, name) for name in node.outputs if name]
-        if is_folded(node):
-            values[0].weight = constant_tensor(node) or next(iter(attribute_list(node)))
-            return None
-        box = self._box("node", groups)
-        box.node = node
+    def _named(self, name: str) -> set[Box]:
+        boxes, known = set[Box](), list[Iterable[str]]()
+        for frame in self._frames:
+            nodes = frame.scope.index.nodes
+            known += (names := names_for(nodes)), frame.scope.index.names
+            ids = text_ids(nodes, fields_of(Node)["name"], names)
+            named = ints.among(ids, [found] if (found := names.find(name)) else [])
+            boxes.update(Box(frame, "node", at) for at in named if not _is_folded(nodes[at]))
+        if boxes:
+            return boxes
+        values = {f.value(name) for f in self._frames if name and name in f.scope.index.names}
+        if not values:
+            raise MissingNameError(name, "node or value", lambda: (n for k in known for n in k))
         for value in values:
-            value.maker = box
-        return box
+            producer = value.producer()
+            boxes.update(value.frame.consumers(name) if producer is None else [producer])
+        return boxes
 
 
-def is_folded(node: Node) -> bool:
+def _is_folded(node: Node) -> bool:
     """Whether a node is a constant, which is drawn inside the nodes that read it."""
     if node.op_type != "Constant" or node.inputs or len(node.outputs) != 1 or not node.outputs[0]:
         return False
     return bool(attribute_list(node))
 
 
-def _titled_subgraphs(node: Node) -> Iterator[tuple[str, Graph]]:
-    for attribute in attribute_list(node):
-        for graph in graphs_in(attribute):
-            yield f"{attribute.name} of {node.name or node.op_type}", graph
+def _title(scope: Scope) -> str:
+    if isinstance(scope.body, Function):
+        return f"function {scope.body.name}"
+    if scope.attribute is None:
+        return f"training {scope.path[-1][0].name}"
+    holder = "the defaults" if scope.node is None else scope.node.name or scope.node.op_type
+    return f"{scope.attribute.name} of {holder}"

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Literal
 
 from ..errors import EditError
 from ..ir.model import Model
 from ..report.wording import clipped, printable, quoted
-from .diagram import Box, Diagram, Group, is_folded
+from .diagram import Box, Diagram, Group
 
 Format = Literal["dot", "mermaid"]
 
 MAX_NODES = 500
 _ARROWS_PER_NODE = 8
 _WIDTH = 80
+# The defaults of Mermaid's `maxEdges` and `maxTextSize`, which a drawing itself cannot raise.
+_MERMAID_EDGES, _MERMAID_TEXT = 500, 50_000
 # Mermaid reads HTML, Markdown, icons and maths in a label. This is all that could start one.
 _MARKUP = r"[^\w ,./=?()\[\]:-]|(?<![^\W_])_|:(?! )"
 
@@ -43,26 +45,29 @@ def draw(
             f"the model is too large to read as one drawing (over {max_nodes:,} nodes); "
             "draw a part with --around NAME, or raise --max-nodes"
         )
-        nodes = chain(model.graph.walk(), *(function.walk() for function in model.functions))
-        if next(islice((n for n in nodes if not is_folded(n)), max_nodes, None), None):
-            raise refusal
-        boxes, centre, leading_on = Diagram(model).boxes, set[Box](), set[Box]()
+        boxes, centre, leading_on = (
+            [*islice(Diagram(model).boxes(), max_nodes + 1)],
+            set[Box](),
+            set[Box](),
+        )
     else:
         refusal = EditError(
             f"too much lies around {quoted(around)} to read as one drawing (over {max_nodes:,} "
             "nodes); lower --depth, or raise --max-nodes"
         )
-        boxes, centre, leading_on = Diagram(model).around(around, depth)
-    shown = set(boxes)
+        boxes, centre, leading_on = Diagram(model).around(around, depth, max_nodes)
+    if len(boxes) > max_nodes:
+        raise refusal
+    shown = {box: f"n{number}" for number, box in enumerate(boxes)}
     arrows = [(a, b, value) for b in boxes for a, value in b.sources() if a in shown]
-    if len(boxes) > max_nodes or len(arrows) > _ARROWS_PER_NODE * max_nodes:
+    if len(arrows) > _ARROWS_PER_NODE * max_nodes:
         raise refusal
 
     language = _LANGUAGES[format]
     lines = [language.start]
     for depth, item in _nested(boxes):
         if isinstance(item, Box):
-            line = language.box(item, item in centre, item in leading_on)
+            line = language.box(shown[item], item, item in centre, item in leading_on)
         else:
             line = language.leave if item is None else language.enter(item)
         lines.append("  " * depth + line)
@@ -70,15 +75,25 @@ def draw(
         # The box of an input or an output already shows the type.
         between_nodes = value and source.kind == target.kind == "node"
         label = value.type_text() if value and between_nodes else ""
-        lines.append("  " + language.arrow(source, target, label, value is None))
-    return "\n".join([*lines, language.end]) + "\n"
+        lines.append("  " + language.arrow(shown[source], shown[target], label, value is None))
+    text = "\n".join([*lines, language.end]) + "\n"
+    # Mermaid counts text as JavaScript does, in UTF-16.
+    if format == "mermaid" and (
+        len(arrows) > _MERMAID_EDGES or len(text.encode("utf-16-le")) > 2 * _MERMAID_TEXT
+    ):
+        raise EditError(
+            f"Mermaid refuses more than {_MERMAID_EDGES} edges or {_MERMAID_TEXT:,} characters, "
+            f"and this drawing has {len(arrows):,} and {len(text):,}; draw less with --around and "
+            "--depth, or use --format dot"
+        )
+    return text
 
 
 def _nested(boxes: list[Box]) -> Iterator[tuple[int, Box | Group | None]]:
     """Each box, each group as it opens and None as it closes, with how deep it is."""
     entered: list[Group] = []
-    for box in (*sorted(boxes, key=lambda box: box.groups), None):
-        groups = box.groups if box else ()
+    for box in (*sorted(boxes, key=lambda box: box.frame.groups), None):
+        groups = box.frame.groups if box else ()
         while tuple(entered) != groups[: len(entered)]:
             yield len(entered), None
             entered.pop()
@@ -115,16 +130,16 @@ class _Dot:
     def enter(self, group: Group) -> str:
         return f"subgraph cluster_{group.number} {{ label={self.text(group.title)}"
 
-    def box(self, box: Box, central: bool, leading_on: bool) -> str:
+    def box(self, name: str, box: Box, central: bool, leading_on: bool) -> str:
         style = "filled" + ",rounded" * (box.kind != "node") + ",dashed" * leading_on
         label, fill = self.text(*box.lines()), _fill(box, central)
-        return f'n{box.number} [label={label}, style="{style}", fillcolor="{fill}"]'
+        return f'{name} [label={label}, style="{style}", fillcolor="{fill}"]'
 
-    def arrow(self, source: Box, target: Box, label: str, dashed: bool) -> str:
+    def arrow(self, source: str, target: str, label: str, dashed: bool) -> str:
         style = (
             " [style=dashed]" if dashed else f" [label={self.text(' ' + label)}]" if label else ""
         )
-        return f"n{source.number} -> n{target.number}{style}"
+        return f"{source} -> {target}{style}"
 
 
 class _Mermaid:
@@ -139,15 +154,15 @@ class _Mermaid:
     def enter(self, group: Group) -> str:
         return f"subgraph g{group.number} [{self.text(group.title)}]"
 
-    def box(self, box: Box, central: bool, leading_on: bool) -> str:
+    def box(self, name: str, box: Box, central: bool, leading_on: bool) -> str:
         label = self.text(*box.lines())
         shape = f"[{label}]" if box.kind == "node" else f"([{label}])"
         style = f"fill:{_fill(box, central)}" + ",stroke-dasharray:4" * leading_on
-        return f"n{box.number}{shape}; style n{box.number} {style}"
+        return f"{name}{shape}; style {name} {style}"
 
-    def arrow(self, source: Box, target: Box, label: str, dashed: bool) -> str:
+    def arrow(self, source: str, target: str, label: str, dashed: bool) -> str:
         arrow = "-.->" if dashed else f"-->|{self.text(label)}|" if label else "-->"
-        return f"n{source.number} {arrow} n{target.number}"
+        return f"{source} {arrow} {target}"
 
 
 _LANGUAGES: dict[str, _Dot | _Mermaid] = {"dot": _Dot(), "mermaid": _Mermaid()}

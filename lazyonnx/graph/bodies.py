@@ -1,12 +1,18 @@
-"""The names that a graph or a function defines, asked of both in the same way."""
+"""Graphs and functions are both bodies: lists of nodes between named inputs and outputs."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from typing import TypeVar
 
+from ..ir.attribute import VALUE_FIELDS, Attribute
 from ..ir.graph import Function, Graph
+from ..ir.internals import graphs_in
+from ..ir.message import Holder, Path
+from ..ir.node import Node
 
 Body = Graph | Function
+B = TypeVar("B", bound=Body)
 
 
 def input_names(body: Body) -> list[str]:
@@ -17,17 +23,11 @@ def output_names(body: Body) -> list[str]:
     return list(body.outputs) if isinstance(body, Function) else [v.name for v in body.outputs]
 
 
-def weight_names(body: Body) -> list[str]:
-    if isinstance(body, Function):
-        return []
-    dense: Any = body.initializers
-    # The index of names is built once for each graph, where iterating would scan it again.
-    return [*dense._all_positions(), *(sparse.name for sparse in body.sparse_initializers)]
-
-
-def defined_names(body: Body) -> set[str]:
-    """The inputs, weights and node outputs of `body` itself. They hide outer names."""
-    names = {name for node in body.nodes for name in node.outputs}
-    names.update(input_names(body), weight_names(body))
-    names.discard("")
-    return names
+def held_graphs(holder: Node | Function) -> Iterator[tuple[Path, Attribute, Graph]]:
+    """The graphs in a node's attributes, or in a function's defaults, with the path to each."""
+    field = Node.attributes if isinstance(holder, Node) else Function.attribute_defaults
+    for number, attribute in enumerate(field.children(holder)):
+        for position, graph in enumerate(graphs_in(attribute)):
+            value = VALUE_FIELDS[attribute.type]
+            assert isinstance(value, Holder)
+            yield ((field, number), (value, position)), attribute, graph

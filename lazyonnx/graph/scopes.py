@@ -1,45 +1,136 @@
-"""What the names in a node refer to: values of its own and of outer graphs, and opsets."""
+"""The one walk over every body of a model, and what a name refers to in each.
+
+A name refers to the value of the innermost body that defines it. A subgraph lies inside the body
+of its node, a function's default graph inside the function, and a training graph inside the main
+graph. A function lies inside nothing.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
 
-from ..ir.graph import Graph
-from ..ir.message import MAX_DEPTH
+from ..ir import contents
+from ..ir.attribute import Attribute
+from ..ir.graph import Function
+from ..ir.internals import check_nesting
+from ..ir.message import NOTHING, Path
+from ..ir.model import Model, TrainingInfo
 from ..ir.node import Node
-
-T = TypeVar("T")
-
-MAX_NESTING = MAX_DEPTH // 3
-"""How deep subgraphs may nest: each level is a node, an attribute and a graph."""
-
-
-def given_names(graph: Graph) -> Iterator[str]:
-    """The values that a graph has before its first node: inputs and initializers."""
-    yield from (value.name for value in graph.inputs)
-    yield from graph.initializers
-    yield from (sparse.name for sparse in graph.sparse_initializers)
+from .bodies import Body, held_graphs
+from .changes import keep_generators, replaced
+from .index import Index, default_captures, index_of
+from .uses import Defaults
 
 
-def dependencies(node: Node, nesting: int = 0) -> list[str]:
-    """The node's inputs, then the outer values that its subgraphs capture, at any depth.
+class Scope:
+    """A body, and where it lies."""
 
-    Omitted inputs ("") are left out. A name may come more than once.
-    """
-    names = list(filter(None, node.inputs))
-    for graph in node.subgraphs():
-        names += captured_by(graph, nesting + 1)
-    return names
+    def __init__(
+        self,
+        body: Body,
+        outer: Scope | None = None,
+        position: int | None = None,
+        *,
+        path: Path = (),
+        node: Node | None = None,
+        attribute: Attribute | None = None,
+    ) -> None:
+        self.body, self.outer = body, outer
+        self.position, self.node, self.attribute = position, node, attribute
+        """For a subgraph: its node's position in `outer`, that node, and the attribute."""
+        self.path = path
+        """The way here from `outer`'s body or, for one of `top_scopes`, from the model."""
+        self.nesting: int = 0 if outer is None else outer.nesting + 1
+        check_nesting(body, self.nesting)
+
+    @property
+    def is_main(self) -> bool:
+        return self.outer is None and not isinstance(self.body, Function)
+
+    @cached_property
+    def index(self) -> Index:
+        return index_of(self.body, self.defaults)
+
+    @cached_property
+    def defaults(self) -> Defaults:
+        """What the default graphs of the function around this body capture."""
+        if isinstance(self.body, Function):
+            return default_captures(self.body)
+        return NOTHING if self.outer is None or self.position is None else self.outer.defaults
+
+    def owner(self, name: str) -> Scope | None:
+        """The scope whose value `name` refers to here."""
+        scope: Scope | None = self
+        while scope is not None and not scope.index.defines(name):
+            scope = scope.outer
+        return scope
+
+    def sees_outer(self, name: str) -> bool:
+        """Whether an outer body has defined `name` by the time that this one runs."""
+        outer = self.outer
+        return outer is not None and (
+            outer.index.defines(name, self.position) or outer.sees_outer(name)
+        )
+
+    def inside(self, position: int, node: Node) -> Iterator[Scope]:
+        """The subgraphs of one node of this body."""
+        for path, attribute, graph in held_graphs(node):
+            path = ((type(self.body).nodes, position), *path)
+            yield Scope(graph, self, position, path=path, node=node, attribute=attribute)
+
+    def default_graphs(self) -> Iterator[Scope]:
+        for path, attribute, graph in (
+            held_graphs(self.body) if isinstance(self.body, Function) else ()
+        ):
+            yield Scope(graph, self, path=path, attribute=attribute)
+
+    def inner(self) -> Iterator[Scope]:
+        """The graphs that this body holds: its nodes' subgraphs, then its default graphs."""
+        nodes = self.body.nodes
+        for position in contents.holding(nodes, contents.GRAPH):
+            yield from self.inside(position, nodes[position])
+        yield from self.default_graphs()
+
+    def walk(self) -> Iterator[Scope]:
+        """This scope and all inside it, each before those that it holds."""
+        yield self
+        for inner in self.inner():
+            yield from inner.walk()
 
 
-def captured_by(graph: Graph, nesting: int) -> Iterator[str]:
-    if nesting > MAX_NESTING:
-        raise graph._error(f"subgraphs are nested more than {MAX_NESTING} deep")
-    local = {"", *given_names(graph)}
-    used: dict[str, None] = {}
-    for node in graph.nodes:
-        used.update(dict.fromkeys(dependencies(node, nesting)))
-        local.update(node.outputs)
-    used.update(dict.fromkeys(value.name for value in graph.outputs))
-    return (name for name in used if name not in local)
+def top_scopes(model: Model) -> Iterator[Scope]:
+    """The bodies that a model holds itself: the main graph, functions and training graphs."""
+    yield (main := Scope(model.graph, path=((Model.graph, 0),)))
+    for position, function in enumerate(model.functions):
+        yield Scope(function, path=((Model.functions, position),))
+    for position, info in enumerate(model.training_info):
+        for field in (TrainingInfo.initialization, TrainingInfo.algorithm):
+            for graph in field.children(info):
+                yield Scope(graph, main, path=((Model.training_info, position), (field, 0)))
+
+
+def walk(model: Model) -> Iterator[Scope]:
+    """Every body of a model, each before those that it holds. The main graph is the first."""
+    for scope in top_scopes(model):
+        yield from scope.walk()
+
+
+BodyChange = Callable[[Scope, Any], Body]
+"""Takes a body's scope as it was, and the body with its inner graphs already changed."""
+
+
+def rewrite_bodies(model: Model, change: BodyChange) -> Model:
+    """The model with every body passed through `change`, the innermost first."""
+    keep_generators(model)
+    return replaced(model, _changes(top_scopes(model), change))
+
+
+def rewrite_scope(scope: Scope, change: BodyChange) -> Any:
+    """`rewrite_bodies` for one body and those inside it."""
+    return change(scope, replaced(scope.body, _changes(scope.inner(), change)))
+
+
+def _changes(scopes: Iterator[Scope], change: BodyChange) -> dict[Path, Body]:
+    return {s.path: new for s in scopes if (new := rewrite_scope(s, change)) is not s.body}

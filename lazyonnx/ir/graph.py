@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .attribute import Attribute, attributes_from
 from .fields import Text, Texts
 from .holders import Many, Metadata, Named, Opsets, Pairs
 from .message import Message
 from .node import Node
-from .sequences import Views
 from .sparse import SparseTensor
 from .tensor import Tensor, as_tensor
 from .types import ValueInfo
+
+# The queries below are the only place where `ir` calls upward, so that they can be methods.
+if TYPE_CHECKING:
+    from ..graph.index import Index
 
 
 class TensorAnnotation(Message):
@@ -31,20 +34,53 @@ class _Body(Message):
 
     def walk(self) -> Iterator[Node]:
         """The nodes, each followed by those of its subgraphs, depth first."""
+        return self._walk(0)
+
+    def _walk(self, nesting: int) -> Iterator[Node]:
+        self._check_nesting(nesting)
         for node in self.nodes:
             yield node
             for graph in node.subgraphs():
-                yield from graph.walk()
+                yield from graph._walk(nesting + 1)
 
     def op_counts(self, *, nested: bool = False) -> Counter[str]:
         """How many nodes there are of each `op_type`. `nested` counts those of subgraphs too."""
-        nodes = self.walk() if nested else self.nodes
-        if not isinstance(nodes, Views):
-            return Counter(node.op_type for node in nodes)
-        counts: Counter[str] = Counter()
-        for op_types in nodes.texts("op_type"):
-            counts.update(op_types)
-        return counts
+        from ..graph.queries import op_counts
+
+        return op_counts(self, nested)  # type: ignore[arg-type]
+
+    def producer(self, name: str) -> Node | None:
+        """The node that makes the value `name`.
+
+        None for an input, an initializer, or a value that is captured from an outer graph. Raises
+        KeyError if there is no such value. The first query builds an index; later ones take
+        microseconds.
+
+        >>> lx.open("model.onnx").graph.producer("activated").op_type
+        'Relu'
+        """
+        index = self._graph_index()
+        position = index.producer(index.find(name))
+        return None if position < 0 else index.nodes.item(position)
+
+    def consumers(self, name: str) -> tuple[Node, ...]:
+        """The nodes that read the value `name`, in order, and once each.
+
+        A node counts if one of its subgraphs captures the value. Raises KeyError if there is no
+        such value.
+
+        >>> [node.op_type for node in lx.open("model.onnx").graph.consumers("activated")]
+        ['MatMul']
+        """
+        index = self._graph_index()
+        return (*map(index.nodes.item, index.consumers(index.find(name))),)
+
+    def _graph_index(self) -> Index:
+        if self._cache is not None and "index" in self._cache:
+            return self._cache["index"]  # type: ignore[no-any-return]
+        from ..graph.index import index_of
+
+        return index_of(self)  # type: ignore[arg-type]
 
 
 def _tensors_from(values: Mapping[str, Any]) -> list[Tensor]:

@@ -10,10 +10,12 @@ from ..wire.scalars import varint
 from ..wire.scan import clip, payloads
 from .fields import Integer, Text
 from .message import Holder, M, Message
-from .sequences import ByName, Stream, Views
+from .sequences import ByName, Listed, Messages, Spliced, Stream, Views
 from .source import Source
 
 T = TypeVar("T")
+
+NO_MESSAGES: Messages[Any] = Listed()
 
 
 class One(Holder[T]):
@@ -43,7 +45,7 @@ class One(Holder[T]):
     def accept(self, value: Any) -> Any:
         return next(self.checked([value]))
 
-    def children(self, message: Message) -> Iterable[Any]:
+    def children(self, message: Message) -> Sequence[Any]:
         child = self.__get__(message)
         return () if child is None else (child,)
 
@@ -53,41 +55,43 @@ class _Repeated(Holder[T]):
 
     def __init__(self, number: int, kind: str, proto: str = "", *, long: bool = False) -> None:
         super().__init__(number, kind, proto)
-        self._long = long
+        self.long = long
 
-    def read_all(self, message: Message, source: Source) -> Sequence[Any]:
+    def read_all(self, message: Message, source: Source) -> Messages[Any]:
         # Looking for the field's extent first would put a whole pass before the first item.
-        unscanned = self._long and message._index is None
+        unscanned = self.long and not message._outline().is_scanned
         spans = message._spans if unscanned else self.extent(message)
         if not spans:
-            return ()
+            return NO_MESSAGES
         kind, depth = self.kind, message._inner_depth()
-        if self._long:
-            return Views(source, spans, self.key, kind, depth)
-        return tuple(
+        if self.long:
+            return Views(source, spans, self.key, kind, depth, message._outline())
+        return Listed(
             [kind._view(source, span, depth) for span in payloads(source, spans, self.key)]
         )
 
-    def accept_all(self, value: Any) -> Sequence[Any]:
-        if isinstance(value, (Views, Stream)) and self._long and value.kind is self.kind:
+    def accept_all(self, value: Any) -> Messages[Any]:
+        if isinstance(value, (Views, Stream)) and self.long and value.kind is self.kind:
             return value
-        if isinstance(value, Iterator) and self._long:
+        if isinstance(value, Spliced) and self.long:
+            return Spliced([*map(self.accept_all, value.parts)], value.which, value.positions)
+        if isinstance(value, Iterator) and self.long:
             return Stream(value, self)
         if isinstance(value, Message) or not isinstance(value, Iterable):
             raise self.wrong(value, f"a list of {self.kind.__name__}")
-        return tuple(self.checked(value))
+        return Listed(self.checked(value))
 
 
-class Many(_Repeated[Sequence[M]]):
-    default = ()
+class Many(_Repeated[Messages[M]]):
+    default = NO_MESSAGES
 
-    def read(self, message: Message, source: Source) -> Sequence[M]:
+    def read(self, message: Message, source: Source) -> Messages[M]:
         return self.read_all(message, source)
 
-    def accept(self, value: Any) -> Sequence[M]:
+    def accept(self, value: Any) -> Messages[M]:
         return self.accept_all(value)
 
-    def children(self, message: Message) -> Iterable[M]:
+    def children(self, message: Message) -> Messages[M]:
         return self.__get__(message)
 
 
@@ -105,7 +109,7 @@ class Named(_Repeated[Mapping[str, M]]):
     ) -> None:
         super().__init__(number, kind, proto, long=long)
         self._from_items = from_items
-        self.default = ByName((), proto)
+        self.default = ByName(NO_MESSAGES, proto)
 
     def read(self, message: Message, source: Source) -> Mapping[str, M]:
         return ByName(self.read_all(message, source), self.proto)
@@ -117,7 +121,7 @@ class Named(_Repeated[Mapping[str, M]]):
             value = self._from_items(value)
         return ByName(self.accept_all(value), self.proto)
 
-    def children(self, message: Message) -> Iterable[M]:
+    def children(self, message: Message) -> Messages[M]:
         return getattr(message, self.name).messages  # type: ignore[no-any-return]
 
     def same(self, one: Message, other: Message) -> bool:

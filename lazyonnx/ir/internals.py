@@ -6,19 +6,24 @@ touch a private member of a message, and a test checks that.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import FormatError
-from ..wire.scan import Spans
-from .message import Field, M, Message
+from ..wire.scan import Spans, scan
+from .fields import Numbers
+from .holders import Pairs
+from .message import Field, Holder, M, Message
 from .source import Source
+from .tensor import Tensor
 
 if TYPE_CHECKING:
     from .attribute import Attribute, AttributeType
     from .graph import Graph
     from .model import Model
     from .node import Node
+
+T = TypeVar("T")
 
 
 def source_of(message: Message) -> Source | None:
@@ -58,6 +63,75 @@ def as_stored(message: M) -> M:
     if source is None or not message._given:
         return message
     return type(message)._view(source, message._spans, message._depth)
+
+
+def stretches_of(message: Message) -> Iterable[tuple[int, int, int]]:
+    """The key, start and end of each record of a view, or of each stretch of them with one key."""
+    assert message._source is not None
+    if message._long_keys:
+        return message._outline().stretches()
+    return ((key, at, end) for key, at, _, end in scan(message._source, message._spans))
+
+
+def without_fields(message: M, *names: str) -> M:
+    """A message with these fields cleared, even ones that its kind must have."""
+    cleared = object.__new__(type(message))
+    given = {**message._given, **dict.fromkeys(names)}
+    cleared._start(message._source, message._spans, message._depth, given, message)
+    return cleared
+
+
+def view_of(kind: type[M], data: bytes) -> M:
+    """A view of bytes that we have encoded ourselves."""
+    return kind._view(Source.from_buffer(data, None, _nowhere), (0, len(data)), 0)
+
+
+def _nowhere(buffer: object, offset: int) -> str:
+    return ""
+
+
+def remembered(message: Message, name: str, make: Callable[[], T]) -> T:
+    """What `make` returns, made once for this message. `replace` does not pass it on."""
+    return message._remembered(name, make)
+
+
+def may_hold_tensors(kind: type[Message]) -> bool:
+    """Whether a message of this kind is a tensor, or can have one at some depth."""
+    return bool(kind._tensor_fields) or issubclass(kind, Tensor)
+
+
+def tensor_fields(kind: Message | type[Message]) -> tuple[str, ...]:
+    """The names of the fields under which there can be a tensor."""
+    return kind._tensor_fields
+
+
+def check_depth(message: Message, depth: int) -> None:
+    """Refuse a message that lies deeper than a file may hold one."""
+    message._check_depth(depth)
+
+
+def check_nesting(body: Message, nesting: int) -> None:
+    """Refuse a graph that lies inside more graphs than a file may hold."""
+    body._check_nesting(nesting)
+
+
+def read_through(message: Message, skipping: Container[str] = ()) -> None:
+    """Raise FormatError if any field of a view is damaged. Weights are skipped."""
+    if message._source is None:
+        return
+    found = message._fields_found()
+    for field in {message._by_key.get(key): None for key in found}:
+        if field is None or field.name in skipping or field.name in message._given:
+            continue
+        if isinstance(field, Pairs):
+            field.__get__(message)
+        elif isinstance(field, Holder):
+            for child in field.children(message):
+                read_through(child)
+        elif isinstance(field, Numbers) and field.packed_key in found:
+            is_payload = isinstance(message, Tensor) and field is not Tensor.shape
+            if not is_payload:
+                field.__get__(message)
 
 
 def fields_of(kind: Message | type[Message]) -> Mapping[str, Field[Any]]:

@@ -6,12 +6,13 @@ values over a range, and the writer copies whatever they do not cover.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
 
 from ..errors import FormatError, near_names
 from ..storage.mapped import Region
+from ..wire.outline import Outline
 from ..wire.scalars import LENGTH, varint
 from ..wire.scan import Index, Spans, clip, index
 from .source import STOP_BITS, Source
@@ -24,8 +25,12 @@ T = TypeVar("T")
 MAX_DEPTH = 128
 """How deep messages may nest. Protobuf's own parsers stop at 100."""
 
+MAX_NESTING = MAX_DEPTH // 3
+"""How deep subgraphs may nest: each level is a node, an attribute and a graph."""
+
 NOTHING: Mapping[Any, Any] = MappingProxyType({})
 KINDS: dict[str, type[Message]] = {}
+_TOO_DEEP = f"messages are nested more than {MAX_DEPTH} deep"
 
 
 class Field(Generic[T]):
@@ -33,6 +38,8 @@ class Field(Generic[T]):
 
     default: Any = None
     cached = False
+    long = False
+    """Whether a real model may have very many records of this field."""
 
     def __init__(self, number: int, wire_type: int, proto: str = "") -> None:
         self.number = number
@@ -117,6 +124,7 @@ class Message:
     _shown: ClassVar[tuple[str, ...]] = ()
     _tensor_fields: ClassVar[tuple[str, ...]] = ()
     """The fields under which there can be a tensor, at any depth."""
+    _long_keys: ClassVar[tuple[int, ...]] = ()
 
     _source: Source | None
     _spans: Spans
@@ -129,6 +137,7 @@ class Message:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
         cls._fields = dict(sorted({**cls._fields, **own}.items(), key=lambda item: item[1].number))
         cls._by_key = {key: field for field in cls._fields.values() for key in field.keys}
+        cls._long_keys = tuple(field.key for field in cls._fields.values() if field.long)
         KINDS.setdefault(cls.__name__, cls)
 
     def __init__(self, **fields: Any) -> None:
@@ -139,6 +148,11 @@ class Message:
         given = {**self._given, **self._accept(changes)}
         changed = object.__new__(type(self))
         changed._start(self._source, self._spans, self._depth, given, self)
+        if self._long_keys and self._source is not None:
+            # Finding the records again would take a pass over the graph.
+            known = self._cache or {}
+            changed._cache = {name: known[name] for name in self._fields if name in known}
+            changed._cache["outline"] = self._outline()
         return changed
 
     def _start(
@@ -185,23 +199,45 @@ class Message:
         return hasattr(self, "_given")
 
     @property
-    def _may_hold_tensors(self) -> bool:
-        return bool(self._tensor_fields)
-
-    @property
     def _stored_size(self) -> int:
         spans = self._spans
         return spans[1] - spans[0] if len(spans) == 2 else sum(spans[1::2]) - sum(spans[::2])
 
     def _fields_found(self) -> Index:
         if self._index is None:
-            self._index = {} if self._source is None else index(self._source, self._spans)
+            if self._source is None:
+                self._index = {}
+            elif self._long_keys:
+                self._index = self._outline().index()
+            else:
+                self._index = index(self._source, self._spans)
         return self._index
+
+    def _outline(self) -> Outline:
+        source = self._source
+        assert source is not None
+        return self._remembered("outline", lambda: Outline(source, self._spans, self._long_keys))
+
+    def _remembered(self, name: str, make: Callable[[], T]) -> T:
+        if self._cache is None:
+            self._cache = {}
+        if name not in self._cache:
+            self._cache[name] = make()
+        found: T = self._cache[name]
+        return found
 
     def _inner_depth(self) -> int:
         if self._depth >= MAX_DEPTH:
-            raise self._error(f"messages are nested more than {MAX_DEPTH} deep")
+            raise self._error(_TOO_DEEP)
         return self._depth + 1
+
+    def _check_depth(self, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self._error(_TOO_DEEP)
+
+    def _check_nesting(self, nesting: int) -> None:
+        if nesting > MAX_NESTING:
+            raise self._error(f"subgraphs are nested more than {MAX_NESTING} deep")
 
     def _error(self, reason: str) -> FormatError:
         """An error at this message's place in its file."""
@@ -215,7 +251,10 @@ class Message:
         untouched = not self._given and not other._given
         if untouched and self._source is other._source and self._spans == other._spans:
             return True
-        return all(field.same(self, other) for field in self._fields.values())
+        try:
+            return all(field.same(self, other) for field in self._fields.values())
+        except RecursionError:  # only messages that were built by hand can be so deep
+            raise self._error(_TOO_DEEP) from None
 
     def __hash__(self) -> int:
         return hash((type(self), getattr(self, "name", None)))
@@ -263,7 +302,7 @@ class Holder(Field[T]):
     def kind(self) -> type[Any]:
         return KINDS[self._kind]
 
-    def children(self, message: Message) -> Iterable[Any]:
+    def children(self, message: Message) -> Sequence[Any]:
         """The messages that `message` has in this field."""
         raise NotImplementedError
 
@@ -273,3 +312,7 @@ class Holder(Field[T]):
             if not isinstance(child, kind):
                 raise self.wrong(child, kind.__name__)
             yield child
+
+
+Path = tuple[tuple[Holder[Any], int], ...]
+"""The way from a message down to one inside it: at each step a field, and a position in it."""

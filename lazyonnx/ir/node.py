@@ -80,10 +80,6 @@ class Node(Message):
         assert isinstance(attributes, ByName)
         return attributes.messages
 
-    @property
-    def _may_hold_tensors(self) -> bool:
-        return self._index is not BARE or bool(self._given)
-
     def __hash__(self) -> int:
         return hash((self._op_type, self._name, self._outputs))
 
@@ -126,7 +122,7 @@ class Node(Message):
         rows = zip(
             zip(*bounds.tolist(), strict=True),
             table.irregular.tolist(),
-            table.has_other_than(_EAGER_KEYS).tolist(),
+            table.flags(dict.fromkeys(_EAGER_KEYS, 0), 1).tolist(),
             table.all_texts(_INPUTS.key),
             table.all_texts(_OUTPUTS.key),
             table.last_texts(_NAME.key),

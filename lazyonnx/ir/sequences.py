@@ -1,25 +1,80 @@
-"""Repeated messages: lazy ones in a file, streamed ones from a generator, and both by name."""
+"""Lists of messages: in a file, given by hand, spliced from those, or from a generator."""
 
 from __future__ import annotations
 
 import operator
-from array import array
+import sys
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
-from itertools import chain, zip_longest
+from functools import cached_property
+from itertools import chain, groupby, zip_longest
 from types import GeneratorType
 from typing import Any, ClassVar, overload
 from weakref import WeakSet
 
+from .. import ints
 from ..errors import MissingNameError
+from ..ints import Ints
 from ..wire.lists import read_last_text
+from ..wire.outline import FEWEST_IN_BULK, SLAB, Outline, Records
 from ..wire.scan import Spans, scan
 from .message import Holder, M, Message
-from .source import Source
+from .source import STOP_BITS, Source
 
 _SINGLES_IN_A_BATCH = 256
 
 
-class _Lazy(Sequence[M]):
+class Messages(Sequence[M]):
+    """A repeated field. It takes a name as well as a position, and `+` joins it with any list."""
+
+    @overload
+    def __getitem__(self, position: int | str) -> M: ...
+    @overload
+    def __getitem__(self, position: slice) -> Messages[M]: ...
+    def __getitem__(self, position: int | str | slice) -> M | Messages[M]:
+        if isinstance(position, str):
+            return self._by_name[position]
+        count = len(self)
+        if isinstance(position, slice):
+            return Listed(self.at(ints.vector(range(count)[position])))
+        if not -count <= operator.index(position) < count:
+            raise IndexError(f"index {position} is out of range for {count} items")
+        return self.item(position % count)
+
+    def __contains__(self, item: object) -> bool:
+        if isinstance(item, str):
+            return item in self._by_name
+        return any(message == item for message in self)
+
+    def __add__(self, other: Sequence[M]) -> Messages[M]:
+        return joined(self, other) if isinstance(other, (Messages, tuple, list)) else NotImplemented
+
+    def __radd__(self, other: Sequence[M]) -> Messages[M]:
+        return joined(other, self) if isinstance(other, (tuple, list)) else NotImplemented
+
+    def item(self, position: int) -> M:
+        """The message at a position that is known to be in range."""
+        raise NotImplementedError
+
+    def at(self, positions: Ints) -> Iterator[M]:
+        """The messages at positions that are known to be in range."""
+        return map(self.item, positions)
+
+    @cached_property
+    def _by_name(self) -> ByName[M]:
+        return ByName(self, "item")
+
+
+class Listed(Messages[M], tuple[M, ...]):  # type: ignore[misc]
+    """Messages that are held in memory. It is a tuple, and compares and hashes as one."""
+
+    __len__, __iter__ = tuple.__len__, tuple.__iter__
+    item = tuple.__getitem__  # type: ignore[assignment]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Listed, (tuple(self),)
+
+
+class _Lazy(Messages[M]):
     """Compares like the tuple that a hand-built message would hold."""
 
     def __eq__(self, other: object) -> bool:
@@ -31,49 +86,64 @@ class _Lazy(Sequence[M]):
 class Views(_Lazy[M]):
     """The messages of one field of a view. Iterating keeps nothing; indexing keeps offsets."""
 
-    def __init__(self, source: Source, spans: Spans, key: int, kind: type[M], depth: int) -> None:
-        self._source, self._spans, self._key = source, spans, key
-        self.kind, self._depth = kind, depth
-        self._bounds: array[int] | None = None
+    def __init__(
+        self, source: Source, spans: Spans, key: int, kind: type[M], depth: int, outline: Outline
+    ) -> None:
+        self.source, self.key, self.kind, self.depth = source, key, kind, depth
+        self._spans, self._outline = spans, outline
+        self._records: Records | None = None
+        self.contents: Ints | None = None
+        """What `contents.contents_of` found."""
 
     def __iter__(self) -> Iterator[M]:
+        if self._outline.is_scanned:
+            count = len(self)
+            slabs = (ints.counting(at, min(count, at + SLAB)) for at in range(0, count, SLAB))
+            return chain.from_iterable(map(self.at, slabs))
         return chain.from_iterable(self._batches())
 
     def __len__(self) -> int:
-        return len(self._all_bounds()) // 2
+        return len(self.records.ends)
 
     def __bool__(self) -> bool:
-        return any(True for _ in self._records())
-
-    @overload
-    def __getitem__(self, position: int) -> M: ...
-    @overload
-    def __getitem__(self, position: slice) -> tuple[M, ...]: ...
-    def __getitem__(self, position: int | slice) -> M | tuple[M, ...]:
-        count = len(self)
-        if isinstance(position, slice):
-            return tuple(self[at] for at in range(count)[position])
-        if not -count <= operator.index(position) < count:
-            raise IndexError(f"index {position} is out of range for {count} items")
-        bounds, at = self._all_bounds(), 2 * (position % count)
-        self._source.visit(bounds[at])
-        return self.kind._view(self._source, (bounds[at], bounds[at + 1]), self._depth)
+        return len(self) > 0 if self._outline.is_scanned else any(True for _ in self._scanned())
 
     def __repr__(self) -> str:
         return f"<{len(self)} of {self.kind.__name__}>"
 
-    def texts(self, name: str, *, keep_offsets: bool = False) -> Iterator[list[str]]:
-        """One string field of every message, in batches, without making the messages."""
-        source, key = self._source, self.kind._fields[name].key
-        bounds = array("q")
+    @property
+    def records(self) -> Records:
+        if self._records is None:
+            self._records = self._outline.records(self.key)
+        return self._records
+
+    def item(self, position: int) -> M:
+        records, source = self._records or self.records, self.source
+        if (start := records.starts[position]) >> STOP_BITS != source.last_stop:
+            source.visit(start)
+        return self.kind._view(source, (start, records.ends[position]), self.depth)
+
+    def at(self, positions: Ints) -> Iterator[M]:
+        if len(positions) < FEWEST_IN_BULK or "numpy" not in sys.modules:
+            return super().at(positions)
+        return chain.from_iterable(
+            map(self.item, batch)
+            if bounds is None
+            else self.kind._views(self.source, bounds, self.depth)
+            for batch, bounds in self.records.batches(self.source, positions)
+        )
+
+    def names(self, *, keep_offsets: bool = False) -> Iterator[list[str]]:
+        """The `name` of every message, in batches, without making the messages."""
+        source, key = self.source, self.kind._fields["name"].key
+        records = Records(source) if keep_offsets and not self._outline.is_scanned else None
         singles: list[str] = []
-        for found, _, value, end in scan(source, self._spans):
-            if found != self._key:
+        for found, at, value, end in scan(source, self._spans):
+            if found != self.key:
                 continue
+            if records is not None:
+                records.add(at, value, end)
             if type(value) is int:
-                if keep_offsets:
-                    bounds.append(value)
-                    bounds.append(end)
                 singles.append(read_last_text(source, value, end, key))
                 if len(singles) == _SINGLES_IN_A_BATCH:
                     yield singles
@@ -81,8 +151,6 @@ class Views(_Lazy[M]):
                 continue
             from ..wire.table import Table
 
-            if keep_offsets:
-                _extend(bounds, value, end)
             table = Table(source.buffer, value)
             texts = table.last_texts(key)
             for row in table.irregular.nonzero()[0].tolist():
@@ -91,35 +159,113 @@ class Views(_Lazy[M]):
             yield singles + texts
             singles = []
         yield singles
-        if keep_offsets:
-            self._bounds = bounds
+        if records is not None:
+            self._records = records
 
-    def _records(self) -> Iterator[tuple[Any, int]]:
-        wanted = self._key
-        return ((v, end) for key, _, v, end in scan(self._source, self._spans) if key == wanted)
+    def _scanned(self) -> Iterator[tuple[Any, int]]:
+        wanted = self.key
+        return ((v, end) for key, _, v, end in scan(self.source, self._spans) if key == wanted)
 
     def _batches(self) -> Iterator[Iterable[M]]:
-        kind, source, depth = self.kind, self._source, self._depth
-        for value, end in self._records():
+        kind, source, depth = self.kind, self.source, self.depth
+        for value, end in self._scanned():
             if type(value) is int:
                 yield (kind._view(source, (value, end), depth),)
             else:
                 yield kind._views(source, value, depth)
 
-    def _all_bounds(self) -> array[int]:
-        if self._bounds is None:
-            bounds = array("q")
-            for value, end in self._records():
-                _extend(bounds, value, end)
-            self._bounds = bounds
-        return self._bounds
+
+class Spliced(_Lazy[M]):
+    """A changed list: item `n` is `parts[which[n]][positions[n]]`.
+
+    A message that is unchanged costs two ints, and the writer copies such messages in runs.
+    """
+
+    def __init__(self, parts: Sequence[Messages[M]], which: Ints, positions: Ints) -> None:
+        self.parts, self.which, self.positions = tuple(parts), which, positions
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __iter__(self) -> Iterator[M]:
+        done = 0
+        for number, group in groupby(self.which):
+            count = sum(1 for _ in group)
+            yield from self.parts[number].at(self.positions[done : done + count])
+            done += count
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} of {type(self[0]).__name__}>" if self else "()"
+
+    def item(self, position: int) -> M:
+        return self.parts[self.which[position]].item(self.positions[position])
+
+    def at(self, positions: Ints) -> Iterator[M]:
+        return iter(selected(self, positions))
+
+    def places_of(self, part: int) -> Ints:
+        """Where in this list the items of one part are."""
+        return ints.where(lambda number: number == part, self.which)
 
 
-def _extend(bounds: array[int], value: Any, end: int) -> None:
-    if type(value) is int:
-        bounds.extend((value, end))
-    else:
-        bounds.frombytes(value.T.astype("q").tobytes())
+def as_spliced(messages: Sequence[M]) -> Spliced[M]:
+    if isinstance(messages, Spliced):
+        return messages
+    part = messages if isinstance(messages, (Views, Listed)) else Listed(messages)
+    return Spliced([part], ints.filled(0, len(part)), ints.counting(0, len(part)))
+
+
+def is_stored(messages: Iterable[Any]) -> bool:
+    """Whether a list is records of a source, with or without changes."""
+    return isinstance(messages, (Views, Spliced))
+
+
+def selected(messages: Sequence[M], positions: Ints) -> Messages[M]:
+    """The messages at these positions, in this order."""
+    if isinstance(messages, Views):
+        return Spliced([messages], ints.filled(0, len(positions)), positions)
+    if isinstance(messages, Spliced):
+        which, places = (
+            ints.take(each, positions) for each in (messages.which, messages.positions)
+        )
+        return Spliced(messages.parts, which, places)
+    return Listed(map(tuple(messages).__getitem__, positions))
+
+
+def joined(*lists: Sequence[M]) -> Messages[M]:
+    """Several lists as one."""
+    if not any(map(is_stored, lists)):
+        return Listed(chain(*lists))
+    held: list[M] = []
+    stored: dict[int, tuple[int, Messages[M]]] = {}
+    which, positions = ints.vector(), ints.vector()
+    for each in map(as_spliced, lists):
+        # All that is held in memory becomes part 0, so that parts do not pile up edit by edit.
+        numbers, shifts = ints.vector(), ints.vector()
+        for part in each.parts:
+            if isinstance(part, Views):
+                numbers.append(stored.setdefault(id(part), (len(stored) + 1, part))[0])
+                shifts.append(0)
+            else:
+                numbers.append(0)
+                shifts.append(len(held))
+                held += iter(part)
+        which += ints.take(numbers, each.which)
+        positions += ints.apply(operator.add, each.positions, ints.take(shifts, each.which))
+    return Spliced([Listed(held), *(part for _, part in stored.values())], which, positions)
+
+
+def spliced(messages: Sequence[M], changes: Mapping[int, Sequence[M]]) -> Messages[M]:
+    """`messages` with the one at each position of `changes` replaced by any number of others."""
+    count, done = len(messages), 0
+    order, added = ints.vector(), list[M]()
+    for position in sorted(changes):
+        order += ints.counting(done, position)
+        order.extend(range(count + len(added), count + len(added) + len(changes[position])))
+        added += changes[position]
+        done = position + 1
+    order += ints.counting(done, count)
+    return selected(joined(messages, added), order)
 
 
 class Stream(_Lazy[M]):
@@ -143,13 +289,12 @@ class Stream(_Lazy[M]):
             pass
         return len(self._kept)
 
-    def __getitem__(self, position: Any) -> Any:
-        len(self)
-        found = self._kept[position]
-        return tuple(found) if isinstance(position, slice) else found
-
     def __repr__(self) -> str:
         return f"<{self._field.name} from a generator>"
+
+    def item(self, position: int) -> M:
+        len(self)
+        return self._kept[position]
 
     def spend(self) -> Iterator[M]:
         """The messages for a writer. Unless some were read before, none is kept."""
@@ -228,8 +373,8 @@ class ByName(Mapping[str, M]):
         return _Items(self)
 
     def _names(self, keep_offsets: bool) -> Iterator[str]:
-        if isinstance(self.messages, Views):
-            return chain.from_iterable(self.messages.texts("name", keep_offsets=keep_offsets))
+        if isinstance(self.messages, Views) and "name" in self.messages.kind._fields:
+            return chain.from_iterable(self.messages.names(keep_offsets=keep_offsets))
         return map(_name, self.messages)
 
     def _all_positions(self) -> dict[str, int]:

@@ -49,7 +49,6 @@ class Tensor(Message):
 
     __slots__ = ()
     _shown = ("name", "dtype", "shape")
-    _may_hold_tensors = True
 
     shape = Numbers[int](1, "q", proto="dims")
     dtype = Integer(2, data_type, 32, "data_type")

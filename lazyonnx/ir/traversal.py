@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..storage.mapped import PIECE
-from ..wire.scan import ranges
+from ..wire.excerpts import contains
 from .attribute import Attribute
-from .message import Holder, Message
+from .contents import TENSOR, holding
+from .message import Holder, Message, Path
 from .node import Node
+from .sequences import Messages
 from .sparse import SparseTensor
 from .tensor import Tensor
 
-_LOCATION = re.compile(b"location")
 # A larger view is mostly weights, which a visit hops over and a search would read.
 _LARGEST_SEARCH = 64 << 20
 
@@ -32,15 +31,7 @@ def may_have_external_data(view: Message) -> bool:
     source = view._source
     if source is None or view._stored_size > _LARGEST_SEARCH:
         return True
-    for start, end in ranges(view._spans):
-        for at in range(start, end, PIECE):
-            stop = min(end, at + PIECE + 16)
-            if end - start > PIECE // 16:
-                source.visit(at)
-                source.need(at, stop)
-            if _LOCATION.search(source.buffer, at, stop):
-                return True
-    return False
+    return contains(source, view._spans, b"location")
 
 
 def tensor_holders(message: Message) -> list[Holder[Any]]:
@@ -52,35 +43,46 @@ def tensor_holders(message: Message) -> list[Holder[Any]]:
     return fields
 
 
-def find_tensors(message: Message, label: str = "", role: str = "initializer") -> Iterator[Found]:
+def toward_tensors(message: Message, field: Holder[Any]) -> Iterator[tuple[int, Any]]:
+    """The children in a field under which there may be a tensor, with their positions."""
+    children = field.children(message)
+    if field.kind is not Node:
+        return enumerate(children)
+    assert isinstance(children, Messages)
+    positions = holding(children, TENSOR)
+    return zip(positions, children.at(positions), strict=True)
+
+
+def find_tensors(message: Message) -> Iterator[Found]:
     """Every tensor under `message`. That of a Constant node goes by the node's output."""
+    return (found for _, found in locate_tensors(message))
+
+
+def locate_tensors(
+    message: Message, path: Path = (), label: str = "", role: str = "initializer"
+) -> Iterator[tuple[Path, Found]]:
+    """`find_tensors`, with the path to each. `label` and `role` come from what holds `message`."""
     if isinstance(message, Tensor):
-        yield Found(label or message.name, message, role)
-    elif isinstance(message, Node):
-        yield from _in_node(message)
-    elif isinstance(message, SparseTensor):
-        for part in ("values", "indices"):
-            if (tensor := getattr(message, part)) is not None:
-                yield Found(f"{label or message.name}.{part}", tensor, "sparse")
-    else:
-        for field in tensor_holders(message):
-            for position, child in enumerate(field.children(message)):
-                if isinstance(child, Node):
-                    if child._attribute_list():
-                        yield from _in_node(child)
-                elif isinstance(message, Attribute) and isinstance(child, (Tensor, SparseTensor)):
-                    name = label or message.name
-                    name = f"{name}.{position}" if field.repeated else name
-                    yield from find_tensors(child, name, role if label else "attribute")
-                else:
-                    yield from find_tensors(child)
-
-
-def _in_node(node: Node) -> Iterator[Found]:
-    for attribute in node._attribute_list():
-        if tensor_holders(attribute):
-            owner = next(iter(node.outputs), "") or node.name or node.op_type
-            if node.op_type == "Constant":
-                yield from find_tensors(attribute, owner, "constant")
+        yield path, Found(label or message.name, message, role)
+        return
+    message._check_depth(len(path))
+    for field in tensor_holders(message):
+        for position, child in toward_tensors(message, field):
+            inner = (*path, (field, position))
+            if isinstance(message, Node):
+                if tensor_holders(child):
+                    yield from locate_tensors(child, inner, *_attribute_label(message, child))
+            elif isinstance(message, SparseTensor):
+                yield inner, Found(f"{label or message.name}.{field.name}", child, "sparse")
+            elif isinstance(message, Attribute) and isinstance(child, (Tensor, SparseTensor)):
+                name = (label or message.name) + (f".{position}" if field.repeated else "")
+                yield from locate_tensors(child, inner, name, role if label else "attribute")
             else:
-                yield from find_tensors(attribute, f"{owner}.{attribute.name}", "attribute")
+                yield from locate_tensors(child, inner)
+
+
+def _attribute_label(node: Node, attribute: Attribute) -> tuple[str, str]:
+    owner = next(iter(node.outputs), "") or node.name or node.op_type
+    if node.op_type == "Constant":
+        return owner, "constant"
+    return f"{owner}.{attribute.name}", "attribute"

@@ -64,9 +64,11 @@ def own_need(message: Any) -> int:
     return need
 
 
-def lowest_ir_version(message: Message) -> int:
+def lowest_ir_version(message: Message, depth: int = 0) -> int:
     """What the message and all inside it need."""
+    message._check_depth(depth)
     need = own_need(message)
     for field in message_fields(message):
-        need = max([need, *map(lowest_ir_version, field.children(message))])
+        for child in field.children(message):
+            need = max(need, lowest_ir_version(child, depth + 1))
     return need

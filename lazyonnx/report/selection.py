@@ -8,11 +8,14 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ..errors import MissingNameError
-from ..ir.internals import attribute_list, graphs_in
+from ..graph.scopes import Scope, top_scopes, walk
+from ..ir.graph import Function
+from ..ir.internals import attribute_list
+from ..ir.message import Path
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.tensor import Tensor
-from ..ir.traversal import Found, find_tensors
+from ..ir.traversal import Found, locate_tensors
 
 
 class UniqueNames:
@@ -35,11 +38,15 @@ def matches(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
-def listed_tensors(model: Model) -> Iterator[Found]:
-    """Every tensor, under a name that no other has."""
+def located_tensors(model: Model) -> Iterator[tuple[Path, Found]]:
+    """Every tensor, under a name that no other has, and the path to it."""
     unique = UniqueNames()
-    for name, tensor, role in find_tensors(model):
-        yield Found(unique(name or "unnamed"), tensor, role)
+    for path, (name, tensor, role) in locate_tensors(model):
+        yield path, Found(unique(name or "unnamed"), tensor, role)
+
+
+def listed_tensors(model: Model) -> Iterator[Found]:
+    return (found for _, found in located_tensors(model))
 
 
 def select_tensors(model: Model, patterns: Sequence[str]) -> dict[str, Tensor]:
@@ -62,17 +69,49 @@ class PlacedNode(NamedTuple):
     node: Node
 
 
-def listed_nodes(model: Model) -> Iterator[PlacedNode]:
-    """The main graph's nodes, each followed by those of its subgraphs, then those of functions."""
-    yield from _placed("", model.graph.nodes)
-    for function in model.functions:
-        yield from _placed(f"{function.name}()", function.nodes)
+def listed_nodes(
+    model: Model, reads: str | None = None, writes: str | None = None
+) -> Iterator[PlacedNode]:
+    """The nodes of every body, each followed by those of its subgraphs. The main graph is first.
+
+    `reads` and `writes` keep those that consume or produce a value of that name, in any scope.
+    """
+    for name in (reads, writes):
+        if name is not None and not any(scope.index.names.find(name) for scope in walk(model)):
+            known = {each for scope in walk(model) for each in scope.index.defined_names()}
+            raise MissingNameError(name, "value", sorted(known).copy)
+    for scope in top_scopes(model):
+        if isinstance(scope.body, Function):
+            label = f"{scope.body.name}()"
+        else:
+            label = "" if scope.is_main else f"training.{scope.path[0][1]}.{scope.path[1][0].name}"
+        yield from _placed(label, scope, reads, writes)
 
 
-def _placed(graph: str, nodes: Iterable[Node]) -> Iterator[PlacedNode]:
-    for position, node in enumerate(nodes):
-        yield PlacedNode(graph, position, node)
-        for attribute in attribute_list(node):
-            for subgraph in graphs_in(attribute):
-                inner = f"{graph}.{position}" if graph else position
-                yield from _placed(f"{inner}.{attribute.name}", subgraph.nodes)
+def _placed(
+    label: str, scope: Scope, reads: str | None, writes: str | None
+) -> Iterator[PlacedNode]:
+    nodes, chosen = scope.body.nodes, _chosen(scope, reads, writes)
+    visited: Iterable[tuple[int, Node]] = enumerate(nodes)
+    if chosen is not None:
+        visited = ((at, nodes[at]) for at in sorted({*chosen, *scope.index.with_implicit_uses}))
+    for position, node in visited:
+        if chosen is None or position in chosen:
+            yield PlacedNode(label, position, node)
+        for inner in scope.inside(position, node) if attribute_list(node) else ():
+            assert inner.attribute is not None
+            step = f"{position}.{inner.attribute.name}"
+            yield from _placed(f"{label}.{step}" if label else step, inner, reads, writes)
+    for inner in scope.default_graphs():
+        assert inner.attribute is not None
+        yield from _placed(f"{label}.{inner.attribute.name}", inner, reads, writes)
+
+
+def _chosen(scope: Scope, reads: str | None, writes: str | None) -> set[int] | None:
+    """The positions of the nodes that pass both filters, or None if there is no filter."""
+    found = []
+    for name, field in ((reads, "reads"), (writes, "node_outputs")):
+        if name is not None:
+            value = scope.index.names.find(name)
+            found.append({*getattr(scope.index, field).holding([value] if value else [])})
+    return set.intersection(*found) if found else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..errors import MissingNameError
-from ..graph.rewriting import updated
+from ..graph.changes import updated
 from ..ir.model import Model
 
 

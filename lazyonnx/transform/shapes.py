@@ -5,32 +5,30 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Mapping
 
+from .. import ints
 from ..errors import EditError, MissingNameError
-from ..graph.rewriting import (
-    B,
-    keep_generators,
-    map_attributes,
-    map_bodies,
-    map_declarations,
-    mapped,
-    updated,
-)
+from ..graph.bodies import B
+from ..graph.changes import keep_generators, map_attributes, mapped, mapped_at, updated
+from ..graph.scopes import Scope, rewrite_bodies
+from ..ir import contents
 from ..ir.attribute import Attribute
+from ..ir.columns import names_for, text_ids
 from ..ir.devices import NodeDeviceConfiguration, SimpleShardedDim
+from ..ir.graph import Function
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.types import Dim, Dimension, MapType, Type, ValueInfo, _ContainerType, _ShapedType
 from ..report.wording import quoted, shape_text, type_text
+from .declarations import declaring_fields, map_declarations
 
 
 def set_dims(model: Model, dims: Mapping[str, int | str]) -> Model:
     """The model with each symbolic dim in `dims` made a size, or another symbol, everywhere."""
-    keep_generators(model)
     for symbol, size in dims.items():
         if size == "" or (not isinstance(size, str) and operator.index(size) < 0):
             raise EditError(f"dim {quoted(symbol)} takes a size or a symbol, not {size!r}")
     fixing = _Fixing(dims)
-    fixed = map_bodies(model, fixing.body)
+    fixed = rewrite_bodies(model, fixing.body)
     for symbol in dims:
         if symbol not in fixing.seen:
             raise MissingNameError(symbol, "symbolic dim", fixing.seen.keys)
@@ -47,18 +45,17 @@ class _Fixing:
             self.seen[dim] = None
         return isinstance(dim, str) and dim in self.dims
 
-    def body(self, body: B) -> B:
-        body = map_declarations(map_attributes(body, self.attribute), self.value)
-        return mapped(body, nodes=self.node)
+    def body(self, scope: Scope, body: B) -> B:
+        if isinstance(body, Function):
+            body = map_attributes(body, self.attribute)
+        typed = contents.holding(body.nodes, contents.TYPE | contents.DEVICES)
+        return mapped_at(map_declarations(body, self.value), "nodes", typed, self.node)
 
     def value(self, value: ValueInfo) -> ValueInfo:
         return mapped(value, _type=self.type)
 
     def node(self, node: Node) -> Node:
-        node = map_attributes(node, self.attribute)
-        if not node.device_configurations:
-            return node
-        return mapped(node, device_configurations=self.configuration)
+        return mapped(node, attributes=self.attribute, device_configurations=self.configuration)
 
     def attribute(self, attribute: Attribute) -> Attribute:
         return mapped(attribute, _tp=self.type, _type_protos=self.type)
@@ -118,9 +115,13 @@ def retyped(body: B, types: Mapping[str, Type]) -> B:
     """`body` with these types in every place where it declares one of the names."""
 
     def change(value: ValueInfo) -> ValueInfo:
-        return value.replace(type=types[value.name]) if value.name in types else value
+        return value.replace(type=types[value.name])
 
-    return map_declarations(body, change)
+    for field in declaring_fields(body) if types else ():
+        names = names_for(values := getattr(body, field))
+        ids = text_ids(values, ValueInfo.name, names)
+        body = mapped_at(body, field, ints.among(ids, {*map(names.add, types)}), change)
+    return body
 
 
 def _reshaped(value: ValueInfo, shape: Iterable[Dim], force: bool) -> Type:

@@ -7,10 +7,10 @@ from pathlib import PurePath
 from typing import Any
 
 from ..errors import SaveError
-from ..graph.rewriting import map_toward_tensors
+from ..graph.changes import map_toward_tensors
 from ..ir import payload
 from ..ir.datatype import LAYOUTS, DataType
-from ..ir.internals import given_fields, source_of, stored_size
+from ..ir.internals import given_fields, may_hold_tensors, source_of, stored_size
 from ..ir.model import Model
 from ..ir.tensor import DataLocation, Tensor
 from ..ir.traversal import may_have_external_data
@@ -49,7 +49,9 @@ class _Pointing:
         if isinstance(message, Tensor):
             return self._tensor(message, inline)
         small_view = not given_fields(message) and stored_size(message) < SMALL
-        if not message._may_hold_tensors or (small_view and not may_have_external_data(message)):
+        if not may_hold_tensors(type(message)) or (
+            small_view and not may_have_external_data(message)
+        ):
             return message
         inline = inline or wants_tensors_inline(message)
         return map_toward_tensors(message, lambda child: self.visit(child, inline))

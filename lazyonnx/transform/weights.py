@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from ..errors import EditError, MissingNameError
-from ..graph.rewriting import B, constant_tensor, keep_generators, map_bodies, map_toward_tensors
+from ..graph.changes import keep_generators, message_at, replaced
 from ..ir import payload
 from ..ir.datatype import LAYOUTS, DataType
-from ..ir.graph import Graph
+from ..ir.message import Path
 from ..ir.model import Model
+from ..ir.node import Node
 from ..ir.tensor import Tensor
-from ..ir.types import TensorType
-from ..report.selection import listed_tensors
+from ..ir.types import TensorType, Type
+from ..report.selection import located_tensors
 from ..report.wording import quoted, tensor_text
 from ..write.placement import without_payload
 from .shapes import retyped
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+# How far a tensor that is a value lies below its body: a Constant's is in a node and an attribute.
+_STEPS_FROM_BODY = {"initializer": 1, "constant": 3}
 
 
 def set_tensors(
@@ -37,26 +40,24 @@ def set_tensors(
     `force` takes the new shape and, without `cast`, the new type.
     """
     keep_generators(model)
-    replacements: dict[int, Tensor] = {}
-    reshaped: dict[int, TensorType] = {}
+    replacements: dict[Path, Tensor] = {}
+    reshaped: dict[Path, dict[str, Type]] = {}
     unused = dict(tensors)
-    for position, (name, old, _) in enumerate(listed_tensors(model)):
+    for path, (name, old, role) in located_tensors(model):
         if name in unused:
-            new = replacements[position] = _refilled(name, old, unused.pop(name), cast, force)
-            if (new.dtype, new.shape) != (old.dtype, old.shape):
-                reshaped[id(new)] = TensorType(new.dtype, new.shape)
+            new = replacements[path] = _refilled(name, old, unused.pop(name), cast, force)
+            if (new.dtype, new.shape) != (old.dtype, old.shape) and role in _STEPS_FROM_BODY:
+                body = path[: -_STEPS_FROM_BODY[role]]
+                holder = message_at(model, path[: len(body) + 1])
+                for value in holder.outputs[:1] if isinstance(holder, Node) else [old.name]:
+                    reshaped.setdefault(body, {})[value] = TensorType(new.dtype, new.shape)
     if unused:
-        known = [found.name for found in listed_tensors(model)]
+        known = [found.name for _, found in located_tensors(model)]
         raise MissingNameError(next(iter(unused)), "tensor", known.copy)
-    positions = count()
-
-    def visit(message: Any) -> Any:
-        if isinstance(message, Tensor):
-            return replacements.get(next(positions), message)
-        return map_toward_tensors(message, visit)
-
-    model = map_toward_tensors(model, visit)
-    return map_bodies(model, lambda body: _redeclared(body, reshaped)) if reshaped else model
+    model = replaced(model, replacements)
+    for body, types in reshaped.items():
+        model = replaced(model, {body: retyped(message_at(model, body), types)})
+    return model
 
 
 def _refilled(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> Tensor:
@@ -106,11 +107,3 @@ def _castable(source: DataType, target: DataType) -> bool:
     if source not in LAYOUTS or target not in LAYOUTS:
         return False
     return "COMPLEX" in target.name or "COMPLEX" not in source.name
-
-
-def _redeclared(body: B, reshaped: Mapping[int, TensorType]) -> B:
-    """`body` with the new type wherever it declares a weight whose type or shape has changed."""
-    held = [(node.outputs[0], t) for node in body.nodes if (t := constant_tensor(node)) is not None]
-    if isinstance(body, Graph):
-        held += body.initializers.items()
-    return retyped(body, {name: reshaped[id(t)] for name, t in held if id(t) in reshaped})

@@ -1,26 +1,36 @@
-"""Walks graphs and functions, and applies the rules to each part of them."""
+"""Walks graphs and functions, and applies the rules to each part of them.
+
+Of the parts that are alike but for their names, only the first is checked, unless it has a problem.
+The graph's index shows which others have a name that may be wrong.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .. import ints
 from ..errors import FormatError
-from ..graph.scopes import MAX_NESTING
-from ..ir.domains import domain_of
+from ..graph.bodies import Body
+from ..graph.index import UNDEFINED, Index, signature_column
+from ..graph.scopes import Scope
+from ..ints import Ints
+from ..ir.columns import TextColumn, names_for
+from ..ir.domains import call_key
 from ..ir.graph import Function, Graph
-from ..ir.internals import given_fields
-from ..ir.node import BARE, Node
+from ..ir.internals import fields_of, read_through
+from ..ir.node import Node
+from ..ir.signatures import first_alike
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
 from ..report.wording import quoted
+from ..wire.names import EMPTY
 from .context import Context
-from .framing import read_through
-from .nodes import TYPED_STANDARD, check_attributes, check_node
-from .problems import Code
+from .nodes import check_attributes, check_node
+from .problems import Code, titled
 from .tensors import check_sparse, check_tensor, plain_name
-from .values import check_interface, check_readable
-from .wiring import Scope, listed_twice
+from .values import check_interface
+from .wiring import Wiring, listed_twice
 
 _WALKED = (
     *("nodes", "inputs", "outputs", "value_info"),
@@ -28,36 +38,30 @@ _WALKED = (
 )
 
 
-def check_graph(context: Context, graph: Graph, place: str, scope: Scope) -> None:
-    report, main = context.report, not scope.visible
+def check_graph(
+    context: Context, graph: Graph, place: str, outer: Wiring | None = None, position: int = 0
+) -> None:
+    """`position` is that of the node of `outer` that holds this graph."""
+    report = context.report
     try:
-        if len(scope.visible) > MAX_NESTING:
-            raise graph._error(f"subgraphs are nested more than {MAX_NESTING} deep")
+        scope = Scope(graph) if outer is None else Scope(graph, outer.scope, position)
         read_through(graph, _WALKED)
         if not graph.name:
             report.add(Code.MISSING_NAME, place, "the graph has no name")
-        unreadable = report.unreadable
-        _check_given(context, graph, place, scope)
-        scope.damaged = report.unreadable > unreadable
-        _check_nodes(context, graph.nodes, f"{place}.node", scope)
-        outputs: set[str] = set()
-
-        def check_output(value: ValueInfo, place: str) -> None:
-            _add_once(context, outputs, value.name, Code.DUPLICATE_OUTPUT, place)
-            scope.check_output(value.name, place)
-            check_interface(context, value, place, main=main)
-
-        report.check_each(graph.outputs, f"{place}.output", check_output)
-        _check_value_info(context, graph.value_info, place)
+        body, unreadable = _Body(context, scope, place, outer), report.unreadable
+        body.check_given(graph)
+        body.wiring.damaged = report.unreadable > unreadable
+        body.check_nodes()
+        body.check_outputs(graph)
+        _check_value_info(context, graph, place)
     except FormatError as error:
         report.add_unreadable(place, error)
 
 
 def check_function(context: Context, function: Function, place: str) -> None:
-    report, scope = context.report, Scope(context.report)
     read_through(function, _WALKED)
     if not function.name:
-        report.add(Code.MISSING_NAME, place, "the function has no name")
+        context.report.add(Code.MISSING_NAME, place, "the function has no name")
     # A graph among the defaults takes its scope from where it is used, so it is not entered.
     defaults = tuple(Function.attribute_defaults.children(function))
     check_attributes(context, defaults, f"{place}.attribute_proto")
@@ -65,14 +69,15 @@ def check_function(context: Context, function: Function, place: str) -> None:
     for index, name in enumerate(function.attribute_names):
         at = f"{place}.attribute[{index}]"
         _add_once(context, context.parameters, name, Code.DUPLICATE_ATTRIBUTE, at)
+    inputs, outputs = set[str](), set[str]()
     for index, name in enumerate(function.inputs):
-        _add_once(context, scope.defined, name, Code.DUPLICATE_INPUT, f"{place}.input[{index}]")
-    _check_nodes(context, function.nodes, f"{place}.node", scope)
-    outputs: set[str] = set()
+        _add_once(context, inputs, name, Code.DUPLICATE_INPUT, f"{place}.input[{index}]")
+    body = _Body(context, Scope(function), place, None)
+    body.check_nodes()
     for index, name in enumerate(function.outputs):
         _add_once(context, outputs, name, Code.DUPLICATE_OUTPUT, f"{place}.output[{index}]")
-        scope.check_output(name, f"{place}.output[{index}]")
-    _check_value_info(context, function.value_info, place)
+        body.wiring.check_result(name, f"{place}.output[{index}]")
+    _check_value_info(context, function, place)
 
 
 def _add_once(context: Context, names: set[str], name: str, code: Code, place: str) -> None:
@@ -81,65 +86,114 @@ def _add_once(context: Context, names: set[str], name: str, code: Code, place: s
     names.add(name)
 
 
-def _check_value_info(context: Context, values: Sequence[ValueInfo], place: str) -> None:
-    field = f"{place}.value_info"
-    context.report.check_each(values, field, lambda value, _: check_readable(context, value))
+def _check_value_info(context: Context, body: Body, place: str) -> None:
+    if values := body.value_info:
+        firsts, field = first_alike(values, [ValueInfo.name]), f"{place}.value_info"
+        context.report.check_alike(values, field, firsts, (), lambda v, *_: read_through(v))
 
 
-def _check_given(context: Context, graph: Graph, place: str, scope: Scope) -> None:
-    """Inputs and initializers. An initializer may be the default of an input of its name."""
-    report, inputs = context.report, scope.defined
-    weights: set[str] = set()
-
-    def check_input(value: ValueInfo, place: str) -> None:
-        _add_once(context, inputs, value.name, Code.DUPLICATE_INPUT, place)
-        check_interface(context, value, place, main=not scope.visible)
-
-    def check_weight(tensor: Tensor | SparseTensor, place: str) -> None:
-        if isinstance(tensor, SparseTensor):
-            name = tensor.name
-            check_sparse(context, tensor, place)
-        elif not (name := plain_name(tensor) or ""):
-            name = tensor.name
-            check_tensor(context, tensor, place)
-        if not name:
-            report.add(Code.MISSING_NAME, place, "the initializer has no name")
-        elif context.ir_version < 4 and name not in inputs:
-            reason = f"before IR version 4 the initializer {quoted(name)} must be an input too"
-            report.add(Code.IR_VERSION, place, reason)
-        _add_once(context, weights, name, Code.DUPLICATE_INITIALIZER, place)
-
-    report.check_each(graph.inputs, f"{place}.input", check_input)
-    tensors: Sequence[Tensor] = graph.initializers.messages  # type: ignore[attr-defined]
-    report.check_each(tensors, f"{place}.initializer", check_weight)
-    report.check_each(graph.sparse_initializers, f"{place}.sparse_initializer", check_weight)
-    scope.defined |= weights
+def _repeats(values: Ints) -> dict[int, int]:
+    """For each position whose name came before, where it first did. Empty names do not count."""
+    firsts, own = ints.first_alike(values), ints.counting(0, len(values))
+    found = ints.where(lambda v, first, own: (v != EMPTY) & (first != own), values, firsts, own)
+    return {at: firsts[at] for at in found}
 
 
-def _check_nodes(context: Context, nodes: Sequence[Node], field: str, scope: Scope) -> None:
-    report, defined, nested = context.report, scope.defined, bool(scope.visible)
-    in_function = context.parameters is not None
-    may_skip = "" in context.opsets and not in_function
-    read = 0
-    # The usual node (wired right, with no attributes and no class) costs no call of ours.
-    for index, node in report.each(nodes, field):
-        read += 1
-        if not defined.issuperset(node.inputs):
-            scope.use(node, index, field)
-        outputs, op_type = node.outputs, node.op_type
-        bare = node._index is BARE and not given_fields(node) and may_skip
-        if not (bare and outputs and op_type) or op_type in TYPED_STANDARD:
+class _Body:
+    """One graph or function, and its index."""
+
+    def __init__(self, context: Context, scope: Scope, place: str, outer: Wiring | None) -> None:
+        self._context, self._report, self._place = context, context.report, place
+        self._main, nodes = outer is None, scope.body.nodes
+        signatures = signature_column(nodes)
+        node_names = TextColumn(fields_of(Node)["name"], names_for(nodes))
+        # onnxruntime gives the nodes of a function new names.
+        also = [signatures] if context.parameters is not None else [signatures, node_names]
+        self._index = scope.index = Index(scope.body, also=also, tolerant=True)
+        self._signatures = self._index.signatures_from(signatures)
+        self._named_twice = _repeats(node_names.values)
+        self.wiring = Wiring(context.report, scope, f"{place}.node", outer)
+
+    def check_given(self, graph: Graph) -> None:
+        """Inputs and initializers. An initializer may be the default of an input of its name."""
+        context, report, index = self._context, self._report, self._index
+        self._check_values(graph.inputs, index.inputs, "input", Code.DUPLICATE_INPUT)
+        dense, values = Graph.initializers.children(graph), index.initializers
+        repeats = _repeats(values + index.sparse_initializers)
+        unlisted: set[int] = set()
+        if context.ir_version < 4:
+            unlisted = {*values, *index.sparse_initializers} - {*index.inputs}
+
+        def check(weight: Tensor | SparseTensor, place: str, position: int) -> None:
+            if isinstance(weight, SparseTensor):
+                name, position = weight.name, len(dense) + position
+                check_sparse(context, weight, place)
+            elif not (name := plain_name(weight) or ""):
+                name = weight.name
+                check_tensor(context, weight, place)
+            if not name:
+                report.add(Code.MISSING_NAME, place, "the initializer has no name")
+            elif unlisted and index.names.find(name) in unlisted:
+                reason = f"before IR version 4 the initializer {quoted(name)} must be an input too"
+                report.add(Code.IR_VERSION, place, reason)
+            if position in repeats:
+                report.problems.append(listed_twice(Code.DUPLICATE_INITIALIZER, place, name))
+
+        if dense:
+            firsts = first_alike(dense, [Tensor.name, Tensor.raw_data], Tensor.raw_data)
+            suspects = [
+                *ints.among(values, {EMPTY, *unlisted}),
+                *filter(len(dense).__gt__, repeats),
+            ]
+            report.check_alike(dense, f"{self._place}.initializer", firsts, suspects, check)
+        if sparse := graph.sparse_initializers:
+            field, each = f"{self._place}.sparse_initializer", ints.counting(0, len(sparse))
+            report.check_alike(sparse, field, each, (), check)
+
+    def check_outputs(self, graph: Graph) -> None:
+        self._check_values(graph.outputs, self._index.outputs, "output", Code.DUPLICATE_OUTPUT)
+
+    def _check_values(
+        self, items: Sequence[ValueInfo], values: Ints, noun: str, code: Code
+    ) -> None:
+        repeats, producers = _repeats(values), ints.take(self._index.producers, values)
+
+        def check(value: ValueInfo, place: str, position: int) -> None:
+            if position in repeats:
+                self._report.problems.append(listed_twice(code, place, value.name))
+            self.wiring.check_result(value.name, place)
+            check_interface(self._context, value, place, main=self._main)
+
+        suspects = ints.where(lambda v, at: (v == EMPTY) | (at == UNDEFINED), values, producers)
+        firsts = first_alike(items, [ValueInfo.name]) if len(items) > 1 else ints.vector([0])
+        if items:
+            field = f"{self._place}.{noun}"
+            self._report.check_alike(items, field, firsts, [*suspects, *repeats], check)
+
+    def check_nodes(self) -> None:
+        context, report, wiring, index = self._context, self._report, self.wiring, self._index
+        field = f"{self._place}.node"
+        miswired, read = wiring.suspects(), set[int]()
+
+        def check(node: Node, place: str, position: int) -> None:
+            read.add(position)
+            if position in miswired:
+                wiring.check_inputs(node, position)
             try:
-                if in_function:
-                    context.calls.add((domain_of(node), op_type, node.overload))
-                for graph, place in check_node(context, node, field, index):
-                    check_graph(context, graph, place, Scope(report, scope, index))
+                if context.parameters is not None:
+                    context.calls.add(call_key(node))
+                for graph, inner in check_node(context, node, field, position):
+                    check_graph(context, graph, inner, wiring, position)
             except FormatError as error:
-                report.add_unreadable(f"{field}[{index}]", error)
-        for name in outputs:
-            if nested or name in defined:
-                scope.assign(name, node, index, field)
-            else:
-                defined.add(name)
-    scope.damaged |= bool(report.unreadable) and read < len(nodes)
-    scope.close(nodes, field)
+                report.add_unreadable(place, error)
+            if position in miswired:
+                wiring.check_outputs(node, position)
+            if position in self._named_twice:
+                reason = f"has the name of {field}[{self._named_twice[position]}], "
+                reason += "which onnxruntime refuses"
+                report.add(Code.DUPLICATE_NODE_NAME, place, f"{titled(node)} {reason}")
+
+        suspects = [*miswired, *self._named_twice, *index.with_implicit_uses, *index.unreadable]
+        report.check_alike(index.nodes, field, self._signatures, suspects, check)
+        wiring.damaged |= not read.issuperset(index.unreadable)
+        wiring.close()

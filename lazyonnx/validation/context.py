@@ -10,7 +10,6 @@ from ..ir.model import Model
 from .problems import Code, Report
 
 _ANY_VERSION = 1 << 62
-_MOST_REMEMBERED = 4096
 
 
 class Context:
@@ -23,14 +22,6 @@ class Context:
         self.calls: set[tuple[str, str, str]] = set()
         """In a function, the domain, op_type and overload of each node."""
         self.unimported: set[str] = set()
-        self.sound: set[object] = set()
-        """What nodes and values that had no problem looked like, apart from their names."""
-
-    def remember(self, key: object) -> None:
-        if len(self.sound) >= _MOST_REMEMBERED:
-            self.sound.clear()
-        if key is not None:
-            self.sound.add(key)
 
     def check_dtype(self, dtype: DataType, place: str, subject: str) -> bool:
         """Whether an element type is a known one."""

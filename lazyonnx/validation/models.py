@@ -6,16 +6,14 @@ import contextlib
 
 from ..errors import FormatError
 from ..graph.cycles import cycle_in, cyclic_components, spell_cycle
-from ..ir.domains import imported_opsets
+from ..ir.domains import function_key, imported_opsets
 from ..ir.graph import Function
-from ..ir.internals import needs_ir_version
+from ..ir.internals import needs_ir_version, read_through
 from ..ir.model import Model
 from ..report.wording import quoted
 from .bodies import check_function, check_graph
 from .context import Context
-from .framing import read_through
 from .problems import Code, Problem, Report, TooDamaged
-from .wiring import Scope
 
 
 def validate(model: Model) -> list[Problem]:
@@ -38,7 +36,7 @@ def _check_model(report: Report, model: Model) -> None:
     if not needs_ir_version(model) and model.ir_version < 1:
         report.add(Code.IR_VERSION, "ir_version", "the model has no IR version")
     context = Context(report, model, imported_opsets(model))
-    check_graph(context, model.graph, "graph", Scope(report))
+    check_graph(context, model.graph, "graph")
     if not context.opsets and not context.unimported:
         report.add(Code.MISSING_OPSET, "opset_import", "the model imports no opset")
     _check_functions(report, model)
@@ -52,9 +50,8 @@ def _check_functions(report: Report, model: Model) -> None:
 
     def check(function: Function, place: str) -> None:
         context = Context(report, model, function.opsets)
-        domain = "" if function.domain == "ai.onnx" else function.domain
-        if (key := (domain, function.name, function.overload)) in numbers:
-            reason = f"there is already a function {quoted(function.name)} in {quoted(domain)}"
+        if (key := function_key(function)) in numbers:
+            reason = f"there is already a function {quoted(function.name)} in {quoted(key[0])}"
             report.add(Code.DUPLICATE_FUNCTION, place, reason)
         else:
             numbers[key] = len(numbers)

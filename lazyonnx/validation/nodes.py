@@ -7,14 +7,19 @@ from collections.abc import Sequence
 from ..ir.attribute import VALUE_FIELDS, Attribute, AttributeType
 from ..ir.domains import domain_of
 from ..ir.graph import Graph
-from ..ir.internals import attribute_list, declared_type, fields_of, held_types
+from ..ir.internals import (
+    attribute_list,
+    declared_type,
+    held_types,
+    read_through,
+    tensor_fields,
+)
 from ..ir.message import Holder
 from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..report.wording import quoted
 from .context import Context
-from .framing import bytes_after, read_through
 from .problems import Code, titled
 from .tensors import check_sparse, check_tensor
 
@@ -26,13 +31,9 @@ TYPED_STANDARD = frozenset(
 )
 """The `ai.onnx` operators that have classes. Only a model that uses one waits for their import."""
 
-_WIRING_KEYS = {fields_of(Node)[name].key for name in ("inputs", "outputs", "name", "op_type")}
-
 
 def check_node(context: Context, node: Node, field: str, index: int) -> Subgraphs:
-    key = _likeness(node)
-    if key in context.sound:
-        return []
+    """What is found for one node must hold for all with its signature: see `graph.index`."""
     report, place = context.report, f"{field}[{index}]"
     before = len(report.problems)
     if not node.op_type:
@@ -53,16 +54,7 @@ def check_node(context: Context, node: Node, field: str, index: int) -> Subgraph
         from .operators import check_operator
 
         check_operator(context, node, domain, place)
-    if not subgraphs and len(report.problems) == before:
-        context.remember(key)
     return subgraphs
-
-
-def _likeness(node: Node) -> object:
-    """All that these rules see of a short node in a file, which is everything but its names."""
-    if (rest := bytes_after(node, _WIRING_KEYS)) is None:
-        return None
-    return node.op_type, len(node.inputs), "" in node.inputs, len(node.outputs), rest
 
 
 def check_attributes(context: Context, attributes: Sequence[Attribute], field: str) -> Subgraphs:
@@ -110,7 +102,7 @@ def _check_kind(context: Context, attribute: Attribute, place: str) -> None:
 
 
 def _check_contents(context: Context, attribute: Attribute, place: str) -> Subgraphs:
-    read_through(attribute, Attribute._tensor_fields)
+    read_through(attribute, tensor_fields(Attribute))
     field = VALUE_FIELDS.get(attribute.type)
     if not isinstance(field, Holder):
         return []

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import heapq
+from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum, auto
 from typing import NamedTuple, TypeVar
 
+from .. import ints
 from ..errors import FormatError, near_names
+from ..ints import Ints
 from ..ir.node import Node
+from ..ir.signatures import representatives
 from ..report.wording import quoted
 
 T = TypeVar("T")
@@ -50,6 +53,7 @@ class Code(StrEnum):
     TENSOR_DATA = auto()
     EXTERNAL_DATA = auto()
     OPERATOR = auto()
+    DUPLICATE_NODE_NAME = auto()
 
 
 class Problem(NamedTuple):
@@ -94,28 +98,47 @@ class Report:
         if last:
             raise TooDamaged
 
-    def hint(self, name: str, known: Iterable[str]) -> str:
+    def hint(self, name: str, known: Callable[[], Iterable[str]]) -> str:
         """A suggestion to end a message with, for the first few unknown names."""
         self._hints += 1
-        near = near_names(name, sorted(known)) if self._hints <= _MOST_HINTS else []
+        near = near_names(name, known()) if self._hints <= _MOST_HINTS else []
         return f"; did you mean {quoted(near[0])}?" if near else ""
 
     def check_each(self, items: Sequence[T], field: str, check: Callable[[T, str], object]) -> None:
         """Call `check(item, place)` for each item of the repeated field at the place `field`."""
-        for index, item in self.each(items, field):
-            try:
-                check(item, f"{field}[{index}]")
-            except FormatError as error:
-                self.add_unreadable(f"{field}[{index}]", error)
+        for position in range(len(items)):
+            self._check(items, position, field, lambda item, place, _: check(item, place))
 
-    def each(self, items: Sequence[T], field: str) -> Iterator[tuple[int, T]]:
-        """`enumerate(items)`, without those that cannot be read."""
-        indices = itertools.count()
+    def check_alike(
+        self,
+        items: Sequence[T],
+        field: str,
+        firsts: Ints,
+        suspects: Iterable[int],
+        check: Callable[[T, str, int], object],
+    ) -> None:
+        """Call `check(item, place, position)` in order, for as few items as find every problem.
+
+        `firsts` gives for each item the first that is like it. Those firsts are checked, and the
+        `suspects`. Where a first has a problem, so are all that are like it.
+        """
+        waiting, last = sorted({*representatives(firsts), *suspects}), -1
+        alike: ints.Rows | None = None
+        while waiting:
+            if (position := heapq.heappop(waiting)) == last:
+                continue
+            last, before = position, len(self.problems)
+            self._check(items, position, field, check)
+            if len(self.problems) > before and firsts[position] == position:
+                alike = alike or ints.grouped(firsts, ints.counting(0, len(items)), len(items))
+                for other in alike[position]:
+                    heapq.heappush(waiting, other)
+
+    def _check(
+        self, items: Sequence[T], position: int, field: str, check: Callable[[T, str, int], object]
+    ) -> None:
+        place = f"{field}[{position}]"
         try:
-            yield from zip(indices, items, strict=False)
-        except FormatError:
-            for at in range(next(indices) - 1, len(items)):
-                try:
-                    yield at, items[at]
-                except FormatError as error:
-                    self.add_unreadable(f"{field}[{at}]", error)
+            check(items[position], place, position)
+        except FormatError as error:
+            self.add_unreadable(place, error)

@@ -5,14 +5,13 @@ from __future__ import annotations
 from ..errors import ExternalDataError
 from ..ir import payload
 from ..ir.datatype import LAYOUTS, DataType, data_type
-from ..ir.internals import untouched_view
+from ..ir.internals import read_through, untouched_view
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor, element_count
 from ..ir.versions import OLDEST
 from ..report.wording import quoted
 from ..wire.plain import payload_reader
 from .context import Context
-from .framing import read_through
 from .problems import Code
 
 

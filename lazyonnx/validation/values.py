@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..ir.internals import read_through
 from ..ir.message import MAX_DEPTH
 from ..ir.types import (
     MapType,
@@ -14,7 +15,6 @@ from ..ir.types import (
 )
 from ..report.wording import quoted
 from .context import Context
-from .framing import bytes_after, read_through
 from .problems import Code
 
 
@@ -22,16 +22,9 @@ def check_interface(context: Context, value: ValueInfo, place: str, *, main: boo
     """An input or an output. Only those of the main graph must say what they are."""
     if not value.name:
         context.report.add(Code.MISSING_NAME, place, "the value has no name")
-    check_readable(context, value)
+    read_through(value)
     if main:
         _check_type(context, value.type, place, quoted(value.name))
-
-
-def check_readable(context: Context, value: ValueInfo) -> None:
-    key = bytes_after(value, (ValueInfo.name.key,))
-    if key not in context.sound:
-        read_through(value)
-        context.remember(key)
 
 
 def _check_type(context: Context, type: Type | None, place: str, subject: str) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..errors import FormatError
+from .. import ints
 from ..graph.cycles import cycle_in, cyclic_components, spell_cycle
-from ..graph.scopes import dependencies
+from ..graph.index import UNDEFINED
+from ..graph.order import predecessors
+from ..graph.scopes import Scope
 from ..ir.node import Node
 from ..report.wording import quoted
 from .problems import Code, Problem, Report, titled
@@ -34,96 +35,91 @@ class _Use(NamedTuple):
     title: str
 
 
-class Scope:
-    """The names of one graph or function, while its nodes go by."""
+class Wiring:
+    """Checks the names of one body. `field` is the place of its nodes."""
 
-    def __init__(self, report: Report, outer: Scope | None = None, holder: int = 0) -> None:
-        """`holder` is the node of the `outer` scope that holds this graph."""
-        self.defined = {""}  # an omitted input needs no definition
-        self.visible: list[set[str]] = [*outer.visible, outer.defined] if outer else []
+    def __init__(self, report: Report, scope: Scope, field: str, outer: Wiring | None) -> None:
+        self.scope, self.index = scope, scope.index
         self.damaged = False
         """Whether a part that may define names was unreadable."""
-        self._report, self._outer, self._holder = report, outer, holder
+        self._report, self._field, self._outer = report, field, outer
         self._missing: list[_Use] = []
 
-    def use(self, node: Node, index: int, field: str) -> None:
+    def suspects(self) -> set[int]:
+        """The nodes to pass to `check_inputs` and `check_outputs`. The others are wired right."""
+        index, owners = self.index, self.index.reads.owners
+        unmet = ints.where(lambda at, node: (at >= node) | (at == UNDEFINED), index.sources, owners)
+        found = {*ints.take(owners, unmet)}
+        found.update(at for producers in index.redefined.values() for at in producers[1:])
+        if self._outer is not None:
+            made = index.node_outputs
+            shadowing = [v for v in made.items if self.scope.sees_outer(index.names.text(v))]
+            found.update(made.holding(shadowing))
+        return found
+
+    def check_inputs(self, node: Node, position: int) -> None:
         """Note the inputs of a node that nothing has defined yet."""
-        for name in dict.fromkeys(node.inputs):
-            if name not in self.defined and not self._is_outer(name):
-                self._missing.append(_Use(name, index, f"{field}[{index}]", titled(node)))
+        for name in filter(None, dict.fromkeys(node.inputs)):
+            if not self.index.defines(name, position) and not self.scope.sees_outer(name):
+                place = f"{self._field}[{position}]"
+                self._missing.append(_Use(name, position, place, titled(node)))
 
-    def assign(self, name: str, node: Node, index: int, field: str) -> None:
-        local = name in self.defined
-        if name and (local or self._is_outer(name)):
-            problem = assigned_twice(f"{field}[{index}]", titled(node), name, not local)
-            self._report.problems.append(problem)
-        self.defined.add(name)
+    def check_outputs(self, node: Node, position: int) -> None:
+        own: set[str] = set()
+        for name in filter(None, node.outputs):
+            local = name in own or self.index.defines(name, position)
+            if local or self.scope.sees_outer(name):
+                place = f"{self._field}[{position}]"
+                self._report.problems.append(assigned_twice(place, titled(node), name, not local))
+            own.add(name)
 
-    def check_output(self, name: str, place: str) -> None:
-        if name in self.defined or self.damaged:
+    def check_result(self, name: str, place: str) -> None:
+        """An output of the body itself."""
+        if not name or self.index.defines(name) or self.damaged:
             return
-        if self._is_outer(name):
+        if self.scope.sees_outer(name):
             reason = "belongs to an outer graph; pass it through an Identity node"
         else:
-            reason = "is never defined" + self._report.hint(name, self.defined)
+            reason = "is never defined" + self._report.hint(name, self.index.defined_names)
         self._report.add(Code.UNDEFINED_OUTPUT, place, f"the output {quoted(name)} {reason}")
 
-    def close(self, nodes: Sequence[Node], field: str) -> None:
+    def close(self) -> None:
         """Say why each missing name was missing, or leave that to the outer graph."""
         late = []
         for use in self._missing:
-            if use.name in self.defined:
+            if self.index.defines(use.name):
                 late.append(use)
             elif self.damaged:
                 continue
             elif self._outer is not None:
-                self._outer._missing.append(use._replace(user=self._holder))
+                self._outer._missing.append(use._replace(user=self.scope.position or 0))
             else:
-                hint = self._report.hint(use.name, self.defined)
+                hint = self._report.hint(use.name, self.index.defined_names)
                 reason = f"{use.title} uses {quoted(use.name)}, which is never defined{hint}"
                 self._report.add(Code.UNDEFINED_INPUT, use.place, reason)
         if late:
-            try:
-                self._explain(late, nodes, field)
-            except FormatError:
-                if not self._report.unreadable:
-                    raise
+            self._explain(late)
 
-    def _is_outer(self, name: str) -> bool:
-        return any(name in names for names in self.visible)
-
-    def _explain(self, late: list[_Use], nodes: Sequence[Node], field: str) -> None:
+    def _explain(self, late: list[_Use]) -> None:
         """Sorting would mend some of the uses that come too early. The others are in cycles."""
-        producers: dict[str, int] = {}
-        for index, node in enumerate(nodes):
-            for name in node.outputs:
-                producers.setdefault(name, index)
-        # A name that was there in time and is assigned again later makes no cycle.
-        early = {(use.user, use.name) for use in late}
-        edges = [
-            [
-                producers[name]
-                for name in dependencies(node)
-                if producers.get(name, index) < index or (index, name) in early
-            ]
-            for index, node in enumerate(nodes)
-        ]
+        index, field = self.index, self._field
+        edges = predecessors(index)
         component_of: dict[int, int] = {}
         for component in cyclic_components(edges):
             cycle = cycle_in(component, edges)
             component_of.update(dict.fromkeys(component, cycle[0]))
-            steps = zip(cycle, [*cycle[1:], cycle[0]], strict=True)
-            names = [_link(nodes[user], source, producers) for user, source in steps]
+            names = [*map(self._link, cycle, [*cycle[1:], cycle[0]])]
             reason = f"each of these values is needed for the next: {spell_cycle(names[::-1])}"
             self._report.add(Code.CYCLE, f"{field}[{cycle[0]}]", reason)
         for use in late:
-            producer = producers[use.name]
+            producer = index.producer(index.names.add(use.name))
             if component_of.get(use.user, -1) != component_of.get(producer):
                 reason = f"{use.title} uses {quoted(use.name)}, which is defined later, "
                 reason += f"by {field}[{producer}]; sort the nodes"
                 self._report.add(Code.DEFINED_LATER, use.place, reason)
 
-
-def _link(node: Node, source: int, producers: dict[str, int]) -> str:
-    """The value that `node` takes from the node `source`."""
-    return quoted(next(name for name in dependencies(node) if producers.get(name) == source))
+    def _link(self, consumer: int, producer: int) -> str:
+        """The value that one node takes from another."""
+        reads, offsets = self.index.reads, self.index.reads.offsets
+        at = self.index.sources.index(producer, offsets[consumer], offsets[consumer + 1])
+        return quoted(self.index.names.text(reads.items[at]))

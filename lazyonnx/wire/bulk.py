@@ -23,9 +23,10 @@ def window(buffer: Buffer, start: int, end: int) -> Array:
 def find_run(buffer: Buffer, key: int, start: int, stop: int) -> tuple[Array, int] | None:
     """The records with a one-byte `key` that follow each other from `start`, and where they end.
 
-    The last one is left out: that another record starts after it is each record's proof. The array
-    holds the payloads' starts and ends as two rows (length-delimited), the position of each value's
-    last byte counted from `start` (varints), or one row of bytes per value (fixed width).
+    A record is accepted only if another with the same key starts where it ends, so the last is left
+    to `scan`. The array holds the payloads' starts and ends as two rows (length-delimited), the
+    position of each value's last byte counted from `start` (varints), or one row of bytes per value
+    (fixed width).
     """
     data, kind = window(buffer, start, stop), key & 7
     if len(data) < 16 or not 8 <= key < 0x80:
@@ -48,12 +49,12 @@ def _leading(good: Array) -> int:
     return len(good) if good.all() else int(good.argmin())
 
 
-def read_short_varints(data: Array, keys_at: Array) -> tuple[Array, Array, Array]:
-    """After each key: a varint's value and its end, and whether it really was at most two bytes."""
-    low = data[1:].take(keys_at, mode="clip")
+def read_short_varints(data: Array, at: Array, skip: int = 1) -> tuple[Array, Array, Array]:
+    """`skip` bytes after each place: a varint's value, its end, and whether two bytes hold it."""
+    low = data[skip:].take(at, mode="clip")
     wide = low >> 7
-    high = data[2:].take(keys_at, mode="clip") * wide
-    return high.astype(np.uint16) << 7 | low & 0x7F, keys_at + (wide + 2), high < 0x80
+    high = data[skip + 1 :].take(at, mode="clip") * wide
+    return high.astype(np.uint16) << 7 | low & 0x7F, at + (wide + (skip + 1)), high < 0x80
 
 
 def _delimited_run(data: Array, key: int) -> Array:

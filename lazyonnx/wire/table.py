@@ -1,18 +1,19 @@
-"""The strings of many messages at once, with numpy."""
+"""The fields of many messages at once, with numpy."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
 from .bulk import Array, read_short_varints
-from .scalars import LENGTH, VARINT, Buffer, decode_text
+from .scalars import FIXED_WIDTH, LENGTH, VARINT, Buffer, decode_text
 
 _MOST_FIELDS = 40
-_KEYS = np.arange(256)
-_SIMPLE_KEY = (_KEYS >= 8) & (_KEYS < 0x80) & np.isin(_KEYS & 7, (VARINT, LENGTH))
+_WIDTH_OF_KIND = np.array([FIXED_WIDTH.get(kind, 0) for kind in range(8)], np.uint8)
+_BELOW_IN_A_VARINT = np.array([0x80] * 9 + [2], np.uint8)
 
 _WIDEST_ROW = 256
 _WIDEST_SHARED = 24
@@ -70,76 +71,186 @@ def _shared_texts(rows: Array) -> list[str]:
     return shared
 
 
+class _Step(NamedTuple):
+    """The n-th record of each message that has so many."""
+
+    owners: Array
+    keys: Array
+    """0 for a record that is not plainly well formed."""
+    heads: Array
+    starts: Array
+    ends: Array
+
+
 class Table:
-    """The fields of a run of messages, found for all of them together, one step at a time.
+    """The fields of many messages, found for all of them together, one record at a time.
 
     What it says of a message that is marked `irregular` is void: read that one with `scan`.
     """
 
-    def __init__(self, buffer: Buffer, bounds: Array) -> None:
+    def __init__(self, buffer: Buffer, bounds: Array | tuple[Array, Array]) -> None:
+        """`bounds` are the messages' starts and their ends."""
         data = np.frombuffer(buffer, np.uint8)
-        self._buffer, self._start = buffer, bounds[0, 0]
-        self._count = bounds.shape[1]
-        self.irregular = np.zeros(self._count, bool)
+        self.buffer, self._starts = buffer, bounds[0]
+        self.count = len(self._starts)
+        self.irregular = np.zeros(self.count, bool)
+        self._steps: list[_Step] = []
         owners = np.flatnonzero(bounds[0] < bounds[1])
         at, stops = bounds[0].take(owners), bounds[1].take(owners)
-        steps = []
-        for _ in range(_MOST_FIELDS):
-            keys = data.take(at)
-            values, starts, short = read_short_varints(data, at)
-            at = starts + values * (keys & 7 == LENGTH)
-            sound = _SIMPLE_KEY.take(keys) & short & (at <= stops)
-            steps.append((owners, keys * sound, starts, at))  # key 0 selects no faulty field
-            going = sound & (at < stops)
-            if not going.all():
+        while len(owners) and len(self._steps) < _MOST_FIELDS:
+            keys, starts, ends, sound = _next_records(data, at)
+            going = sound & (ends < stops)
+            all_going = going.all()
+            if not all_going and not (sound := sound & (ends <= stops)).all():
                 self.irregular[owners[~sound]] = True
+                keys = keys * sound
+            self._steps.append(_Step(owners, keys, at, starts, ends))
+            at = ends
+            if not all_going:
                 kept = np.flatnonzero(going)
                 owners, at, stops = owners.take(kept), at.take(kept), stops.take(kept)
-            if not len(owners):
-                break
         self.irregular[owners] = True
-        self._steps = steps
 
-    def has_other_than(self, keys: tuple[int, ...]) -> Array:
-        """Whether each message has a field with any other key."""
-        other = np.ones(256, bool)
-        other[list(keys)] = False
-        found = np.zeros(self._count, bool)
-        for owners, step_keys, _, _ in self._steps:
-            found[owners[other.take(step_keys)]] = True
+    def flags(self, by_key: dict[int, int], otherwise: int = 0) -> Array:
+        """For each message, the bitwise or of a byte for each of its fields."""
+        lookup = _lookup(by_key, otherwise)
+        found = np.zeros(self.count, np.uint8)
+        for step in self._steps:
+            if (flags := lookup.take(step.keys)).any():
+                found[step.owners] |= flags
         return found
+
+    def last_spans(self, key: int) -> tuple[Array, Array]:
+        """The payload of each message's singular field, which is empty where it has none."""
+        starts, ends = self._starts.copy(), self._starts.copy()
+        for owners, step_starts, step_ends in self._with_key(key):
+            if len(owners) == self.count:
+                starts[:], ends[:] = step_starts, step_ends
+            else:
+                starts[owners], ends[owners] = step_starts, step_ends
+        return starts, ends
+
+    def all_spans(self, key: int) -> tuple[Array, Array, Array]:
+        """How many records with `key` each message has, and all their payloads in order."""
+        found, counts = self._with_key(key), np.zeros(self.count, np.intp)
+        ranks = []
+        for owners, _, _ in found:
+            ranks.append(counts.take(owners))
+            counts[owners] = ranks[-1] + 1
+        firsts = counts.cumsum() - counts
+        starts, ends = np.empty((2, counts.sum()), np.intp)
+        for rank, (owners, step_starts, step_ends) in zip(ranks, found, strict=True):
+            places = firsts.take(owners) + rank
+            starts[places], ends[places] = step_starts, step_ends
+        return counts, starts, ends
+
+    def inner(self, key: int) -> tuple[Table, Array]:
+        """The table of the messages in the field `key`, in no order, and the owner of each."""
+        found = self._with_key(key) or [(self._starts[:0],) * 3]
+        owners, starts, ends = map(np.concatenate, zip(*found, strict=True))
+        return Table(self.buffer, (starts, ends)), owners
+
+    def spans_without(self, keys: Collection[int]) -> tuple[Array, Array, Array]:
+        """The range from each message's first record of another key to its last one.
+
+        The third array says whether records with `keys` lie in between.
+        """
+        lookup = _lookup(dict.fromkeys([0, *keys], 0), 1).view(bool)
+        starts, ends, sizes = np.zeros((3, self.count), np.intp)
+        for step in reversed(self._steps):
+            if len(chosen := np.flatnonzero(lookup.take(step.keys))):
+                owners, heads, stops = (
+                    a.take(chosen) for a in (step.owners, step.heads, step.ends)
+                )
+                starts[owners] = heads
+                ends[owners] = np.maximum(ends.take(owners), stops)
+                sizes[owners] += stops - heads
+        return starts, ends, sizes != ends - starts
 
     def last_texts(self, key: int) -> list[str]:
         """Each message's singular string field, or "" where it has none."""
-        starts, ends = np.full((2, self._count), self._start, np.intp)
-        for owners, step_starts, step_ends in self._with_key(key):
-            starts[owners], ends[owners] = step_starts, step_ends
-        return cut_texts(self._buffer, starts, ends)
+        return cut_texts(self.buffer, *self.last_spans(key))
+
+    def text_is(self, key: int, text: bytes) -> Array:
+        """The messages whose singular string field is `text`."""
+        starts, ends = self.last_spans(key)
+        data, found = (
+            np.frombuffer(self.buffer, np.uint8),
+            np.flatnonzero(ends - starts == len(text)),
+        )
+        for place, byte in enumerate(text):
+            found = found[data.take(starts.take(found) + place) == byte]
+        return found
 
     def all_texts(self, key: int) -> Iterable[tuple[str, ...]]:
         """Each message's repeated string field."""
         found = self._with_key(key)
         if not found:
-            return [()] * self._count
+            return [()] * self.count
         owners, starts, ends = map(np.concatenate, zip(*found, strict=True))
-        counts = np.bincount(owners, minlength=self._count)
-        order = (counts[owners] * self._count + owners).argsort(kind="stable")
-        texts = cut_texts(self._buffer, starts[order], ends[order])
-        # `zip` makes tuples of one length fastest, so each length has one, and they take turns.
-        makers: list[Iterator[tuple[str, ...]]] = [repeat(())]
+        counts = np.bincount(owners, minlength=self.count)
+        order = (counts[owners] * self.count + owners).argsort(kind="stable")
+        texts = cut_texts(self.buffer, starts[order], ends[order])
+        # `texts` now has the strings of all messages with one, then of all with two, and so on.
+        # `zip` cuts each of those groups into tuples, and every message takes the next tuple of
+        # its group. No Python code runs for a message, where slicing in a loop would.
+        tuples: list[Iterator[tuple[str, ...]]] = [repeat(())]
         at = 0
         for length, messages in enumerate(np.bincount(counts).tolist()[1:], 1):
             group = iter(texts[at : (at := at + length * messages)])
-            makers.append(zip(*[group] * length, strict=False))
-        return map(next, map(makers.__getitem__, counts.tolist()))
+            tuples.append(zip(*[group] * length, strict=False))
+        return map(next, map(tuples.__getitem__, counts.tolist()))
 
-    def _with_key(self, key: int) -> list[tuple[Array, Array, Array]]:
-        found = []
-        for owners, keys, starts, ends in self._steps:
+    def _with_key(self, key: int) -> list[tuple[Array, ...]]:
+        found: list[tuple[Array, ...]] = []
+        for owners, keys, _, starts, ends in self._steps:
             matching = keys == key
             if (count := np.count_nonzero(matching)) == len(keys):
                 found.append((owners, starts, ends))
             elif count:
                 chosen = matching.nonzero()[0]
-                found.append((owners[chosen], starts[chosen], ends[chosen]))
+                found.append((owners.take(chosen), starts.take(chosen), ends.take(chosen)))
         return found
+
+
+def _lookup(by_key: dict[int, int], otherwise: int) -> Array:
+    lookup = np.full(1 << 14, otherwise, np.uint8)
+    lookup[list(by_key)] = list(by_key.values())
+    return lookup
+
+
+def _next_records(data: Array, at: Array) -> tuple[Array, Array, Array, Array]:
+    """The key, payload start and end of the record at each place, and whether it is well formed."""
+    keys = data.take(at)
+    values = data[1:].take(at, mode="clip")
+    # Most records have a key of one byte, and a length or a number of one byte.
+    kinds = keys & 0x87
+    is_length = kinds == LENGTH
+    sound = (is_length | (kinds == VARINT)) & (keys >= 8) & (values < 0x80)
+    starts = at + 2
+    ends = starts + values * is_length
+    if not sound.all():
+        others, keys = np.flatnonzero(~sound), keys.astype(np.uint16)
+        found = _any_records(data, at.take(others))
+        keys[others], starts[others], ends[others], sound[others] = found
+    return keys, starts, ends, sound
+
+
+def _any_records(data: Array, at: Array) -> tuple[Array, Array, Array, Array]:
+    """`_next_records` for keys of up to two bytes and every wire type."""
+    keys, starts, short_key = read_short_varints(data, at, 0)
+    kinds = keys & 7
+    values, after, short = read_short_varints(data, starts, 0)
+    is_length = kinds == LENGTH
+    has_varint = is_length | (kinds == VARINT)
+    ends = after + values * is_length
+    widths = _WIDTH_OF_KIND.take(kinds)
+    ends = np.where(has_varint, ends, starts + widths)
+    sound = np.where(has_varint, short, widths > 0)
+    if len(long := np.flatnonzero((kinds == VARINT) & ~short)):
+        # Negative numbers take ten bytes, of which the last may only be 0 or 1.
+        places = starts.take(long)[:, None] + np.arange(10)
+        stops = data.take(places, mode="clip") < _BELOW_IN_A_VARINT
+        ends[long] = starts.take(long) + stops.argmax(axis=1) + 1
+        sound[long] = stops.any(axis=1)
+    return keys, after, ends, sound & short_key & (keys >= 8)

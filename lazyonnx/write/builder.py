@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ..graph.rewriting import mapped
-from ..graph.scopes import given_names
+from ..graph.changes import mapped
+from ..graph.names import FreshNames
+from ..graph.scopes import Scope
 from ..ir import payload
 from ..ir.attribute import Attribute
 from ..ir.datatype import DataType
@@ -33,9 +33,7 @@ class GraphCalls:
     """The calls that all builders share. Values are plain names."""
 
     # A graph has these in common with its subgraphs.
-    _taken: set[str]
-    _also_taken: tuple[set[str], ...] = ()
-    _counts: Counter[str]
+    _names: FreshNames
     _opsets: OpsetChoice
     _conformer: Conformer
     # Each graph has its own.
@@ -45,7 +43,7 @@ class GraphCalls:
         self, name: str, opsets: Mapping[str, int] | None, fields: dict[str, Any]
     ) -> None:
         self._header = Model(Graph(name), opsets=opsets, **fields)
-        self._taken, self._counts, self._opsets = set(), Counter(), OpsetChoice(self._header.opsets)
+        self._names, self._opsets = FreshNames(), OpsetChoice(self._header.opsets)
         self._conformer, self._input_types = Conformer(self._header), {}
         self._header = mapped(self._header, functions=self._conformer.function)
         for function in self._header.functions:
@@ -53,7 +51,7 @@ class GraphCalls:
 
     def input(self, name: str, type: TypeLike, shape: Shape = None) -> str:
         """Declare an input, by an element type and a shape or by any `Type`."""
-        self._taken.add(name)
+        self._names.taken.add(name)
         self._add(Graph.inputs, value := _value_info(name, type, shape))
         self._input_types[name] = value.type
         return name
@@ -82,7 +80,7 @@ class GraphCalls:
         """
         if dtype is None and shape is None and self._add_plain_array(name, values):
             return name
-        self._taken.add(name)
+        self._names.taken.add(name)
         if isinstance(values, SparseTensor) and values.values is not None:
             if dtype is not None or shape is not None:
                 raise TypeError("a SparseTensor has its own dtype and shape")
@@ -110,7 +108,7 @@ class GraphCalls:
             node = op_type
         else:
             if isinstance(outputs, int):
-                outputs = [self._fresh_name(op_type) for _ in range(outputs)]
+                outputs = [self._names.numbered(op_type) for _ in range(outputs)]
             domain = self._conformer.domain(op_type, domain)
             if attributes and isinstance(attributes, (dict, Mapping)):  # dict is quick to test
                 attributes = self._conformer.values(op_type, domain, attributes)
@@ -161,20 +159,12 @@ class GraphCalls:
 
     def _note(self, node: Node) -> None:
         """Keep fresh names clear of a node's names, and see to its opsets."""
-        self._taken.update(node.outputs, node.inputs)
+        self._names.taken.update(node.outputs, node.inputs)
         self._opsets.use(node.domain)
         for graph in node.subgraphs():
-            self._taken.update(given_names(graph))
-            for inner in graph.nodes:
-                self._note(inner)
-
-    def _fresh_name(self, stem: str) -> str:
-        # Stems cannot collide, since the number is what follows the last underscore.
-        while True:
-            name = f"{stem}_{self._counts[stem]}"
-            self._counts[stem] += 1
-            if name not in self._taken and not any(name in names for names in self._also_taken):
-                return name
+            self._names.avoid(Scope(graph).walk())
+            for inner in graph.walk():
+                self._opsets.use(inner.domain)
 
     def _add(self, field: Holder[Any], message: Message) -> None:
         raise NotImplementedError
@@ -209,8 +199,7 @@ class SubgraphBuilder(_InMemory):
 
     def __init__(self, name: str, outer: GraphCalls) -> None:
         super().__init__(name)
-        self._taken, self._counts, self._opsets = outer._taken, outer._counts, outer._opsets
-        self._also_taken = outer._also_taken
+        self._names, self._opsets = outer._names, outer._opsets
         self._conformer, self._input_types = outer._conformer, {}
 
     def build(self) -> Graph:

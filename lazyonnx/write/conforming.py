@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..graph.rewriting import map_attributes, map_subgraphs, mapped
+from ..graph.changes import map_attributes, map_subgraphs, mapped
 from ..ir.attribute import AttributeType
 from ..ir.domains import domain_of
 from ..ir.graph import Function

@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+from .. import ints
 from ..errors import SaveError
+from ..ints import Ints
 from ..ir import payload, versions
 from ..ir.holders import Pairs, message_fields
+from ..ir.internals import (
+    fields_of,
+    given_fields,
+    needs_ir_version,
+    source_of,
+    spans_of,
+    stored_size,
+    stretches_of,
+)
 from ..ir.message import MAX_DEPTH, Field, Holder, Message
 from ..ir.model import Model
-from ..ir.sequences import Stream
+from ..ir.runs import Run, runs
+from ..ir.sequences import Stream, Views, is_stored
 from ..ir.source import Source
 from ..ir.tensor import Tensor
 from ..wire.scalars import padded_varint, varint
-from ..wire.scan import ranges, scan
+from ..wire.scan import ranges
+from .moving import fields_that_move, may_move
 from .placement import Placement, Verdict, wants_tensors_inline, without_payload
-from .sink import LENGTH_WIDTH, Sink
+from .sink import LENGTH_WIDTH, SIZE_LIMIT, Sink
 
 _SMALL_COPY = 1 << 16
 
@@ -37,7 +51,7 @@ class Encoder:
         """Write a whole file's message."""
         if isinstance(message, Tensor):
             self._tensor(message, self._placement.verdict(message, 0, True))
-        elif message._needs_ir_version:
+        elif needs_ir_version(message):
             self.start_model()
             self.fields(message)
             self.finish_model()
@@ -55,15 +69,15 @@ class Encoder:
     def record(self, field: Field[Any], message: Message) -> None:
         """Write `message` as one record of `field`."""
         sink, placement = self.sink, self._placement
-        verdict, moving = Verdict.KEEP, []
+        source, verdict, moving = source_of(message), Verdict.KEEP, []
         if isinstance(message, Tensor):
             verdict = placement.verdict(message, sink.position, self._inline_only)
-        elif message._source is not None:
-            moving = placement.fields_that_move(message)
-        if message._source and not (message._given or moving or verdict):
-            sink.write(field.tag + varint(message._stored_size))
-            for start, end in ranges(message._spans):
-                self._copy(message._source, start, end)
+        elif source is not None:
+            moving = fields_that_move(placement, message)
+        if source and not (given_fields(message) or moving or verdict):
+            sink.write(field.tag + varint(stored_size(message)))
+            for start, end in ranges(spans_of(message)):
+                self._copy(source, start, end)
             if self.ir_version:
                 self.ir_version = max(self.ir_version, versions.lowest_ir_version(message))
             return
@@ -83,7 +97,7 @@ class Encoder:
 
     def fields(self, message: Message, moving: list[Holder[Any]] | None = None) -> None:
         """Write the fields of `message`. Those in `moving` are entered although untouched."""
-        source, given, declared = message._source, message._given, message._fields
+        source, given, declared = source_of(message), given_fields(message), fields_of(message)
         if self.ir_version:
             need = versions.own_need(message) if source is None else _need_of_kept(message)
             self.ir_version = max(self.ir_version, need)
@@ -93,12 +107,12 @@ class Encoder:
                     self._field(message, field)
             return
         if moving is None:
-            moving = self._placement.fields_that_move(message)
+            moving = fields_that_move(self._placement, message)
         changed = [*moving, *(declared[name] for name in given)]
         changed.sort(key=lambda field: -field.number)
         dropped = {key for field in changed for key in field.keys}
         start = end = 0  # kept records that lie side by side are copied as one
-        for key, at, _, after in scan(source, message._spans):
+        for key, at, after in stretches_of(message):
             due = bool(changed) and changed[-1].number <= key >> 3
             if due or at != end or key in dropped:
                 self._copy(source, start, end)
@@ -111,13 +125,11 @@ class Encoder:
             self._field(message, field)
 
     def _field(self, message: Message, field: Field[Any]) -> None:
-        kept = message._given.get(field.name, field)
+        kept = given_fields(message).get(field.name, field)
         if kept is None:
             return
         if isinstance(field, Holder) and not isinstance(field, Pairs):
-            children = field.children(message)
-            for child in children.spend() if isinstance(children, Stream) else children:
-                self.record(field, child)
+            self._records(field, field.children(message))
         elif isinstance(message, Tensor) and field is Tensor.raw_data:
             region = Tensor.raw_data.region(message)
             self.sink.write(field.tag + varint(region.size if region else message.nbytes))
@@ -127,6 +139,26 @@ class Encoder:
                 self.sink.copy(region)
         else:
             self.sink.write(field.encode(kept))
+
+    def _records(self, field: Field[Any], children: Sequence[Message]) -> None:
+        if not is_stored(children) or self.ir_version:
+            for child in children.spend() if isinstance(children, Stream) else children:
+                self.record(field, child)
+            return
+
+        def entered(views: Views[Any], positions: Ints) -> Ints:
+            if views.key != field.key:  # such as a graph's nodes that now are a function's
+                return ints.counting(0, len(positions))
+            return may_move(self._placement, views, positions)
+
+        for piece in runs(children, entered):
+            if isinstance(piece, bytes):
+                self.sink.write(piece)
+            elif isinstance(piece, Run):
+                piece.source.visit(piece.start)
+                self._copy(*piece)
+            else:
+                self.record(field, piece)
 
     def _copy(self, source: Source, start: int, end: int) -> None:
         if end - start >= _SMALL_COPY:
@@ -166,9 +198,16 @@ class Encoder:
             self.sink.copy(region)
 
 
+def encode_fields(message: Message) -> bytes:
+    """The bytes of a small message, with no key or length before them."""
+    encoder = Encoder(Sink(None, SIZE_LIMIT, ""))
+    encoder.fields(message)
+    return bytes(encoder.sink.pending)
+
+
 def _need_of_kept(message: Message) -> int:
     """The IR version that a changed view needs, but for the messages that were given to it."""
-    kept = (field for field in message_fields(message) if field.name not in message._given)
+    kept = (field for field in message_fields(message) if field.name not in given_fields(message))
     needs = (versions.lowest_ir_version(child) for f in kept for child in f.children(message))
     return max(versions.own_need(message), max(needs, default=0))
 

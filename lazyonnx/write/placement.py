@@ -11,11 +11,10 @@ from ..errors import FormatError
 from ..ir import payload
 from ..ir.datatype import LAYOUTS
 from ..ir.internals import as_stored, attribute_list, given_fields, source_of, stored_size
-from ..ir.message import Holder, Message
+from ..ir.message import Message
 from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import DataLocation, Tensor
-from ..ir.traversal import may_have_external_data, tensor_holders
 from ..storage.entries import identity_at
 from ..storage.external import DataFolder
 from . import sink
@@ -24,9 +23,6 @@ from .options import Weights
 
 SMALL = 1 << 10
 """Tensors below this stay inline and unpadded: shape inference reads shapes and axes."""
-
-# No shorter message holds a tensor that is not small: a varint stands for at most eight bytes.
-_SHORTEST_WITH_WEIGHTS = SMALL // 8
 
 
 class Verdict(IntEnum):
@@ -54,27 +50,6 @@ class Placement:
     def alignment_of(self, tensor: Tensor) -> int:
         size = _known_size(tensor) if tensor.dtype in LAYOUTS else 0
         return self.alignment if size is None or size >= SMALL else 1
-
-    def fields_that_move(self, view: Message) -> list[Holder[Any]]:
-        """The untouched fields of a view that cannot be copied, since a tensor in them moves."""
-        if not self._may_move(view):
-            return []
-        fields = (field for field in tensor_holders(view) if field.name not in given_fields(view))
-        return [field for field in fields if any(map(self._moves, field.children(view)))]
-
-    def _moves(self, view: Message) -> bool:
-        if not self._may_move(view):
-            return False
-        if isinstance(view, Tensor):
-            return self.verdict(view, 0, False) is not Verdict.KEEP
-        return any(any(map(self._moves, field.children(view))) for field in tensor_holders(view))
-
-    def _may_move(self, view: Message) -> bool:
-        if not view._may_hold_tensors:
-            return False
-        if self.moves_inline and stored_size(view) >= _SHORTEST_WITH_WEIGHTS:
-            return True
-        return self.moves_external and may_have_external_data(view)
 
 
 class Renaming(Placement):

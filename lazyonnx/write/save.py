@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..ir import payload
-from ..ir.internals import given_fields, source_of, stored_size
+from ..ir.internals import given_fields, source_of, stored_size, tensor_fields
 from ..ir.model import Model
 from ..ir.tensor import Tensor
 from ..ir.traversal import may_have_external_data
@@ -134,7 +134,7 @@ def _require(value: object, kind: type) -> None:
 def _expected_size(model: Model) -> tuple[int, int] | None:
     """The bytes in the model's own file and those outside it, unless its graph was changed."""
     if source_of(model) is None or any(
-        name in given_fields(model) for name in model._tensor_fields
+        name in given_fields(model) for name in tensor_fields(model)
     ):
         return None
     tensors = model.tensors() if may_have_external_data(model) else ()

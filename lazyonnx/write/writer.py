@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from ..errors import ValidationError
 from ..ir.graph import Graph
-from ..ir.internals import given_fields, needs_ir_version
+from ..ir.internals import needs_ir_version, without_fields
 from ..ir.message import Holder, Message
 from ..ir.model import Model
 from ..storage.atomic import StrPath
@@ -45,7 +45,7 @@ class ModelWriter(GraphCalls):
     ) -> None:
         self._start_model(name, opsets, fields)
         self._watch = Watch(self._header)
-        self._also_taken = self._watch.names
+        self._names.others += self._watch.names
         self._output = Output(path, Options(weights, shard_size, align, data_name), gathering=True)
         self._discard = weakref.finalize(self, self._output.discard)
         self._last_domain: object = object()
@@ -79,7 +79,7 @@ class ModelWriter(GraphCalls):
     def _finish(self) -> list[Problem]:
         """End the temporary file, and validate it."""
         encoder = self._output.encoder
-        for names in (self._taken, *self._also_taken):
+        for names in (self._names.taken, *self._watch.names):
             names.clear()  # validation gathers them again
         if self._watch.has_initializers:
             # Before version 4 an initializer had to be an input as well.
@@ -94,9 +94,7 @@ class ModelWriter(GraphCalls):
     def _write_header(self) -> None:
         """The model's own fields come last, since only then are its opsets known."""
         encoder, header = self._output.encoder, self._header.replace(opsets=self._opsets.imports())
-        rest = Model.__new__(Model)
-        rest._start(None, (), 0, {**given_fields(header), "graph": None, "ir_version": None})
-        encoder.fields(rest)
+        encoder.fields(without_fields(header, "graph", "ir_version"))
         if not needs_ir_version(header):
             encoder.ir_version = header.ir_version
         encoder.finish_model()

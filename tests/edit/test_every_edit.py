@@ -10,7 +10,7 @@ import pytest
 import lazyonnx as lx
 from lazyonnx import Node, edit
 from lazyonnx.errors import MissingNameError
-from lazyonnx.graph.bodies import defined_names
+from lazyonnx.graph.index import index_of
 from tests.edit.models import branching, graph, matrix, model, reread
 
 EDITS = {
@@ -26,7 +26,7 @@ EDITS = {
 
 def inner_names(start):
     graphs = (graph for node in start.graph.walk() for graph in node.subgraphs())
-    return {name for graph in graphs for name in defined_names(graph)}
+    return {name for graph in graphs for name in {*index_of(graph).defined_names()}}
 
 
 @pytest.mark.parametrize("name", EDITS)
@@ -77,7 +77,10 @@ def test_damaged_models_raise_only_our_errors(tmp_path):
 
 def test_real_models_keep_their_meaning(corpus_model):
     start = lx.open(corpus_model)
-    names = {name: f"new/{name}" for name in defined_names(start.graph) - inner_names(start)}
+    names = {
+        name: f"new/{name}"
+        for name in {*index_of(start.graph).defined_names()} - inner_names(start)
+    }
     back = edit.rename(edit.rename(start, names), {new: old for old, new in names.items()})
     assert list(edit.diff(start, reread(back), values=False)) == []
     ordered = edit.sort(start)
@@ -96,7 +99,7 @@ def test_silero_gives_identical_outputs(corpus, run_model, tmp_path, rate):
         "state": matrix(1, (2, 1, 128)),
         "sr": np.array(rate),
     }
-    names = (defined_names(start.graph) | inner_names(start)) - {*feed}
+    names = ({*index_of(start.graph).defined_names()} | inner_names(start)) - {*feed}
     backward = start.replace(graph=start.graph.replace(nodes=start.graph.nodes[::-1]))
     edit.skeleton(start, tmp_path / "skeleton.onnx")
     edited = [

@@ -1,7 +1,11 @@
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.graph.scopes import dependencies
+from lazyonnx.graph.index import index_of
+
+
+def dependencies(node):
+    return index_of(lx.Graph("g", [node])).captures().reads
 
 
 def holding(graph, *inputs):

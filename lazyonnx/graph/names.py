@@ -1,0 +1,53 @@
+"""Makes names that nothing else has, in any scope."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterable
+
+from .scopes import Scope
+
+_COPIED = 1 << 12
+
+
+class FreshNames:
+    """Gives names that are in none of the scopes, in none of `others`, and not yet `taken`."""
+
+    def __init__(self, scopes: Iterable[Scope] = ()) -> None:
+        self.taken: set[str] = set()
+        self.others: list[Container[str]] = []
+        self._counts: Counter[str] = Counter()
+        self.avoid(scopes)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.taken or any(name in names for names in self.others)
+
+    def avoid(self, scopes: Iterable[Scope]) -> None:
+        """Keep clear of every name in these scopes. `walk` gives a model's, or a scope's."""
+        for scope in scopes:
+            index = scope.index
+            index.value_info  # noqa: B018  (adds the names that are only declared)
+            if len(index.names) < _COPIED:
+                self.taken.update(index.names)
+            else:
+                self.others.append(index.names)
+
+    def numbered(self, stem: str) -> str:
+        """`stem_0`, then `stem_1`, and so on, leaving out those that are in use."""
+        # Stems cannot collide, since the number is what follows the last underscore.
+        while True:
+            name = f"{stem}_{self._counts[stem]}"
+            self._counts[stem] += 1
+            if name not in self:
+                return name
+
+    def like(self, name: str) -> str:
+        """`name` itself if it is free, and else with a number. It is taken from now on."""
+        name = self.numbered(name) if not name or name in self or self._was_given(name) else name
+        self.taken.add(name)
+        return name
+
+    def _was_given(self, name: str) -> bool:
+        """`numbered` keeps only counts, so that a streamed graph's names cost no memory here."""
+        stem, _, number = name.rpartition("_")
+        return number.isdecimal() and len(number) < 20 and int(number) < self._counts[stem]

@@ -1,0 +1,119 @@
+"""Gives values new names, wherever they are defined, used or declared."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+
+from .. import ints
+from ..ir.graph import Function, Graph
+from ..ir.message import M, Path
+from ..ir.model import Model
+from ..ir.node import Node
+from .bodies import B, Body
+from .changes import mapped, mapped_at, updated
+from .index import Index
+from .names import FreshNames
+from .scopes import Scope, rewrite_bodies, walk
+from .uses import with_annotations_renamed, with_uses_renamed
+
+
+def names_among(index: Index, names: Collection[str]) -> list[str]:
+    """Those of `names` that occur in a body. It costs the shorter of the two lists."""
+    index.value_info  # noqa: B018  (adds the names that are only declared)
+    few, many = (names, index.names) if len(names) < len(index.names) else (index.names, names)
+    return [name for name in few if name in many]
+
+
+def renamed(body: B, index: Index, names: Mapping[str, str]) -> B:
+    """One body with these names changed. Its inner graphs are left as they are."""
+    if not names:
+        return body
+    values = {value for name in names if (value := index.names.find(name))}
+
+    def new(name: str) -> str:
+        return names.get(name, name)
+
+    def node(old: Node) -> Node:
+        return updated(with_uses_renamed(old, new), outputs=(*map(new, old.outputs),))
+
+    def named(message: M) -> M:
+        return updated(message, name=new(message.name))  # type: ignore[attr-defined]
+
+    body = mapped_at(body, "nodes", index.nodes_naming(values), node)
+    body = mapped_at(body, "value_info", ints.among(index.value_info, values), named)
+    if isinstance(body, Function):
+        return updated(body, inputs=(*map(new, body.inputs),), outputs=(*map(new, body.outputs),))
+    for field in ("inputs", "outputs", "initializers"):
+        body = mapped_at(body, field, ints.among(getattr(index, field), values), named)
+    body = mapped(body, sparse_initializers=lambda sparse: mapped(sparse, values=named))
+    assert isinstance(body, Graph)
+    return with_annotations_renamed(body, new)  # type: ignore[return-value]
+
+
+def rename_values(
+    model: Model, concerned: Collection[str], new_name: Callable[[Scope, str], str]
+) -> Model:
+    """The model with each name in `concerned` made `new_name(scope, name)` where it occurs.
+
+    The scope is that of the occurrence: `scope.owner(name)` is that of the value.
+    """
+    top: dict[Path, Scope] = {}
+
+    def change(scope: Scope, body: Body) -> Body:
+        if scope.path[0][0] in (Model.graph, Model.training_info):
+            top[scope.path] = scope
+        present = names_among(scope.index, concerned)
+        names = {old: new for old in present if (new := new_name(scope, old)) != old}
+        return renamed(body, scope.index, names)
+
+    model = rewrite_bodies(model, change)
+    main, infos = top[((Model.graph, 0),)], list(model.training_info)
+
+    def bound(binding: Mapping[str, str], keys: Scope, values: Scope) -> dict[str, str]:
+        def new(scope: Scope, name: str) -> str:
+            return new_name(scope, name) if name in concerned else name
+
+        return {new(keys, key): new(values, value) for key, value in binding.items()}
+
+    for at, info in enumerate(infos):
+        # A binding's key is a weight of the main graph or the algorithm. Its value is an output.
+        start, step = (
+            top.get(((Model.training_info, at), (field, 0)), main)
+            for field in (type(info).initialization, type(info).algorithm)
+        )
+        infos[at] = updated(
+            info,
+            initialization_binding=bound(info.initialization_binding, step, start),
+            update_binding=bound(info.update_binding, step, step),
+        )
+    same = all(new is old for new, old in zip(infos, model.training_info, strict=True))
+    return model if same else model.replace(training_info=infos)
+
+
+def unshadowed(model: Model) -> Model:
+    """The model with a fresh name for each inner value that breaks single assignment.
+
+    A subgraph's node may make a name that the outer graph defines only later. An edit that moves
+    the outer definition forward, or makes it an input, ends with this.
+    """
+    clashing = {name for scope in walk(model) for name in _clashes(scope)}
+    if not clashing:
+        return model
+    fresh = FreshNames(walk(model))
+    chosen: dict[Scope, dict[str, str]] = {}
+
+    def new_name(scope: Scope, name: str) -> str:
+        if (owner := scope.owner(name)) is None:
+            return name
+        if owner not in chosen:
+            chosen[owner] = {old: fresh.like(old) for old in _clashes(owner)}
+        return chosen[owner].get(name, name)
+
+    return rename_values(model, clashing, new_name)
+
+
+def _clashes(scope: Scope) -> list[str]:
+    if scope.position is None:
+        return []
+    made = map(scope.index.names.text, dict.fromkeys(scope.index.node_outputs.items))
+    return [name for name in made if scope.sees_outer(name)]

@@ -1,0 +1,200 @@
+"""Reads one fact about every message of a list into vectors, without keeping the messages.
+
+A long list in a file goes through `wire.table`, and makes no message and no string. Whatever a
+table does not find plainly well formed, and every short list, is read message by message.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from .. import ints
+from ..errors import FormatError
+from ..ints import Ints, Rows
+from ..wire.lists import read_last_text
+from ..wire.names import EMPTY, Names
+from .message import Field, Message
+from .sequences import Spliced, Views, as_spliced
+
+if TYPE_CHECKING:
+    from ..wire.table import Table
+
+IN_BULK_FROM = 256
+# Importing numpy takes as long as reading this many nodes singly.
+_IN_BULK_IF_UNIMPORTED = 8000
+
+
+def in_bulk(*lists: Sequence[Any]) -> bool:
+    """Whether these lists are worth reading with numpy."""
+    stored = sum(len(each) for each in lists if isinstance(each, (Views, Spliced)))
+    return stored >= (IN_BULK_FROM if "numpy" in sys.modules else _IN_BULK_IF_UNIMPORTED)
+
+
+def names_for(*lists: Sequence[Any]) -> Names:
+    """An empty table of names, of the form that suits these lists."""
+    if not in_bulk(*lists):
+        return Names()
+    from ..wire.hashing import HashedNames
+
+    return HashedNames()
+
+
+class Column:
+    """One int for each message. `read_columns` fills it."""
+
+    def __init__(self) -> None:
+        self.values = ints.vector()
+
+    def add(self, message: Any) -> None:
+        """Add one row. If that raises FormatError, nothing was added."""
+        raise NotImplementedError
+
+    def add_unreadable(self) -> None:
+        self.values.append(0)
+
+    def add_table(self, table: Table) -> None:
+        """Add a row for each message. Those of irregular ones are replaced later."""
+        raise NotImplementedError
+
+    def keep(self, rows: Ints) -> None:
+        """Keep these rows, in this order."""
+        self.values = ints.take(self.values, rows)
+
+
+class TextColumn(Column):
+    """The id in `names` of a string field."""
+
+    def __init__(self, field: Field[Any], names: Names) -> None:
+        super().__init__()
+        self._field, self._names = field, names
+
+    def add(self, message: Message) -> None:
+        field, source, spans = self._field, message._source, message._spans
+        if source and message._index is None and len(spans) == 2 and not message._given:
+            text = read_last_text(source, spans[0], spans[1], field.key)
+        else:
+            text = getattr(message, field.name)
+        self.values.append(self._names.add(text))
+
+    def add_unreadable(self) -> None:
+        self.values.append(EMPTY)
+
+    def add_table(self, table: Table) -> None:
+        ids = self._names.add_spans(table.buffer, *table.last_spans(self._field.key))
+        ints.extend(self.values, ids)
+
+
+class TextsColumn(Column):
+    """The ids in `names` of a repeated string field. `values` counts them."""
+
+    def __init__(self, field: Field[Any], names: Names) -> None:
+        super().__init__()
+        self._field, self._names = field, names
+        self._ids = ints.vector()
+
+    def rows(self) -> Rows:
+        return Rows(self.values, self._ids)
+
+    def add(self, message: Message) -> None:
+        texts = getattr(message, self._field.name)
+        self._ids.extend(map(self._names.add, texts))
+        self.values.append(len(texts))
+
+    def add_table(self, table: Table) -> None:
+        counts, starts, ends = table.all_spans(self._field.key)
+        ints.extend(self._ids, self._names.add_spans(table.buffer, starts, ends))
+        ints.extend(self.values, counts)
+
+    def keep(self, rows: Ints) -> None:
+        self._ids = self.rows().take(rows).items
+        super().keep(rows)
+
+
+def read_columns(
+    messages: Sequence[Any], *columns: Column, unreadable: list[int] | None = None
+) -> None:
+    """Fill empty columns in one pass, so that row `n` of each is about `messages[n]`.
+
+    Bad bytes raise FormatError, unless there is a list `unreadable` to take their positions.
+    """
+
+    def add(position: int, message: Message | None) -> None:
+        for column in columns:
+            try:
+                if message is not None:
+                    column.add(message)
+                    continue
+            except FormatError:
+                if unreadable is None:
+                    raise
+            column.add_unreadable()
+            if unreadable is not None:
+                unreadable.append(position)
+
+    tolerant = unreadable is not None
+    if not in_bulk(messages):
+        for position, message in enumerate(_each(messages) if tolerant else messages):
+            add(position, message)
+        return
+    # Rows are added in whatever order is quickest, and put in the list's order at the end.
+    rows, added = ints.filled(0, len(messages)), 0
+    for places, table in _batches(messages):
+        singles = places
+        if table is not None:
+            for column in columns:
+                column.add_table(table)
+            ints.put(rows, places, ints.counting(added, added := added + len(places)))
+            singles = ints.take(places, ints.extend(ints.vector(), table.irregular.nonzero()[0]))
+        for position in singles:
+            add(position, _or_none(messages, position) if tolerant else messages[position])
+            rows[position], added = added, added + 1
+    if added > len(rows) or ints.where(lambda a, b: a != b, rows, ints.counting(0, added)):
+        for column in columns:
+            column.keep(rows)
+
+
+def text_ids(messages: Sequence[Any], field: Field[Any], names: Names) -> Ints:
+    """The id in `names` of each message's string field."""
+    read_columns(messages, column := TextColumn(field, names))
+    return column.values
+
+
+def _batches(messages: Sequence[Any]) -> Iterator[tuple[Ints, Table | None]]:
+    """Positions in the list, each batch with its table if it has one, in the order of the file."""
+    import numpy as np
+
+    from ..wire.table import Table
+
+    whole = as_spliced(messages)
+    for number, part in enumerate(whole.parts):
+        places = whole.places_of(number)
+        if not isinstance(part, Views):
+            yield places, None
+            continue
+        positions = ints.take(whole.positions, places)
+        if ints.where(lambda a, b: a > b, positions[:-1], positions[1:]):
+            order = ints.extend(ints.vector(), np.argsort(ints.view(positions), kind="stable"))
+            places, positions = ints.take(places, order), ints.take(positions, order)
+        done = 0
+        for batch, bounds in part.records.batches(part.source, positions):
+            table = None if bounds is None else Table(part.source.buffer, bounds)
+            yield places[done : (done := done + len(batch))], table
+
+
+def _each(messages: Sequence[Message]) -> Iterator[Message | None]:
+    """The messages, and None for each that cannot be read."""
+    done = count()
+    try:
+        yield from (message for _, message in zip(done, messages, strict=False))
+    except FormatError:
+        yield from (_or_none(messages, at) for at in range(next(done) - 1, len(messages)))
+
+
+def _or_none(messages: Sequence[Message], position: int) -> Message | None:
+    try:
+        return messages[position]
+    except FormatError:
+        return None
