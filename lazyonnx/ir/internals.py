@@ -86,7 +86,7 @@ def view_of(kind: type[M], data: bytes) -> M:
     return kind._view(Source.from_buffer(data, None, _nowhere), (0, len(data)), 0)
 
 
-def _nowhere(buffer: object, offset: int) -> str:
+def _nowhere(*place: object) -> str:
     return ""
 
 

@@ -25,6 +25,8 @@ LARGE_FILE = 16 << 20
 # A fault can make 2 MiB resident, so this many stops cost at most 16 MiB.
 STOP_BITS = 21
 _STOPS_BETWEEN_RELEASES = 8
+# Reading that keeps coming back to what was just released jumps about, as queries do. It gets more.
+_STOPS_WHEN_JUMPING, _JUMPS = 24, 4
 
 
 def _closed(self: Source) -> NoReturn:
@@ -56,6 +58,7 @@ class Source(Input):
         self.data = None if folder is None else DataFolder(folder, whole)
         self._locate = locate
         self._stops: set[int] = set()
+        self._released: set[int] = set()
         self._peeker: Peeker | None = None
         self._peeked = (0, b"")
         self._lender: Source | None = None
@@ -111,8 +114,10 @@ class Source(Input):
         self.last_stop = stop = offset >> STOP_BITS
         stops = self._stops
         stops.add(stop)
-        if len(stops) > _STOPS_BETWEEN_RELEASES:
-            self._stops = {stop}
+        if len(stops) > _STOPS_BETWEEN_RELEASES and (
+            len(stops) > _STOPS_WHEN_JUMPING or len(stops & self._released) < _JUMPS
+        ):
+            self._stops, self._released = {stop}, stops
             behind = sorted(stops - {stop})
             release(self.buffer, behind[0] << STOP_BITS, behind[-1] + 1 << STOP_BITS)
 

@@ -4,16 +4,34 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from .. import ints
 from ..errors import ExternalDataError
-from ..ir import payload
+from ..ir import contents, payload
+from ..ir.attribute import VALUE_FIELDS, AttributeType
+from ..ir.columns import in_bulk
 from ..ir.datatype import DataType
-from ..ir.internals import source_of
+from ..ir.graph import Graph
+from ..ir.internals import fields_of, source_of
+from ..ir.message import Path
 from ..ir.model import Model
-from ..ir.traversal import Found, find_tensors
+from ..ir.node import Node
+from ..ir.sequences import selected
+from ..ir.signatures import first_alike, representatives
+from ..ir.tensor import Tensor
+from ..ir.traversal import Found, locate_tensors
 
 _LARGEST = 5
+_NUMBER_FIELDS = (
+    "raw_data",
+    "float_data",
+    "int32_data",
+    "int64_data",
+    "double_data",
+    "uint64_data",
+)
+_TO_A_TENSOR: Any = Node.attributes, VALUE_FIELDS[AttributeType.TENSOR]
 
 
 class Total(NamedTuple):
@@ -43,11 +61,14 @@ def summarize(model: Model) -> Summary:
     by_type: dict[DataType, Total] = {}
     largest: list[tuple[int, int, Found]] = []
     needed: dict[str, int] = {}
-    for order, found in enumerate(find_tensors(model)):
-        tensor = found.tensor
+    thinned, repeats = _without_repeats(model)
+    for order, (path, found) in enumerate(locate_tensors(thinned)):
+        tensor, times = found.tensor, 1 + repeats.get(path[:2], 0)
         dtype, nbytes = tensor.dtype, tensor.nbytes
         count, parameters, total = by_type.get(dtype, (0, 0, 0))
-        by_type[dtype] = Total(count + 1, parameters + tensor.size, total + nbytes)
+        by_type[dtype] = Total(
+            count + times, parameters + times * tensor.size, total + times * nbytes
+        )
         keep = heapq.heappush if len(largest) < _LARGEST else heapq.heappushpop
         keep(largest, (nbytes, -order, found))
         if where := payload.reference(tensor):
@@ -58,6 +79,31 @@ def summarize(model: Model) -> Summary:
         [found for _, _, found in sorted(largest, reverse=True)],
         [_data_file(model, location, size) for location, size in needed.items()],
     )
+
+
+def _without_repeats(model: Model) -> tuple[Model, dict[Path, int]]:
+    """The model with only the first few of each kind of initializer and of Constant.
+
+    Tensors are of one kind if they differ only in names and values. The dict has, by the path to
+    the first of a kind, how many were left out.
+    """
+    graph, repeats = model.graph, dict[Path, int]()
+    values = [fields_of(Tensor)[name] for name in _NUMBER_FIELDS]
+    for field, inside in ((Graph.initializers, ()), (Graph.nodes, _TO_A_TENSOR)):
+        if not in_bulk(messages := field.children(graph)):
+            continue
+        holders = contents.holding(messages, contents.TENSOR) if inside else None
+        chosen = messages if holders is None else selected(messages, holders)
+        firsts = first_alike(chosen, [Tensor.name, *values], Tensor.raw_data, inside)
+        if holders is not None:  # a node that holds a graph is like no other
+            ints.put(firsts, graphs := contents.holding(chosen, contents.GRAPH), graphs)
+        kinds = ints.grouped(firsts, ints.counting(0, len(chosen)), len(chosen))
+        kept = sorted(at for first in representatives(firsts) for at in kinds[first][:_LARGEST])
+        for position, at in enumerate(kept):
+            if (more := kinds.offsets[at + 1] - kinds.offsets[at] - _LARGEST) > 0:
+                repeats[(Model.graph, 0), (field, position)] = more
+        graph = graph.replace(**{field.name: selected(chosen, ints.vector(kept))})
+    return model.replace(graph=graph), repeats
 
 
 def _data_file(model: Model, location: str, needed: int) -> DataFile:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import ExternalDataError, FormatError, SaveError
 from ..graph.bodies import Body
-from ..graph.rewriting import map_bodies
+from ..graph.changes import map_bodies
 from ..ir.internals import as_stored, source_of
 from ..ir.model import Model
 from ..ir.node import Node
