@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ..errors import ExternalDataError, FormatError, SaveError
-from ..graph.bodies import Body
-from ..graph.changes import map_bodies
+from ..graph.scopes import walk
 from ..ir.internals import as_stored, source_of
 from ..ir.model import Model
 from ..ir.node import Node
@@ -32,14 +31,7 @@ def side_files(model: Model) -> list[str]:
     """Their locations, relative to the folder of a model that is a view of a file."""
     if _DOMAIN not in model.opsets:
         return []
-    found: list[str] = []
-
-    def search(body: Body) -> Body:
-        found.extend(_named_by(body.nodes))
-        return body
-
-    map_bodies(model, search)
-    return list(dict.fromkeys(found))
+    return [*dict.fromkeys(name for scope in walk(model) for name in _named_by(scope.body.nodes))]
 
 
 def _named_by(nodes: Iterable[Node]) -> Iterator[str]:
