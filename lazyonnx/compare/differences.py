@@ -9,6 +9,7 @@ from ..ir import payload
 from ..ir.attribute import Attribute
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.fields import Numbers, Repeated, Texts
+from ..ir.fingerprints import unmarked
 from ..ir.holders import Pairs
 from ..ir.internals import fields_of, stored_size, untouched_view
 from ..ir.message import Message
@@ -98,8 +99,6 @@ def _list_deviation(field: Repeated[Any], a: Message, b: Message) -> Deviation:
 def _in_mapping(place: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[Difference]:
     for key in {**a, **b}:
         here = f"{place} {quoted(key)}"
-        if key == payload.FINGERPRINT:
-            continue  # it belongs to a skeleton's storage
         if key not in b:
             yield Difference("removed", here, value_text(a[key]))
         elif key not in a:
@@ -132,7 +131,7 @@ class Tolerance(NamedTuple):
             return
         if isinstance(a, Tensor) and isinstance(b, Tensor):
             skip = {"shape", "dtype", *payload.STORAGE_FIELDS, *(() if named else ["name"])}
-            yield from in_fields(place, a, b, skip)
+            yield from in_fields(place, unmarked(a), unmarked(b), skip)
             yield from self._in_values(place, payload.counted(a), payload.counted(b))
         elif isinstance(a, SparseTensor) and isinstance(b, SparseTensor):
             yield from in_fields(place, a, b, ("values", "indices"))

@@ -16,20 +16,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..errors import ExternalDataError, FormatError
 from ..storage import lfs
 from ..storage.comparing import same_pieces, same_region
-from ..storage.mapped import PIECE, Identity, Region, pieces
+from ..storage.mapped import PIECE, Region, pieces
 from ..wire.lists import holds_data
 from ..wire.scalars import LENGTH
 from .chunks import Chunks, window
 from .datatype import LAYOUTS, DataType, Layout
 from .fields import Numbers
+from .fingerprints import is_stale
 from .message import Field, Message
 from .source import Source
 
 if TYPE_CHECKING:
     from .tensor import Tensor
-
-FINGERPRINT = "lazyonnx.fingerprint"
-"""A tensor's metadata key that ties it to one state of its data file."""
 
 STORAGE_FIELDS = (
     "raw_data",
@@ -105,18 +103,6 @@ class Reference(NamedTuple):
     location: str
     offset: int
     length: int | None
-
-
-def fingerprint(identity: Identity) -> str:
-    """The value for `FINGERPRINT`: a format version, the file's size and its time."""
-    return f"1:{identity.size}:{identity.modified_ns}"
-
-
-def _bears(file: Region, mark: str) -> bool:
-    """Whether a data file has a fingerprint. One on a server or in an archive has only a size."""
-    if file.identity is not None and file.size == file.identity.size:
-        return mark == fingerprint(file.identity)
-    return mark.startswith(f"1:{file.size}:")
 
 
 def chunks_of(tensor: Tensor) -> Chunks | None:
@@ -323,8 +309,7 @@ def _external(tensor: Tensor, where: Reference) -> Region:
     file = source.data.open(where.location, tensor.name)
     if file.size <= lfs.LARGEST_POINTER and lfs.is_pointer(file.view()):
         raise refuse(lfs.REASON)
-    mark = tensor.metadata.get(FINGERPRINT)
-    if mark is not None and not _bears(file, mark):
+    if is_stale(tensor, file):
         raise refuse("has changed since this skeleton of it was made; make the skeleton again")
     length = where.length
     if tensor.dtype in LAYOUTS:

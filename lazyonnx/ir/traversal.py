@@ -28,10 +28,15 @@ class Found(NamedTuple):
 
 def may_have_external_data(view: Message) -> bool:
     """False if the bytes of a view certainly name no data file. Far quicker than visiting."""
+    return may_contain(view, b"location")
+
+
+def may_contain(view: Message, text: bytes) -> bool:
+    """False if `text` is certainly nowhere in the stored bytes of a view."""
     source = view._source
     if source is None or view._stored_size > _LARGEST_SEARCH:
         return True
-    return contains(source, view._spans, b"location")
+    return contains(source, view._spans, text)
 
 
 def tensor_holders(message: Message) -> list[Holder[Any]]:

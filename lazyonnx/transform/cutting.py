@@ -22,6 +22,7 @@ from ..ir.types import TensorType, Type, ValueInfo, _ShapedType
 from ..report.wording import names_text, node_text, quoted
 from ..wire.names import EMPTY
 from .pruning import only_live, without_unused_functions
+from .skeletons import with_own_weights
 
 
 def cut(
@@ -70,6 +71,7 @@ def cut(
     )
     part = part.replace(inputs=[boundary[n] for n in starts], outputs=[boundary[n] for n in ends])
     result = without_unused_functions(model.replace(graph=part, training_info=None))
+    result = with_own_weights(result)
     return unshadowed(result) if fed else result
 
 

@@ -7,16 +7,17 @@ from pathlib import PurePath
 from typing import Any
 
 from ..errors import SaveError
-from ..graph.changes import map_toward_tensors
-from ..ir import payload
+from ..graph.changes import map_toward_tensors, mapped_at
+from ..ir import contents, fingerprints, payload
 from ..ir.datatype import LAYOUTS, DataType
-from ..ir.internals import given_fields, may_hold_tensors, source_of, stored_size
+from ..ir.internals import given_fields, source_of, stored_size
 from ..ir.model import Model
-from ..ir.tensor import DataLocation, Tensor
-from ..ir.traversal import may_have_external_data
+from ..ir.tensor import Tensor
+from ..ir.traversal import may_have_external_data, tensor_holders
 from ..storage.atomic import StrPath, entry_path
 from ..storage.mapped import Identity, Region
-from ..write.placement import SMALL, wants_tensors_inline, without_payload
+from ..write.inline import SMALL, Site, inference_may_read
+from ..write.placement import without_payload
 from ..write.save import save
 
 
@@ -29,14 +30,26 @@ def skeleton(model: Model, path: StrPath) -> None:
     source = source_of(model)
     if source is None or source.path is None:
         raise SaveError("a skeleton points into a file, and this model was not opened from one")
-    pointing = _Pointing(entry_path(path))
+    pointing = _Pointing(entry_path(path), model.ir_version)
     pointing.refuse_overwriting(source.path)
-    save(pointing.visit(model, False), path)
+    save(pointing.visit(model, Site.MAIN), path)
+
+
+def with_own_weights(message: Any) -> Any:
+    """`message`, with the bytes in place of each of a skeleton's references. None is read yet."""
+    if isinstance(message, Tensor):
+        if fingerprints.expected_state(message) is None:
+            return message
+        return without_payload(message).replace(raw_data=payload.stored(message))
+    for field in tensor_holders(message):
+        external = contents.holding(field.children(message), contents.EXTERNAL)
+        message = mapped_at(message, field.name, external, with_own_weights)
+    return message
 
 
 class _Pointing:
-    def __init__(self, destination: str) -> None:
-        self._destination = destination
+    def __init__(self, destination: str, ir_version: int) -> None:
+        self._destination, self._ir_version = destination, ir_version
         self._locations: dict[str, str] = {}
 
     def refuse_overwriting(self, original: str) -> None:
@@ -45,16 +58,14 @@ class _Pointing:
                 f"a skeleton cannot replace {original}, whose bytes it needs; choose another name"
             )
 
-    def visit(self, message: Any, inline: bool) -> Any:
+    def visit(self, message: Any, outer: Site) -> Any:
+        site = outer.enter(message)
         if isinstance(message, Tensor):
-            return self._tensor(message, inline)
+            return self._tensor(message, site is Site.INLINE_ONLY)
         small_view = not given_fields(message) and stored_size(message) < SMALL
-        if not may_hold_tensors(type(message)) or (
-            small_view and not may_have_external_data(message)
-        ):
+        if small_view and not may_have_external_data(message):
             return message
-        inline = inline or wants_tensors_inline(message)
-        return map_toward_tensors(message, lambda child: self.visit(child, inline))
+        return map_toward_tensors(message, lambda child: self.visit(child, site))
 
     def _tensor(self, tensor: Tensor, inline: bool) -> Tensor:
         external = bool(tensor.data_location)
@@ -63,24 +74,16 @@ class _Pointing:
         region = payload.stored(tensor)
         if region is None or region.path is None or region.identity is None:
             return tensor  # varints and strings are not laid out as external data is
-        if inline or region.size < SMALL:
+        if inline or inference_may_read(tensor, region.size):
             if not external:
                 return tensor
             self.refuse_overwriting(region.path)
-            # Shape inference must be able to read shapes and axes.
-            return without_payload(tensor).replace(raw_data=region.view())
+            return without_payload(tensor).replace(raw_data=region)
         if tensor.dtype == DataType.STRING or not _is_whole(tensor, region):
             return tensor
         location = self._location(region.path, region.identity)
-        return without_payload(tensor).replace(
-            external_data={
-                "location": location,
-                "offset": str(region.start),
-                "length": str(region.size),
-            },
-            data_location=DataLocation.EXTERNAL,
-            metadata={**tensor.metadata, payload.FINGERPRINT: payload.fingerprint(region.identity)},
-        )
+        header = without_payload(tensor)
+        return fingerprints.pointing(header, location, region, region.identity, self._ir_version)
 
     def _location(self, path: str, identity: Identity) -> str:
         if path not in self._locations:

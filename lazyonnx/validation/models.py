@@ -8,9 +8,10 @@ from ..errors import FormatError
 from ..graph.cycles import cycle_in, cyclic_components, spell_cycle
 from ..ir.domains import function_key, imported_opsets
 from ..ir.graph import Function
-from ..ir.internals import needs_ir_version, read_through
+from ..ir.internals import is_untouched, needs_ir_version, read_through, stored_size
 from ..ir.model import Model
 from ..report.wording import quoted
+from ..wire.scalars import LARGEST_MESSAGE
 from .bodies import check_function, check_graph
 from .context import Context
 from .problems import Code, Problem, Report, TooDamaged
@@ -33,6 +34,10 @@ def validate(model: Model) -> list[Problem]:
 
 
 def _check_model(report: Report, model: Model) -> None:
+    # A model that was changed or built is no file yet, and `save` keeps it under the limit.
+    if is_untouched(model) and (size := stored_size(model)) > LARGEST_MESSAGE:
+        reason = f"the file has {size:,} bytes, and other readers open none past 2 GiB"
+        report.add(Code.FILE_SIZE, "model", f"{reason}; repack it to move its weights out")
     if not needs_ir_version(model) and model.ir_version < 1:
         report.add(Code.IR_VERSION, "ir_version", "the model has no IR version")
     context = Context(report, model, imported_opsets(model))

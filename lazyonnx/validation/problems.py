@@ -29,6 +29,7 @@ class Code(StrEnum):
         return name.lower().replace("_", "-")
 
     UNREADABLE = auto()
+    FILE_SIZE = auto()
     IR_VERSION = auto()
     MISSING_OPSET = auto()
     MISSING_NAME = auto()

@@ -7,6 +7,9 @@ import mmap
 VARINT, FIXED64, LENGTH, FIXED32 = 0, 1, 2, 5
 FIXED_WIDTH = {FIXED64: 8, FIXED32: 4}
 
+LARGEST_MESSAGE = 2**31 - 1
+"""The most bytes that protobuf's own parsers take."""
+
 PEEK = 256
 
 Buffer = bytes | memoryview | mmap.mmap

@@ -18,7 +18,7 @@ from ..ir.node import Node
 from ..ir.tensor import Tensor
 from ..wire.plain import RecordQueues, bytes_record, names_encoder
 from .encoder import Encoder
-from .placement import SMALL
+from .inline import SMALL
 from .sink import SIZE_LIMIT, Sink
 
 # A reader takes a while to notice a run. With a sixteenth of this, validating took twice as long.

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from ..errors import ExternalDataError, SaveError
 from ..ir import payload
+from ..ir.internals import as_stored
 from ..ir.tensor import Tensor
 from ..storage.atomic import AtomicFile
 from ..storage.copying import write_region
@@ -54,7 +55,9 @@ class DataFiles:
         region = payload.stored(tensor)
         # Tied weights are several tensors over the same external bytes, and stay so.
         key: tuple[object, ...] = ()
-        if region and tensor.data_location:
+        if region and (
+            tensor.data_location or (region.identity and as_stored(tensor).data_location)
+        ):
             # A data file that is fetched or unpacked has no path, and is known by its map.
             key = (region.path, region.identity or region.buffer, region.start, region.end)
         if key in self._moved:
@@ -64,7 +67,7 @@ class DataFiles:
         for part in payload.raw_regions(tensor):
             write_region(file, part)
         placed = os.path.basename(file.path), offset, file.size - offset
-        if tensor.data_location:
+        if key:
             self._moved[key] = placed
         return placed
 

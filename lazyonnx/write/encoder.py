@@ -27,8 +27,9 @@ from ..ir.source import Source
 from ..ir.tensor import Tensor
 from ..wire.scalars import padded_varint, varint
 from ..wire.scan import ranges
+from .inline import Site
 from .moving import fields_that_move, may_move
-from .placement import Placement, Verdict, wants_tensors_inline, without_payload
+from .placement import Action, Placement, without_payload
 from .sink import LENGTH_WIDTH, SIZE_LIMIT, Sink
 
 _SMALL_COPY = 1 << 16
@@ -45,12 +46,12 @@ class Encoder:
         self.ir_version: int | None = None
         self._placement = placement or Placement()
         self._depth = 0
-        self._inline_only = False
+        self._site = Site.MAIN
 
     def root(self, message: Model | Tensor) -> None:
         """Write a whole file's message."""
         if isinstance(message, Tensor):
-            self._tensor(message, self._placement.verdict(message, 0, True))
+            self._tensor(message, self._placement.place(message, 0, True))
         elif needs_ir_version(message):
             self.start_model()
             self.fields(message)
@@ -69,12 +70,13 @@ class Encoder:
     def record(self, field: Field[Any], message: Message) -> None:
         """Write `message` as one record of `field`."""
         sink, placement = self.sink, self._placement
-        source, verdict, moving = source_of(message), Verdict.KEEP, []
+        source, action, moving = source_of(message), Action.KEEP, []
         if isinstance(message, Tensor):
-            verdict = placement.verdict(message, sink.position, self._inline_only)
+            inline_only = self._site.enter(message) is Site.INLINE_ONLY
+            action = placement.place(message, sink.position, inline_only)
         elif source is not None:
             moving = fields_that_move(placement, message)
-        if source and not (given_fields(message) or moving or verdict):
+        if source and not (given_fields(message) or moving or action):
             sink.write(field.tag + varint(stored_size(message)))
             for start, end in ranges(spans_of(message)):
                 self._copy(source, start, end)
@@ -83,17 +85,17 @@ class Encoder:
             return
         if self._depth >= MAX_DEPTH:
             raise SaveError(f"messages are nested more than {MAX_DEPTH} deep")
-        outer = self._inline_only
-        self._inline_only = outer or wants_tensors_inline(message)
+        outer = self._site
+        self._site = outer.enter(message)
         self._depth += 1
         sink.open(field.tag)
         if isinstance(message, Tensor):
-            self._tensor(message, verdict)
+            self._tensor(message, action)
         else:
             self.fields(message, moving)
         sink.close()
         self._depth -= 1
-        self._inline_only = outer
+        self._site = outer
 
     def fields(self, message: Message, moving: list[Holder[Any]] | None = None) -> None:
         """Write the fields of `message`. Those in `moving` are entered although untouched."""
@@ -166,13 +168,13 @@ class Encoder:
         elif start < end:
             self.sink.write(source.buffer[start:end])
 
-    def _tensor(self, tensor: Tensor, verdict: Verdict) -> None:
-        if verdict is Verdict.EXTERNAL:
+    def _tensor(self, tensor: Tensor, action: Action) -> None:
+        if action is Action.EXTERNAL:
             self.fields(self._placement.externalise(tensor), [])
             return
         chunks = payload.chunks_of(tensor)
         counting = chunks if chunks is not None and chunks.open_ended else None
-        if verdict is Verdict.KEEP and counting is None:
+        if action is Action.KEEP and counting is None:
             self.fields(tensor, [])
             return
         sink, header = self.sink, without_payload(tensor)
@@ -213,8 +215,9 @@ def _need_of_kept(message: Message) -> int:
 
 
 def _padding(dtype: int, size: int, alignment: int) -> bytes:
-    """`size` bytes, or an `alignment` more, that only say again what the element type is.
+    """Padding: repeats of the `data_type` field, which readers ignore.
 
+    It is `size` bytes long, or one alignment longer, since no field takes a single byte.
     An unknown field would do, but tools keep those, and would pile them up.
     """
     size += alignment if size == 1 else 0

@@ -12,7 +12,8 @@ from ..ir.message import Holder, Message
 from ..ir.sequences import Views
 from ..ir.tensor import Tensor
 from ..ir.traversal import may_have_external_data, tensor_holders
-from .placement import SMALL, Placement, Verdict
+from .inline import SMALL
+from .placement import Action, Placement
 
 # No shorter message holds a tensor that is not small: a varint stands for at most eight bytes.
 _SHORTEST_WITH_WEIGHTS = SMALL // 8
@@ -48,7 +49,7 @@ def _moves(placement: Placement, view: Message) -> bool:
     if not _may_move(placement, view):
         return False
     if isinstance(view, Tensor):
-        return placement.verdict(view, 0, False) is not Verdict.KEEP
+        return placement.place(view, 0, False) is not Action.KEEP
     return any(_moves_under(placement, view, field) for field in tensor_holders(view))
 
 

@@ -10,22 +10,20 @@ from weakref import WeakKeyDictionary
 from ..errors import FormatError
 from ..ir import payload
 from ..ir.datatype import LAYOUTS
-from ..ir.internals import as_stored, attribute_list, given_fields, source_of, stored_size
-from ..ir.message import Message
-from ..ir.node import Node
-from ..ir.sparse import SparseTensor
+from ..ir.fingerprints import unmarked
+from ..ir.internals import as_stored, given_fields, source_of, stored_size
 from ..ir.tensor import DataLocation, Tensor
 from ..storage.entries import identity_at
 from ..storage.external import DataFolder
 from . import sink
 from .datafiles import DataFiles
+from .inline import SMALL, inference_may_read
 from .options import Weights
 
-SMALL = 1 << 10
-"""Tensors below this stay inline and unpadded: shape inference reads shapes and axes."""
 
+class Action(IntEnum):
+    """Whether a tensor is copied as it is, laid out inline, or written to a data file."""
 
-class Verdict(IntEnum):
     KEEP = 0
     INLINE = 1
     EXTERNAL = 2
@@ -39,12 +37,12 @@ class Placement:
     """Whether a tensor of a file may move although it is inline there."""
     moves_external = False
 
-    def verdict(self, tensor: Tensor, position: int, inline_only: bool) -> Verdict:
+    def place(self, tensor: Tensor, position: int, inline_only: bool) -> Action:
         """What to do with a tensor that would start at `position`."""
-        return Verdict.KEEP
+        return Action.KEEP
 
     def externalise(self, tensor: Tensor) -> Tensor:
-        """Carry out an EXTERNAL verdict, and return what to write in the tensor's place."""
+        """Carry out the action EXTERNAL, and return what to write in the tensor's place."""
         raise NotImplementedError
 
     def alignment_of(self, tensor: Tensor) -> int:
@@ -60,9 +58,9 @@ class Renaming(Placement):
     def __init__(self, names: Mapping[str, str]) -> None:
         self._names = names
 
-    def verdict(self, tensor: Tensor, position: int, inline_only: bool) -> Verdict:
+    def place(self, tensor: Tensor, position: int, inline_only: bool) -> Action:
         where = payload.reference(tensor)
-        return Verdict.EXTERNAL if where and where.location in self._names else Verdict.KEEP
+        return Action.EXTERNAL if where and where.location in self._names else Action.KEEP
 
     def externalise(self, tensor: Tensor) -> Tensor:
         location = self._names[tensor.external_data["location"]]
@@ -72,8 +70,8 @@ class Renaming(Placement):
 class Inlining(Placement):
     """Brings external data in, for a lone tensor."""
 
-    def verdict(self, tensor: Tensor, position: int, inline_only: bool) -> Verdict:
-        return Verdict.INLINE if tensor.data_location else Verdict.KEEP
+    def place(self, tensor: Tensor, position: int, inline_only: bool) -> Action:
+        return Action.INLINE if tensor.data_location else Action.KEEP
 
 
 class Policy(Placement):
@@ -93,30 +91,37 @@ class Policy(Placement):
         self._data, self._afresh, self._gathering = data, afresh, gathering
         self._kept: WeakKeyDictionary[DataFolder, dict[str, bool]] = WeakKeyDictionary()
 
-    def verdict(self, tensor: Tensor, position: int, inline_only: bool) -> Verdict:
+    def place(self, tensor: Tensor, position: int, inline_only: bool) -> Action:
         where = payload.reference(tensor)
-        if where is not None and self._keeps_reference(tensor, where.location):
-            return Verdict.KEEP
-        hand_built = any(
-            given_fields(tensor).get(name) is not None for name in payload.STORAGE_FIELDS
-        )
-        stays = where is None and not (self._afresh or (hand_built and self.alignment > 1))
-        otherwise = Verdict.KEEP if stays else Verdict.INLINE
-        if stays and not self.moves_inline and not hand_built:
+        if where is not None and self._try_to_keep(tensor, where.location):
+            return Action.KEEP
+        return self._choose(tensor, where is not None, position, inline_only)
+
+    def _choose(self, tensor: Tensor, external: bool, position: int, inline_only: bool) -> Action:
+        """The action for a tensor that is inline, or whose reference cannot be kept."""
+        given = given_fields(tensor)
+        hand_built = any(given.get(name) is not None for name in payload.STORAGE_FIELDS)
+        if not (external or hand_built or self.moves_inline):
             fits = position + stored_size(tensor) <= sink.SIZE_LIMIT
             if fits or self.weights == "inline":
-                return Verdict.KEEP
-        if where is None and not _worth_moving(tensor):
-            return Verdict.KEEP
+                return Action.KEEP
+        if not external and not _worth_moving(tensor):
+            return Action.KEEP
+        if not inline_only and self._goes_outside(tensor, external, position):
+            return Action.EXTERNAL
+        laid_out = external or self._afresh or (hand_built and self.alignment > 1)
+        return Action.INLINE if laid_out else Action.KEEP
+
+    def _goes_outside(self, tensor: Tensor, external: bool, position: int) -> bool:
         size = _known_size(tensor)
-        if inline_only or self.weights == "inline" or (size is not None and size < SMALL):
-            return otherwise
-        was_external = where is not None or _replaces_external(tensor)
-        if self.weights == "external" or (was_external and not self._gathering):
-            return Verdict.EXTERNAL
+        if self.weights == "inline" or (size is not None and inference_may_read(tensor, size)):
+            return False
+        if self.weights == "external":
+            return True
+        if not self._gathering and (external or _replaces_external(tensor)):
+            return True
         # Room is left for the rest of the graph. If it is too little, a second pass mends that.
-        room = sink.SIZE_LIMIT - sink.SIZE_LIMIT // 32 - position
-        return Verdict.EXTERNAL if (size or 0) > room else otherwise
+        return (size or 0) > sink.SIZE_LIMIT - sink.SIZE_LIMIT // 32 - position
 
     def externalise(self, tensor: Tensor) -> Tensor:
         location, offset, length = self._data.add(tensor, _known_size(tensor))
@@ -126,7 +131,8 @@ class Policy(Placement):
         entries = {"location": location, "offset": str(offset), "length": str(length)}
         return header.replace(external_data=entries, data_location=DataLocation.EXTERNAL)
 
-    def _keeps_reference(self, tensor: Tensor, location: str) -> bool:
+    def _try_to_keep(self, tensor: Tensor, location: str) -> bool:
+        """Reserve a tensor's data file for the output. False if its bytes must be moved."""
         moving = self._afresh or self.weights == "inline"
         source = source_of(tensor)
         folder = source.data if source else None
@@ -157,23 +163,14 @@ class Spilling(Policy):
     def __init__(self, data: DataFiles) -> None:
         super().__init__(data, "external", 1, afresh=False, gathering=False)
 
-    def _keeps_reference(self, tensor: Tensor, location: str) -> bool:
+    def _try_to_keep(self, tensor: Tensor, location: str) -> bool:
         return True
-
-
-def wants_tensors_inline(message: Message) -> bool:
-    """`onnx` cannot check external sparse parts, nor onnxruntime load external ML attributes."""
-    if isinstance(message, Node):
-        return bool(attribute_list(message)) and message.domain == "ai.onnx.ml"
-    return isinstance(message, SparseTensor)
 
 
 def without_payload(tensor: Tensor) -> Tensor:
     """A tensor's header. Giving `dtype` again drops the padding that repeats it."""
     changes: dict[str, Any] = dict.fromkeys(payload.STORAGE_FIELDS)
-    if payload.FINGERPRINT in tensor.metadata:
-        changes["metadata"] = {k: v for k, v in tensor.metadata.items() if k != payload.FINGERPRINT}
-    return tensor.replace(dtype=tensor.dtype, **changes)
+    return unmarked(tensor).replace(dtype=tensor.dtype, **changes)
 
 
 def _replaces_external(tensor: Tensor) -> bool:

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ..errors import ExternalDataError, FormatError, SaveError
+from ..graph.queries import op_counts
 from ..graph.scopes import walk
 from ..ir.internals import as_stored, source_of
 from ..ir.model import Model
 from ..ir.node import Node
+from ..ir.traversal import may_contain
 from ..storage.atomic import AtomicFile
 from ..storage.comparing import same_region
 from ..storage.copying import write_region
@@ -29,9 +31,10 @@ _DOMAIN, _OPERATOR = "com.microsoft", "EPContext"
 
 def side_files(model: Model) -> list[str]:
     """Their locations, relative to the folder of a model that is a view of a file."""
-    if _DOMAIN not in model.opsets:
+    if _DOMAIN not in model.opsets or not may_contain(model, _OPERATOR.encode()):
         return []
-    return [*dict.fromkeys(name for scope in walk(model) for name in _named_by(scope.body.nodes))]
+    bodies = (scope.body for scope in walk(model) if _OPERATOR in op_counts(scope.body, False))
+    return [*dict.fromkeys(name for body in bodies for name in _named_by(body.nodes))]
 
 
 def _named_by(nodes: Iterable[Node]) -> Iterator[str]:

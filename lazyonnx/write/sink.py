@@ -10,10 +10,10 @@ from ..errors import SaveError
 from ..storage.atomic import AtomicFile, Bytes
 from ..storage.copying import write_region
 from ..storage.mapped import Region, pieces
-from ..wire.scalars import padded_varint, varint
+from ..wire.scalars import LARGEST_MESSAGE, padded_varint, varint
 
-SIZE_LIMIT = 2**31 - 1
-"""The largest message that protobuf's parsers take. Tests lower it."""
+SIZE_LIMIT = LARGEST_MESSAGE
+"""The largest graph file that is written. Tests lower it."""
 
 LENGTH_WIDTH = 5
 LARGEST_PINNED = 2 ** (7 * LENGTH_WIDTH) - 1

@@ -129,3 +129,54 @@ def test_a_model_without_its_file_is_refused(tmp_path):
     lx.save(opened.replace(doc_string="new"), tmp_path / "m.onnx")
     with pytest.raises(lx.SaveError, match="changed since it was opened"):
         edit.skeleton(opened, tmp_path / "s.onnx")
+
+
+@pytest.mark.parametrize("ir_version", [8, 10])
+def test_the_mark_goes_where_the_ir_version_has_a_place_for_it(tmp_path, ir_version):
+    weight = lx.Tensor.from_array(matrix(0, (4, 1024)), "w").replace(doc_string="two\nlines")
+    start = saved(model([], weights=[weight]).replace(ir_version=ir_version), tmp_path / "m.onnx")
+    edit.skeleton(start, tmp_path / "s.onnx")
+    small = lx.open(tmp_path / "s.onnx")
+    (tensor,) = small.tensors()
+    assert (small.ir_version, bool(tensor.metadata)) == (ir_version, ir_version == 10)
+    assert list(edit.diff(start, small)) == []
+    lx.save(small, tmp_path / "whole.onnx", weights="inline")
+    assert list(lx.open(tmp_path / "whole.onnx").tensors()) == [weight]
+    os.utime(tmp_path / "m.onnx", (1, 1))
+    with pytest.raises(lx.ExternalDataError, match="has changed since this skeleton"):
+        tensor.numpy()
+
+
+@pytest.mark.parametrize("ir_version", [8, 10])
+@pytest.mark.parametrize("location", ["new.data", "m.onnx.data"])
+def test_weights_that_onnx_writes_anew_are_not_taken_for_stale(
+    tmp_path, onnx, ir_version, location
+):
+    start = model([], weights={"w": matrix(0, (4, 1024))}).replace(ir_version=ir_version)
+    lx.save(start, tmp_path / "m.onnx", weights="external")
+    edit.skeleton(lx.open(tmp_path / "m.onnx"), tmp_path / "s.onnx")
+    (new := tmp_path / "new" / "m.onnx").parent.mkdir()
+    onnx.save(onnx.load(tmp_path / "s.onnx"), new, save_as_external_data=True, location=location)
+    os.utime(new.with_name(location), (1, 1))
+    assert list(edit.diff(start, lx.open(new))) == []
+
+
+def test_a_mark_of_version_1_is_still_read(tmp_path):
+    (data := tmp_path / "d").write_bytes(b"abcd")
+    os.utime(data, (7, 7))
+    mark = {"lazyonnx.fingerprint": "1:4:7000000000"}
+    tensor = lx.Tensor("w", 2, [4], external_data={"location": "d"}, data_location=1, metadata=mark)
+    assert next(saved(model([], weights=[tensor]), tmp_path / "s.onnx").tensors()).raw() == b"abcd"
+    os.utime(data, (8, 8))
+    with pytest.raises(lx.ExternalDataError, match="has changed since this skeleton"):
+        next(lx.open(tmp_path / "s.onnx").tensors()).raw()
+
+
+def test_a_cut_of_a_skeleton_owns_its_weights(original, run_model):
+    expected = run_model(original, FEED)
+    small, part = original.with_name("s.onnx"), original.with_name("part.onnx")
+    edit.skeleton(lx.open(original), small)
+    lx.save(edit.cut(lx.open(small)), part)
+    for file in original.parent.glob("m.onnx*"):
+        file.unlink()
+    np.testing.assert_array_equal(run_model(part, FEED), expected)

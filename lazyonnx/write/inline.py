@@ -1,0 +1,55 @@
+"""The tensors that other tools can read only if they are inline."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+
+from ..ir.datatype import DataType
+from ..ir.graph import Function, Graph
+from ..ir.internals import attribute_list
+from ..ir.message import Message
+from ..ir.model import TrainingInfo
+from ..ir.node import Node
+from ..ir.sparse import SparseTensor
+from ..ir.tensor import Tensor
+
+SMALL = 1 << 10
+"""Tensors below this stay inline and unpadded: shape inference reads shapes and axes."""
+
+# It also reads the sizes of a Split, one for each output. Longer vectors than this are weights.
+_LONG_VECTOR = 1 << 20
+
+
+def inference_may_read(tensor: Tensor, size: int) -> bool:
+    """Whether shape inference may need the values of a tensor of `size` bytes."""
+    if size < SMALL or size >= _LONG_VECTOR:
+        return size < SMALL
+    return tensor.dtype in (DataType.INT64, DataType.INT32) and len(tensor.shape) == 1
+
+
+class Site(Enum):
+    """Where a walk down a model is, as far as that decides whether a tensor may be external."""
+
+    MAIN = auto()
+    FUNCTION_BODY = auto()
+    """At a function, or at a subgraph inside one."""
+    FUNCTION_NODE = auto()
+    INLINE_ONLY = auto()
+
+    def enter(self, child: Message) -> Site:
+        """The site of a child of the message at this one."""
+        if self is Site.INLINE_ONLY or _keeps_all_inline(child):
+            return Site.INLINE_ONLY
+        if self is Site.MAIN:
+            return Site.FUNCTION_BODY if isinstance(child, Function) else self
+        if self is Site.FUNCTION_BODY:
+            # In a function `onnx.load` visits only nodes: no default attributes, no initializers.
+            return Site.FUNCTION_NODE if isinstance(child, Node) else Site.INLINE_ONLY
+        return Site.FUNCTION_BODY if isinstance(child, Graph) else self
+
+
+def _keeps_all_inline(message: Message) -> bool:
+    if isinstance(message, Node):  # onnxruntime cannot load external attributes of ML operators
+        return bool(attribute_list(message)) and message.domain == "ai.onnx.ml"
+    # `onnx` cannot check external sparse parts, and never loads the data of training graphs.
+    return isinstance(message, (SparseTensor, TrainingInfo))
