@@ -94,7 +94,7 @@ def tokenize_corpus(
     ('t.npy', 't.target.npy')
     """
     if jobs < 1:
-        raise ValueError(f"jobs must be at least 1, not {jobs}")
+        raise ValueError(f"jobs= must be at least 1, not {jobs}")
     if jobs > 1 and executor is not None:
         raise ValueError("pass jobs or executor, not both")
     files = Output(output, dtype, shard_size, holdout, paired=target_field is not None)

@@ -39,7 +39,7 @@ def draw(
     if format not in _LANGUAGES:
         raise ValueError(f'format is "dot" or "mermaid", not {format!r}')
     if depth < 0 or max_nodes < 1:
-        raise ValueError("the depth cannot be negative, and max_nodes must be positive")
+        raise ValueError("depth= cannot be negative, and max_nodes= must be positive")
     if around is None:
         refusal = EditError(
             f"the model is too large to read as one drawing (over {max_nodes:,} nodes); "

@@ -24,9 +24,9 @@ def check_location(location: str, tensor: str) -> None:
     if not path or "\0" in path:
         reason = "is not a file name"
     elif path.startswith("/") or ntpath.splitdrive(path)[0]:
-        reason = "is absolute; a location must be relative to the model's folder or to data_dir"
+        reason = "is absolute; a location must be relative to the model's folder or to data_dir="
     elif any(posixpath.normpath(form).split("/")[0] == ".." for form in (path, location)):
-        reason = "leaves the model's folder; a location must stay under it or under data_dir"
+        reason = "leaves the model's folder; a location must stay under it or under data_dir="
     else:
         return
     raise ExternalDataError(reason, tensor, location)
@@ -56,7 +56,7 @@ class DataFolder:
         if not any(os.path.join(path, "").startswith(os.path.join(r, "")) for r in self._roots):
             reason = f"is a link to {path}, outside the model's folder{_ADVICE}"
         elif os.path.exists(path) and not os.path.isfile(path):
-            reason = "is not a regular file under the model's folder or data_dir"
+            reason = "is not a regular file under the model's folder or data_dir="
         else:
             return path
         raise ExternalDataError(reason, tensor, location)

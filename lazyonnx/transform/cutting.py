@@ -130,7 +130,7 @@ def _declarations(
     if lacking := [name for name in found if not _typed(found[name]) and name not in excused]:
         raise EditError(
             f"the model declares no type for {names_text(lacking)}; "
-            f"give one, as in --type {quoted(lacking[0] + '=float[N,3]')} or with types="
+            f"give one with types=, as in --type {quoted(lacking[0] + '=float[N,3]')}"
         )
     return found
 

@@ -137,7 +137,7 @@ def _reshaped(value: ValueInfo, shape: Iterable[Dim], force: bool) -> Type:
     if old is not None and not force and _contradicts([dim.value for dim in old], new):
         raise EditError(
             f"input {name} is {type_text(kind)}, which {shape_text(new)} contradicts; "
-            "use force to set it all the same"
+            "use force=True to set it all the same"
         )
     if old is None or len(old) != len(new):
         return kind.replace(shape=new)

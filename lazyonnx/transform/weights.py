@@ -66,10 +66,10 @@ def _refilled(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> T
     new.size  # noqa: B018  (refuses a shape that is impossible, or not yet known)
     dtype = old.dtype if cast else new.dtype
     if not force and (new.shape != old.shape or dtype != old.dtype):
-        advice = "use cast to convert them, or " if new.shape == old.shape else "use "
+        advice = "use cast=True to convert them, or " if new.shape == old.shape else "use "
         raise EditError(
             f"tensor {quoted(name)} is {tensor_text(old)}, but its new values are "
-            f"{tensor_text(new)}; {advice}force to change the tensor"
+            f"{tensor_text(new)}; {advice}force=True to change the tensor"
         )
     if dtype != new.dtype and not _castable(new.dtype, dtype):
         raise EditError(f"tensor {quoted(name)}: {new.dtype.name} cannot become {dtype.name}")

@@ -62,7 +62,7 @@ def test_another_type_is_converted_or_taken_when_asked(cli, path, flag, dtype):
         ("--set-shape x=1x4", "not one size or symbol"),
         ("--set-shape x=1,5", "contradicts"),
         ("--set-tensor w11=w.npy", "did you mean 'w1'"),
-        ("--set-tensor w1=wide.npy", "use cast"),
+        ("--set-tensor w1=wide.npy", "use --cast"),
         ("--set-tensor w1=absent.npy", "absent.npy"),
         ("--set-tensor w1=m.onnx", "not a .npy file"),
         ("--set-tensors w.npy", "not a safetensors file"),

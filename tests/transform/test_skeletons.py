@@ -144,7 +144,7 @@ def test_the_mark_goes_where_the_ir_version_has_a_place_for_it(tmp_path, ir_vers
     assert list(lx.open(tmp_path / "whole.onnx").tensors()) == [weight]
     os.utime(tmp_path / "m.onnx", (1, 1))
     with pytest.raises(lx.ExternalDataError, match="has changed since this skeleton"):
-        tensor.numpy()
+        next(lx.open(tmp_path / "s.onnx").tensors()).numpy()
 
 
 @pytest.mark.parametrize("ir_version", [8, 10])
