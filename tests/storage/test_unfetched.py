@@ -4,6 +4,7 @@ Those bytes are poisoned here, and nothing is read ahead, so that a reader which
 `Input.need` or `Region.view` cannot be right by luck.
 """
 
+import pickle
 import re
 
 import numpy as np
@@ -152,4 +153,15 @@ READERS = {
 def test_a_function_gives_the_same(addresses, reader):
     with lx.open(addresses[0]) as local, lx.open(addresses[1]) as remote:
         same = READERS[reader](local) == READERS[reader](remote)
+    assert same
+
+
+def test_offsets_that_come_in_a_pickle_are_not_taken_for_fetched_bytes(addresses):
+    results = []
+    for address in addresses:
+        with lx.open(address) as model:
+            pickled = pickle.dumps(edit.prune(model))
+        results.append(lx.validate(pickle.loads(pickled)))
+        results.append(lx.encode_model(edit.rename(pickle.loads(pickled), {"r9": "new"})))
+    same = results[:2] == results[2:]
     assert same

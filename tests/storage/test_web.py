@@ -74,6 +74,26 @@ def test_the_headers_of_repeating_layers_are_fetched_before_they_are_reached(ser
     assert server.bytes_sent() < len(server.files["/inline.onnx"]) / 10
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "inspect URL",
+        "nodes URL",
+        "tensors URL",
+        "validate URL",
+        "draw URL",
+        "diff URL FILE --no-values",
+        "extract URL w7 -o OUT.npy",
+        "cut URL --outputs h0 --type h0=float[N,256] -o OUT.onnx",
+    ],
+)
+def test_a_command_leaves_the_weights_that_it_does_not_need(server, layers, cli, tmp_path, line):
+    names = {"URL": server.url + INLINE, "FILE": layers.folder / "inline.onnx"}
+    words = (names.get(word, word.replace("OUT", str(tmp_path / "o"))) for word in line.split())
+    assert cli(*words).status == 0
+    assert server.bytes_sent() < len(layers.bytes["inline.onnx"]) / 3
+
+
 def test_saving_brings_the_weights_and_cut_only_its_own(server, layers, cli, tmp_path, run_model):
     url, x = server.url + OUTER, {"x": np.ones((1, 256), np.float32)}
     assert (
