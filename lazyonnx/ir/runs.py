@@ -91,7 +91,7 @@ def runs(messages: Sequence[Any], exceptions: Exceptions) -> Iterator[bytes | Ru
 
 
 def differing(a: Sequence[Any], b: Sequence[Any], exceptions: Exceptions) -> Iterator[int]:
-    """The positions at which two lists of one length are not records of the same bytes."""
+    """The positions at which two lists of one length may not be records of the same bytes."""
     whole_a, whole_b = as_spliced(a), as_spliced(b)
     for first in range(0, len(whole_a), _SLAB):
         one = _Extents(whole_a, first, exceptions)
@@ -105,6 +105,9 @@ def differing(a: Sequence[Any], b: Sequence[Any], exceptions: Exceptions) -> Ite
             if (
                 _APART not in (start, other_start)
                 and size == other.ends[high - 1] - other_start
+                # Weights are not fetched for a short cut: their values may not be wanted.
+                and one.source(low).has(start, start + size)
+                and other.source(low).has(other_start, other_start + size)
                 and same_bytes(one.source(low), start, other.source(low), other_start, size)
             ):
                 continue

@@ -55,6 +55,8 @@ class Records:
             bounds = np.array(
                 [ints.view(a)[ints.view(slab)] for a in (self.starts, self.ends)], "p"
             )
+            if source.partial:
+                _need_small(source, bounds)
             large = bounds[1] - bounds[0] >= _LARGE
             regions = np.where(large, -1, bounds[0] >> _REGION_BITS)
             cuts = [0, *(np.flatnonzero(np.diff(regions)) + 1).tolist(), len(slab)]
@@ -69,6 +71,13 @@ class Records:
                     waiting = stop
             if waiting < len(slab):
                 yield slab[waiting:], None
+
+
+def _need_small(source: Input, bounds: Array) -> None:
+    """Offsets that were unpickled come from no scan of this source, which has yet to fetch them."""
+    if not source.has(int(bounds[0].min()), int(bounds[1].max())):
+        for start, end in bounds[:, bounds[1] - bounds[0] < _LARGE].T.tolist():
+            source.need(start, end)
 
 
 class Outline:

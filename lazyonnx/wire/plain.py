@@ -47,7 +47,8 @@ def payload_reader(
         if len(spans) != 2:
             return None
         buffer, (start, end) = source.buffer, spans
-        if end - start >= _OWN_PAGE:  # its header is on a page of its own, which need not be mapped
+        # A large one's header is on a page of its own, which need not be mapped.
+        if end - start >= _OWN_PAGE or source.partial:
             buffer, at = source.peek(start)
             start, end = at, at + end - start
         found = match(buffer, start, end)

@@ -31,14 +31,15 @@ def serve():
 @pytest.fixture
 def poisoned(monkeypatch):
     """Bytes that were not fetched are 0xFF, which is neither protobuf nor a number."""
-    allot = scratch.Scratch.allot
+    allot, poison = scratch.Scratch.allot, bytearray(b"\xff")
 
     def allot_poisoned(self, size, name):
         offset = allot(self, size, name)
-        self.write(offset, b"\xff" * size)
+        self.write(offset, (poison * size)[:size])
         return offset
 
     monkeypatch.setattr(scratch.Scratch, "allot", allot_poisoned)
+    return poison
 
 
 @pytest.fixture(scope="session")

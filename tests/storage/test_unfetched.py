@@ -156,12 +156,11 @@ def test_a_function_gives_the_same(addresses, reader):
     assert same
 
 
-def test_offsets_that_come_in_a_pickle_are_not_taken_for_fetched_bytes(addresses):
-    results = []
-    for address in addresses:
-        with lx.open(address) as model:
-            pickled = pickle.dumps(edit.prune(model))
-        results.append(lx.validate(pickle.loads(pickled)))
-        results.append(lx.encode_model(edit.rename(pickle.loads(pickled), {"r9": "new"})))
-    same = results[:2] == results[2:]
-    assert same
+def test_offsets_that_come_in_a_pickle_are_not_taken_for_fetched_bytes(addresses, poisoned):
+    # The usual poison would only send the bulk reader the slow way. These bytes parse.
+    poisoned[:] = b'"\x01?'
+    with lx.open(addresses[1]) as model:
+        nodes, counts = model.graph.nodes, model.graph.op_counts()
+        pickled = pickle.dumps(lx.Graph(nodes=nodes) if len(nodes) else None)
+    graph = pickle.loads(pickled)
+    assert graph.consumers("r7")[0].outputs == ("r8",) and graph.op_counts() == counts
