@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..errors import near_names
 from ..ir.attribute import Attribute, AttributeType
-from ..ir.datatype import DataType
+from ..ir.datatype import DataType, data_type
 from .signature import OpSchema, Parameter
 from .table import schema_versions
 
@@ -38,7 +38,7 @@ def misfits(
                 yield _unknown_attribute(schema, name)
         elif attribute.type != formal.type:
             yield f"its attribute {name!r} is {formal.type.name}, not {attribute.type.name}"
-        elif (dtype := _output_dtype(attribute)) and not _may_give(schema, dtype):
+        elif (dtype := _output_dtype(attribute)) is not None and not _may_give(schema, dtype):
             first = first_opset_giving(schema.domain, schema.name, dtype, schema.since)
             when = f"before opset {first}" if first else "in this or any later opset"
             yield f"it cannot give {dtype.name} {when}"
@@ -92,10 +92,11 @@ def _unknown_attribute(schema: OpSchema, name: str) -> str:
 def _output_dtype(attribute: Attribute) -> DataType | None:
     name, kind = attribute.name, attribute.type
     if name in _DTYPE_NUMBERS and kind == AttributeType.INT and not attribute.ref_attr_name:
-        return DataType(attribute.value)
+        dtype = data_type(attribute.value)
+        return dtype if dtype or name == "to" else None  # elsewhere, 0 is as good as absent
     is_tensor = kind in (AttributeType.TENSOR, AttributeType.SPARSE_TENSOR)
     if name in _DTYPE_TENSORS and is_tensor and not attribute.ref_attr_name:
-        return DataType(attribute.value.dtype)
+        return data_type(attribute.value.dtype)
     return None
 
 

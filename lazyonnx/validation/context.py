@@ -7,14 +7,23 @@ from collections.abc import Mapping
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.internals import needs_ir_version
 from ..ir.model import Model
+from .callees import Callees
 from .problems import Code, Report
 
 _ANY_VERSION = 1 << 62
 
 
 class Context:
-    def __init__(self, report: Report, model: Model, opsets: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        report: Report,
+        model: Model,
+        opsets: Mapping[str, int],
+        callees: Callees | None = None,
+    ) -> None:
         self.report, self.model, self.opsets = report, model, opsets
+        self.callees = callees or Callees(model)
+        """The model's functions, which all its contexts share."""
         # A model without a version is given one that fits, or is reported once for that.
         self.ir_version = (not needs_ir_version(model) and model.ir_version) or _ANY_VERSION
         self.parameters: set[str] | None = None

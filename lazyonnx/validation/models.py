@@ -13,6 +13,7 @@ from ..ir.model import Model
 from ..report.wording import quoted
 from ..wire.scalars import LARGEST_MESSAGE
 from .bodies import check_function, check_graph
+from .callees import Callees
 from .context import Context
 from .problems import Code, Problem, Report, TooDamaged
 
@@ -44,17 +45,17 @@ def _check_model(report: Report, model: Model) -> None:
     check_graph(context, model.graph, "graph")
     if not context.opsets and not context.unimported:
         report.add(Code.MISSING_OPSET, "opset_import", "the model imports no opset")
-    _check_functions(report, model)
+    _check_functions(report, model, context.callees)
     read_through(model, ("graph", "functions"))
 
 
-def _check_functions(report: Report, model: Model) -> None:
+def _check_functions(report: Report, model: Model, callees: Callees) -> None:
     numbers: dict[tuple[str, str, str], int] = {}
     places: list[str] = []
     calls: list[set[tuple[str, str, str]]] = []
 
     def check(function: Function, place: str) -> None:
-        context = Context(report, model, function.opsets)
+        context = Context(report, model, function.opsets, callees)
         if (key := function_key(function)) in numbers:
             reason = f"there is already a function {quoted(function.name)} in {quoted(key[0])}"
             report.add(Code.DUPLICATE_FUNCTION, place, reason)

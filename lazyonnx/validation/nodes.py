@@ -20,16 +20,12 @@ from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..report.wording import quoted
 from .context import Context
+from .operators import check_operator
 from .problems import Code, titled
 from .tensors import check_sparse, check_tensor
 
 Subgraphs = list[tuple[Graph, str]]
 """Graphs that are still to be checked, each with its place."""
-
-TYPED_STANDARD = frozenset(
-    ("Cast", "Concat", "Constant", "Gather", "Identity", "If", "Loop", "Reshape", "Scan")
-)
-"""The `ai.onnx` operators that have classes. Only a model that uses one waits for their import."""
 
 
 def check_node(context: Context, node: Node, field: str, index: int) -> Subgraphs:
@@ -48,11 +44,7 @@ def check_node(context: Context, node: Node, field: str, index: int) -> Subgraph
             context.unimported.add(domain)
             reason = f"is of the domain {quoted(domain or 'ai.onnx')}, which has no opset import"
             report.add(Code.MISSING_OPSET, place, f"{titled(node)} {reason}")
-    elif len(report.problems) == before and (
-        domain == "ai.onnx.ml" or (not domain and node.op_type in TYPED_STANDARD)
-    ):
-        from .operators import check_operator
-
+    elif len(report.problems) == before:
         check_operator(context, node, domain, place)
     return subgraphs
 

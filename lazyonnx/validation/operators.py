@@ -1,45 +1,86 @@
-"""Holds a node against the built-in class of its operator."""
+"""Holds a node against the schema of its operator, or against the function that it calls."""
 
 from __future__ import annotations
 
-from ..errors import near_names
+from ..ir.domains import imported_opsets
 from ..ir.internals import attribute_list
 from ..ir.node import Node
-from ..ops.catalog import BUILT_IN
-from ..ops.declaration import schema_of
-from ..ops.nodes import Misfit, build, check_counts, counts_of, match_fields
 from ..report.wording import quoted
-from ..schema import ML, is_future
+from ..schema import ML, NEWEST, OpSchema, find_schema, is_future, operator_names, schema_versions
+from ..schema.fit import misfits
+from .calls import check_call
 from .context import Context
 from .problems import Code, titled
 
+# The `ai.onnx` operators that have a class in ops.catalog. Their faults have the code "operator".
+_WITH_BODIES = frozenset(("If", "Loop", "Scan"))
+_WITH_CHOICES = frozenset(("Cast", "Constant"))
+_WITH_CLASSES = frozenset(
+    ("Concat", "Gather", "Identity", "Reshape", *_WITH_BODIES, *_WITH_CHOICES)
+)
+
+# Early releases of ONNX had these without a version. Old models use them, and runtimes take them.
+_EXPERIMENTAL = frozenset(
+    (
+        *("ATen", "Affine", "ConstantFill", "Crop", "DynamicSlice", "GRUUnit", "GivenTensorFill"),
+        *("ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh"),
+    )
+)
+
 
 def check_operator(context: Context, node: Node, domain: str, place: str) -> None:
+    """Check a node whose attributes are well formed and whose domain is imported."""
+    if domain not in NEWEST:
+        check_call(context, node, domain, place)
+    elif not is_future(domain, context.opsets[domain], context.ir_version):
+        for code, reason in _problems(context, node, domain):
+            context.report.add(code, place, f"{titled(node)}: {reason}")
+
+
+def _problems(context: Context, node: Node, domain: str) -> list[tuple[Code, str]]:
     opset = context.opsets[domain]
-    if is_future(domain, opset, context.ir_version):
-        return
-    try:
-        _check(node, domain, opset)
-    except Misfit as misfit:
-        context.report.add(Code.OPERATOR, place, f"{titled(node)}: {misfit}")
+    schema = find_schema(domain, node.op_type, opset)
+    if schema is None or schema.deprecated:
+        if not domain and node.op_type in _EXPERIMENTAL:
+            return []
+        code = Code.OPERATOR if domain == ML else Code.UNKNOWN_OPERATOR
+        return [(code, _why_unknown(context, node, domain, schema))]
+    reasons = list(misfits(schema, attribute_list(node), node.inputs, node.outputs))
+    # The classes take a while to import, so a node that they could not fault does not ask them.
+    if _has_prose_rules(node, domain) or (reasons and node.op_type in _WITH_CLASSES):
+        from .classes import class_misfit
+
+        if reason := class_misfit(node, domain, opset):
+            return [(Code.OPERATOR, reason)]
+    if reasons or context.parameters is None:
+        return [(Code.SCHEMA, reason) for reason in reasons]
+    # A function may import another opset than its model, if the operator is the same in both.
+    outer = imported_opsets(context.model).get(domain, opset)
+    if find_schema(domain, node.op_type, outer) is schema:
+        return []
+    reason = f"it differs between its function's opset {opset} and the model's opset {outer}"
+    return [(Code.FUNCTION_OPSET, reason)]
 
 
-def _check(node: Node, domain: str, opset: int) -> None:
-    kind = BUILT_IN.get((domain, node.op_type))
-    if kind is None:  # every operator of the ml domain has a class
-        near = near_names(node.op_type, (name for home, name in BUILT_IN if home == ML))
-        hint = f"; did you mean {quoted(near[0])}?" if near else ""
-        raise Misfit(f"{ML} has no such operator{hint}")
-    schema = schema_of(kind)
-    if opset < schema.since and domain != ML:
-        return  # an older form, which has no class
-    if schema.until and opset >= schema.until:
-        raise Misfit(f"it is deprecated from opset {schema.until}, and {opset} is imported")
-    # ONNX keeps names that start with two underscores for tools' own use.
-    attributes = [each for each in attribute_list(node) if not each.name.startswith("__")]
-    matched = match_fields(schema, attributes, opset)
-    if any(attribute.ref_attr_name for attribute in attributes):
-        counts = schema.inputs, schema.outputs  # its values are known only where it is called
-    else:
-        counts = counts_of(build(kind, matched))
-    check_counts(counts, node.inputs, len(node.outputs))
+def _has_prose_rules(node: Node, domain: str) -> bool:
+    """Whether the operator's class could fault a node that its schema allows."""
+    if node.op_type not in _WITH_CHOICES:
+        return domain == ML or node.op_type in _WITH_BODIES
+    attributes = attribute_list(node)
+    return len(attributes) != 1 or attributes[0].name.startswith("__")
+
+
+def _why_unknown(context: Context, node: Node, domain: str, schema: OpSchema | None) -> str:
+    opset, op_type = context.opsets[domain], node.op_type
+    if schema is not None:
+        return f"it is deprecated from opset {schema.since}, and {opset} is imported"
+    if versions := schema_versions(domain, op_type):
+        return f"it needs opset {versions[0].since}, but {opset} is imported"
+    reason = f"{domain or 'ai.onnx'} has no such operator"
+    homes = [home for home in NEWEST if schema_versions(home, op_type)]
+    homes += context.callees.positions.get(op_type, ())
+    if domain in homes:
+        return f"{reason}, and a function must be in another domain to be called"
+    if homes:
+        return f"{reason}; did you mean the one in {quoted(homes[0] or 'ai.onnx')}?"
+    return reason + context.report.hint(op_type, lambda: operator_names(domain))

@@ -55,6 +55,10 @@ class Code(StrEnum):
     EXTERNAL_DATA = auto()
     OPERATOR = auto()
     DUPLICATE_NODE_NAME = auto()
+    UNKNOWN_OPERATOR = auto()
+    SCHEMA = auto()
+    FUNCTION_CALL = auto()
+    FUNCTION_OPSET = auto()
 
 
 class Problem(NamedTuple):

@@ -21,8 +21,9 @@ def test_problems_are_listed_harmlessly_and_exit_1(cli, tmp_path):
     assert status == 1
     assert out.splitlines() == [
         "graph: the graph has no name [missing-name]",
+        r"graph.node[0]: Op\x1b[2J: ai.onnx has no such operator [unknown-operator]",
         r"graph.node[0]: Op\x1b[2J uses 'a\x07', which is never defined [undefined-input]",
-        f"{path}: 2 problems",
+        f"{path}: 3 problems",
     ]
 
 

@@ -9,7 +9,7 @@ from lazyonnx.ops.catalog import BUILT_IN
 from lazyonnx.ops.declaration import schema_of
 from lazyonnx.ops.nodes import bounds
 from lazyonnx.schema import NEWEST
-from lazyonnx.validation.nodes import TYPED_STANDARD
+from lazyonnx.validation.operators import _WITH_CLASSES
 
 
 @pytest.mark.parametrize("kind", BUILT_IN.values(), ids=lambda kind: kind.__name__)
@@ -43,7 +43,7 @@ def test_every_ml_operator_has_a_class(onnx):
 
 
 def test_validation_knows_which_standard_operators_have_classes():
-    assert {name for domain, name in BUILT_IN if not domain} == TYPED_STANDARD
+    assert {name for domain, name in BUILT_IN if not domain} == _WITH_CLASSES
 
 
 def test_every_class_is_public_frozen_and_keyword_only():

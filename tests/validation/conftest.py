@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import lazyonnx as lx
@@ -19,14 +21,17 @@ def graph():
 
 @pytest.fixture
 def problems():
-    """The problems of a model around a graph, which are the same by hand and from its bytes."""
+    """The problems of a model around a graph, which are the same by hand and from its bytes.
+
+    The operator "Op" stands for any, with any inputs and attributes, so it is not called unknown.
+    """
 
     def find(graph, **fields):
         model = lx.Model(graph, **{"opsets": {"": 21}, "ir_version": 10, **fields})
         found = lx.validate(model)
         stored = lx.validate(lx.decode_model(lx.encode_model(model)))
         assert [problem[:2] for problem in stored] == [problem[:2] for problem in found]
-        return found
+        return [p for p in found if not re.match(r"Op\b.*has no such operator", p.message)]
 
     return find
 

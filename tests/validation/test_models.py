@@ -10,9 +10,6 @@ import lazyonnx as lx
 from lazyonnx import ops
 from lazyonnx.validation.problems import Code
 
-# The checker knows the schema of every operator. We know only those that have classes.
-NEEDS_SCHEMAS = ("No Op registered", "Unrecognized attribute: split")
-
 
 def test_a_corpus_model_is_valid_just_when_the_checker_says_so(onnx, corpus_model):
     complaint = ""
@@ -21,8 +18,9 @@ def test_a_corpus_model_is_valid_just_when_the_checker_says_so(onnx, corpus_mode
     except onnx.checker.ValidationError as error:
         complaint = str(error)
     with lx.open(corpus_model) as model:
-        problems = lx.validate(model)
-    assert bool(problems) == bool(complaint) or complaint.startswith(NEEDS_SCHEMAS), problems
+        # The checker lets nodes share a name, which onnxruntime refuses.
+        problems = [p for p in lx.validate(model) if p.code != Code.DUPLICATE_NODE_NAME]
+    assert bool(problems) == bool(complaint), problems
 
 
 def test_the_backend_cases_are_valid_and_their_known_operators_typed(backend_cases):
@@ -50,7 +48,7 @@ def test_a_path_is_not_a_model():
 def damaged_chain(graph, count, damaged):
     names = ["x", *(f"v{at}" for at in range(count))]
     nodes = [
-        lx.Node("BAD" if at in damaged else "Op", names[at:][:1], [names[at + 1]])
+        lx.Node("BAD" if at in damaged else "Neg", names[at:][:1], [names[at + 1]])
         for at in range(count)
     ]
     model = lx.Model(graph(*nodes, outputs=["v0", "v0"]), opsets={"": 21})
@@ -75,8 +73,9 @@ def test_validation_gives_up_on_a_file_that_is_damaged_throughout(graph):
 def test_subgraphs_nested_too_deep_are_a_problem(graph):
     nested = graph(outputs="x")
     for _ in range(2000):
-        nested = graph(lx.Node("Op", [], [""], attributes={"g": nested}), outputs="x")
-    (problem,) = lx.validate(lx.Model(nested, opsets={"": 21}))
+        node = lx.Node("Op", [], [""], domain="mine", attributes={"g": nested})
+        nested = graph(node, outputs="x")
+    (problem,) = lx.validate(lx.Model(nested, opsets={"mine": 1}))
     assert (problem.code, "nested more than" in problem.message) == ("unreadable", True)
 
 

@@ -47,7 +47,7 @@ def test_a_cycle_is_spelled_out_once_and_told_from_a_wrong_order(graph, problems
 
 def test_a_long_cycle_needs_no_recursion(graph):
     count = 20_000
-    nodes = [step(f"v{at}", f"v{(at + 1) % count}") for at in range(count)]
+    nodes = [step(f"v{at}", f"v{(at + 1) % count}").replace(op_type="Neg") for at in range(count)]
     (problem,) = lx.validate(lx.Model(graph(*nodes, outputs=["v0"]), opsets={"": 21}))
     assert "(19,977 more)" in problem.message
 
@@ -134,7 +134,7 @@ def test_functions_may_not_call_each_other_in_a_cycle(graph, problems):
 
 
 def test_nodes_from_a_generator_can_still_be_saved_after_validation(graph):
-    streamed = graph().replace(nodes=iter([step("x", "y")]))
+    streamed = graph().replace(nodes=iter([lx.Node("Neg", ["x"], ["y"])]))
     model = lx.Model(streamed, opsets={"": 21}, ir_version=10)
     assert lx.validate(model) == []
     assert len(lx.decode_model(lx.encode_model(model)).graph.nodes) == 1

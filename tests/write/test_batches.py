@@ -38,6 +38,7 @@ def fill(builder):
             builder.initializer(f"{name}{number}", array)
 
 
+@pytest.mark.filterwarnings("ignore:the model may not load")
 @pytest.mark.parametrize("batch", [100, 1 << 20])
 def test_the_short_cut_writes_the_bytes_that_the_encoder_does(tmp_path, monkeypatch, batch):
     monkeypatch.setattr(batches, "_BATCH", batch)

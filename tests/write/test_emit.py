@@ -112,7 +112,8 @@ def test_fresh_names_avoid_those_in_a_graph_that_was_built_elsewhere(make):
         builder.node("Op", attributes={"body": body})
         builder.node("Neg", ["x"])
 
-    assert make(fill).graph.nodes[1].outputs == ("Neg_1",)
+    with pytest.warns(UserWarning, match="unknown-operator"):
+        assert make(fill).graph.nodes[1].outputs == ("Neg_1",)
 
 
 def test_parts_may_come_in_any_order_but_nodes_may_not(make):
