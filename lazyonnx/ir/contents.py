@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # Flags. One that is clear is certain. One that is set may prove wrong on a closer look.
 TENSOR = 1
-"""A tensor, at any depth."""
+"""A tensor, at any depth. The value of a Constant is one, even if it is stored as a list."""
 EXTERNAL = 2
 """A tensor with external data, at any depth."""
 GRAPH = 4
@@ -45,6 +45,7 @@ _FLAGS: dict[Field[Any], int] = {
     Attribute.ref_attr_name: REFERENCE,
     Tensor.data_location: EXTERNAL,
 }
+_FLAGS_BY_OP_TYPE = {"Constant": TENSOR, "Gradient": GRADIENT}
 _ENTERED: dict[type, Holder[Any]] = {Node: Node.attributes, Attribute: Attribute._t}
 
 
@@ -61,7 +62,7 @@ _FLAGS_BY_KEY: Callable[[Any], dict[int, int]] = cache(_flags_by_key)
 def _of_message(message: Message) -> int:
     kind, flags = type(message), 0
     if isinstance(message, Node):
-        kind, flags = Node, GRADIENT * (message.op_type == "Gradient")
+        kind, flags = Node, _FLAGS_BY_OP_TYPE.get(message.op_type, 0)
         if message._index is BARE and not message._given:
             return flags
     elif isinstance(message, Tensor):
@@ -82,7 +83,8 @@ def _of_table(table: Table, kind: type[Message]) -> Array:
 
     flags = table.flags(_FLAGS_BY_KEY(kind))
     if kind is Node:
-        flags[table.text_is(Node._fields["op_type"].key, b"Gradient")] |= GRADIENT
+        for op_type, flag in _FLAGS_BY_OP_TYPE.items():
+            flags[table.text_is(Node._fields["op_type"].key, op_type.encode())] |= flag
     elif kind is Tensor:
         flags |= TENSOR
     if kind in _ENTERED:

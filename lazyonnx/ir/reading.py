@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from ..errors import FormatError
 from ..progress import Progress
+from ..storage import lfs
 from ..storage.atomic import Bytes, StrPath
 from ..storage.packings import HEAD, packing_of
 from ..wire.scalars import LENGTH, Input, WireError
@@ -26,8 +27,7 @@ if TYPE_CHECKING:
 
 # What people most often have in place of a model, by how the file begins.
 _IMPOSTORS = {
-    rb"(\xef\xbb\xbf)?version https://git-lfs": "this is a Git LFS pointer, not the file itself; "
-    "fetch that with `git lfs pull`, or download it from the repository's page",
+    lfs.POINTER: f"this {lfs.REASON}",
     rb"(\xef\xbb\xbf)?\s*<(?i:!doctype|html|head|\?xml)": "this is an HTML or XML page, not ONNX; "
     "a download may have saved the page that links to the file",
     rb"PK\x03\x04": "this is a zip archive (such as a PyTorch checkpoint), not ONNX",

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..wire.excerpts import contains
 from .attribute import Attribute
+from .constants import PLAIN_VALUES, attribute_value
 from .contents import TENSOR, holding
 from .message import Holder, Message, Path
 from .node import Node
@@ -59,14 +60,22 @@ def toward_tensors(message: Message, field: Holder[Any]) -> Iterator[tuple[int, 
 
 
 def find_tensors(message: Message) -> Iterator[Found]:
-    """Every tensor under `message`. That of a Constant node goes by the node's output."""
-    return (found for _, found in locate_tensors(message))
+    """Every TensorProto under `message`. That of a Constant node goes by the node's output."""
+    return (found for _, found in _locate(message, False, ()))
 
 
-def locate_tensors(
-    message: Message, path: Path = (), label: str = "", role: str = "initializer"
+def locate_tensors(message: Message) -> Iterator[tuple[Path, Found]]:
+    """`find_tensors` and the Constants that hold a number, a string or a list, with their paths.
+
+    The path to one of those ends at its attribute.
+    """
+    return _locate(message, True, ())
+
+
+def _locate(
+    message: Message, lists: bool, path: Path, label: str = "", role: str = "initializer"
 ) -> Iterator[tuple[Path, Found]]:
-    """`find_tensors`, with the path to each. `label` and `role` come from what holds `message`."""
+    """`label` and `role` come from what holds `message`."""
     if isinstance(message, Tensor):
         yield path, Found(label or message.name, message, role)
         return
@@ -75,15 +84,23 @@ def locate_tensors(
         for position, child in toward_tensors(message, field):
             inner = (*path, (field, position))
             if isinstance(message, Node):
-                if tensor_holders(child):
-                    yield from locate_tensors(child, inner, *_attribute_label(message, child))
+                if lists and (value := _plain_value(message, child)) is not None:
+                    name, kind = _attribute_label(message, child)
+                    yield inner, Found(name, value.replace(name=name), kind)
+                elif tensor_holders(child):
+                    yield from _locate(child, lists, inner, *_attribute_label(message, child))
             elif isinstance(message, SparseTensor):
                 yield inner, Found(f"{label or message.name}.{field.name}", child, "sparse")
             elif isinstance(message, Attribute) and isinstance(child, (Tensor, SparseTensor)):
                 name = (label or message.name) + (f".{position}" if field.repeated else "")
-                yield from locate_tensors(child, inner, name, role if label else "attribute")
+                yield from _locate(child, lists, inner, name, role if label else "attribute")
             else:
-                yield from locate_tensors(child, inner)
+                yield from _locate(child, lists, inner)
+
+
+def _plain_value(node: Node, attribute: Attribute) -> Tensor | None:
+    plain = node.op_type == "Constant" and attribute.name in PLAIN_VALUES
+    return attribute_value(attribute) if plain else None
 
 
 def _attribute_label(node: Node, attribute: Attribute) -> tuple[str, str]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .. import ints
 from ..errors import ExternalDataError
+from ..ints import Ints
 from ..ir import contents, payload
 from ..ir.attribute import VALUE_FIELDS, AttributeType
 from ..ir.columns import in_bulk
@@ -21,6 +23,7 @@ from ..ir.sequences import selected
 from ..ir.signatures import first_alike, representatives
 from ..ir.tensor import Tensor
 from ..ir.traversal import Found, locate_tensors
+from ..storage import lfs
 
 _LARGEST = 5
 _NUMBER_FIELDS = (
@@ -96,6 +99,7 @@ def _without_repeats(model: Model) -> tuple[Model, dict[Path, int]]:
         chosen = messages if holders is None else selected(messages, holders)
         firsts = first_alike(chosen, [Tensor.name, *values], Tensor.raw_data, inside)
         if holders is not None:  # a node that holds a graph is like no other
+            firsts = _with_equal_attributes_alike(chosen, firsts)
             ints.put(firsts, graphs := contents.holding(chosen, contents.GRAPH), graphs)
         kinds = ints.grouped(firsts, ints.counting(0, len(chosen)), len(chosen))
         kept = sorted(at for first in representatives(firsts) for at in kinds[first][:_LARGEST])
@@ -106,11 +110,23 @@ def _without_repeats(model: Model) -> tuple[Model, dict[Path, int]]:
     return model.replace(graph=graph), repeats
 
 
+def _with_equal_attributes_alike(nodes: Sequence[Any], firsts: Ints) -> Ints:
+    """Join the kinds whose one attribute is the same bytes, as the lists of Constants often are."""
+    kinds = representatives(firsts)
+    alike = first_alike(selected(nodes, kinds), [], inside=[Node.attributes])
+    joined = firsts[:]
+    ints.put(joined, kinds, ints.take(kinds, alike))
+    return ints.take(joined, firsts)
+
+
 def _data_file(model: Model, location: str, needed: int) -> DataFile:
     source = source_of(model)
     folder = source and source.data
     try:
         size = folder.size(location) if folder else None
+        small = size is not None and size <= lfs.LARGEST_POINTER
+        if folder and small and lfs.is_pointer(folder.open(location, "").view()):
+            return DataFile(location, needed, size, "a Git LFS pointer: run `git lfs pull`")
     except ExternalDataError as error:
         return DataFile(location, needed, None, f"refused: it {error.reason}")
     if size is None:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from ..errors import EditError, MissingNameError
 from ..graph.changes import keep_generators, message_at, replaced
 from ..ir import payload
+from ..ir.constants import with_constant_value
 from ..ir.datatype import LAYOUTS, DataType
-from ..ir.message import Path
+from ..ir.message import Message, Path
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.tensor import Tensor
@@ -40,14 +41,19 @@ def set_tensors(
     `force` takes the new shape and, without `cast`, the new type.
     """
     keep_generators(model)
-    replacements: dict[Path, Tensor] = {}
+    replacements: dict[Path, Message] = {}
     reshaped: dict[Path, dict[str, Type]] = {}
     unused = dict(tensors)
     for path, (name, old, role) in located_tensors(model):
         if name in unused:
-            new = replacements[path] = _refilled(name, old, unused.pop(name), cast, force)
-            if (new.dtype, new.shape) != (old.dtype, old.shape) and role in _STEPS_FROM_BODY:
-                body = path[: -_STEPS_FROM_BODY[role]]
+            new = _refilled(name, old, unused.pop(name), cast, force)
+            if path[-1][0] is Node.attributes:  # a Constant's list, which becomes a tensor
+                replacements[path[:-1]] = with_constant_value(message_at(model, path[:-1]), new)
+                steps: int | None = 2
+            else:
+                replacements[path], steps = new, _STEPS_FROM_BODY.get(role)
+            if (new.dtype, new.shape) != (old.dtype, old.shape) and steps:
+                body = path[:-steps]
                 holder = message_at(model, path[: len(body) + 1])
                 for value in holder.outputs[:1] if isinstance(holder, Node) else [old.name]:
                     reshaped.setdefault(body, {})[value] = TensorType(new.dtype, new.shape)

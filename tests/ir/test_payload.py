@@ -101,9 +101,10 @@ def test_an_external_length_of_zero_is_that_of_the_shape(tmp_path):
     assert weight(opened).raw() == weight(lx.open(tmp_path / "out.onnx")).raw() == b"abcd"
 
 
-def test_a_data_file_that_is_an_lfs_pointer_is_called_that(tmp_path):
+def test_a_data_file_that_is_an_lfs_pointer_is_called_that(tmp_path, cli):
     pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 4\n" % (b"0" * 64)
     opened = with_data(tmp_path / "a", pointer)
     with pytest.raises(lx.ExternalDataError, match=r"w\.bin.* is a Git LFS pointer.*git lfs pull"):
         weight(opened).numpy()
     assert any("Git LFS pointer" in str(problem) for problem in lx.validate(opened))
+    assert "a Git LFS pointer" in cli("inspect", tmp_path / "a" / "m.onnx").out
