@@ -27,7 +27,8 @@ def holds_values(tensor: Tensor) -> bool:
     if tensor.data_location or payload.chunks_of(tensor):
         return True
     typed = (fields_of(Tensor)[name] for name in payload.STORAGE_FIELDS[1:-2])
-    return bool(tensor.raw_data) or any(field.is_set(tensor) for field in typed)
+    raw = Tensor.raw_data.region(tensor)  # its size is known without fetching it
+    return bool(raw and raw.size) or any(field.is_set(tensor) for field in typed)
 
 
 def same_bytes(a: Tensor, b: Tensor) -> bool:
