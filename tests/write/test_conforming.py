@@ -100,3 +100,9 @@ def test_an_int_becomes_a_float_where_a_function_uses_it_as_one(build, run_model
         functions=[lx.Function("F", [body], ["x"], ["y"], **fields)],
     )
     assert run_model(data, {"x": X})[0].tolist() == [-2, 3]
+
+
+@pytest.mark.parametrize(("domain", "kind"), [(None, Kind.FLOAT), ("mine", Kind.INT)])
+def test_an_int_that_replaces_a_float_of_a_standard_operator_is_a_float(domain, kind):
+    changed = leaky({"alpha": 0.5}, domain).replace(attributes={"alpha": 2, "other": 3})
+    assert [(a.type, a.value) for a in changed.attributes.values()] == [(kind, 2), (Kind.INT, 3)]
