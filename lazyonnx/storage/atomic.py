@@ -31,6 +31,7 @@ class AtomicFile:
     """A binary output. As a context manager it commits on success and discards on failure.
 
     It has the permissions of the file that it replaces, or else of the file `permissions_of`.
+    `temporary` is a hidden name from a `Journal`.
     """
 
     def __init__(
@@ -53,7 +54,8 @@ class AtomicFile:
             self._file = open(self.temporary, "x+b", buffering=1 << 18)  # noqa: SIM115
         except OSError as error:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        try_lock(self._file.fileno())  # marks it as no leftover of a killed process
+        if temporary is None:
+            try_lock(self._file.fileno())  # or a save would take it for a killed one's journal
         self._status = os.fstat(self._file.fileno())
         if mode is not None:
             with contextlib.suppress(OSError):  # FAT and some network shares have no modes

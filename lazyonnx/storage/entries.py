@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 
 from .atomic import entry_path
 from .mapped import Identity
+
+LONGEST_LISTING = 2048
+"""Listing all of a folder at each save would make filling it quadratic."""
 
 
 class Entries:
@@ -50,6 +54,15 @@ def entries_behind(path: str) -> list[str]:
         if os.path.islink(path):
             path = os.path.join(os.path.dirname(path), os.readlink(path))
     return found
+
+
+def first_names(folder: str) -> list[str]:
+    """Up to `LONGEST_LISTING` of the names in a folder; none if it cannot be listed."""
+    try:
+        with os.scandir(folder) as entries:
+            return [entry.name for entry in itertools.islice(entries, LONGEST_LISTING)]
+    except OSError:
+        return []
 
 
 def identity_at(path: str) -> Identity | None:

@@ -15,12 +15,10 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from .atomic import remove, temporary_name
-from .entries import identity_at
+from .entries import first_names, identity_at
 from .locks import try_lock
 from .mapped import Identity, open_regular
 
-# Listing all of a folder at each save would make filling it quadratic.
-_SEARCHED = 2048
 _LARGEST_JOURNAL = 16 << 20
 
 
@@ -60,15 +58,9 @@ def dead_saves(path: str) -> Iterator[list[str]]:
     """
     folder, example = os.path.split(temporary_name(path))
     prefix = example[: example.removesuffix(".tmp").rindex(".") + 1]
-    try:
-        with os.scandir(folder) as entries:
-            hidden = [e.name for e in itertools.islice(entries, _SEARCHED) if e.name[0] == "."]
-    except OSError:
-        return
+    hidden = [name for name in first_names(folder) if name.startswith(prefix)]
     for name in hidden:
-        if not (
-            name.startswith(prefix) and re.fullmatch(r"[0-9a-f]{12}\.tmp", name[len(prefix) :])
-        ):
+        if not re.fullmatch(r"[0-9a-f]{12}\.tmp", name.removeprefix(prefix)):
             continue
         listed = _read_if_dead(os.path.join(folder, name))
         if listed is not None:

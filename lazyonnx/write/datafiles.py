@@ -13,7 +13,14 @@ from ..ir.internals import as_stored
 from ..ir.tensor import Tensor
 from ..storage.atomic import AtomicFile
 from ..storage.copying import write_region
-from ..storage.entries import Entries, entries_behind, identity_at, same_entry
+from ..storage.entries import (
+    LONGEST_LISTING,
+    Entries,
+    entries_behind,
+    first_names,
+    identity_at,
+    same_entry,
+)
 from ..storage.external import DataFolder, check_location
 from ..storage.mapped import Identity
 from .needs import Needs
@@ -137,20 +144,28 @@ class DataFiles:
         return [
             path
             for path in self.needs.old
-            if path not in self._kept
-            and path not in self._claimed
+            if self._is_left_out(path)
             and path.startswith(os.path.join(self._folder.folder, ""))
             and not same_entry(path, self._path)
             and os.path.isfile(path)
             and not self.needs.by_others(path)
         ]
 
-    def is_named_as_ours(self, path: str) -> bool:
-        """Whether a file is named as this save names its own. Only such a one is ever removed."""
-        own = re.escape(self._path) + r"(\.\w+)?\.data"
+    def stale(self) -> list[str]:
+        """Those of the unused files that are named as this save names its own. They can go."""
+        own = re.escape(os.path.basename(self._path)) + r"(\.\w+)?\.data"
         if self.name is not None:
-            own += "|" + re.escape(os.path.join(self._folder.folder, self.name)) + r"(_\d+)?"
-        return re.fullmatch(own, path) is not None
+            own += "|" + re.escape(self.name) + r"(_\d+)?"
+        is_own, folder = re.compile(own).fullmatch, self._folder.folder
+        # Most often the folder has no such file, and the old model need not be read.
+        names = first_names(folder)
+        paths = (os.path.join(folder, name) for name in filter(is_own, names))
+        if len(names) < LONGEST_LISTING and not any(map(self._is_left_out, paths)):
+            return []
+        return [path for path in self.unused() if is_own(os.path.relpath(path, folder))]
+
+    def _is_left_out(self, path: str) -> bool:
+        return path not in self._kept and path not in self._claimed
 
     def _candidates(self) -> Iterator[str]:
         if self.name is None:

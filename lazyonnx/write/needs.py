@@ -90,7 +90,7 @@ class Needs:
             reason = "is an input, or what the model is packed in"
         elif self.by_inputs(self.path):
             reason = "holds the data of a model that is being read"
-        elif _model_in(self.path) is None and self.path in self._of_neighbours:
+        elif not _is_model(self.path) and self.path in self._of_neighbours:
             reason = "holds the data of another model"
         else:
             return
@@ -127,8 +127,7 @@ class Needs:
     def _data_files_at(self, path: str) -> list[str]:
         key = path, identity_at(path)
         if key not in self._scanned:
-            model = _model_in(path) if path == self.path or _may_be_model(path) else None
-            locations = () if model is None else _locations(model)
+            locations = _locations_at(path) if path == self.path or _may_be_model(path) else []
             self._scanned[key] = _behind(os.path.dirname(path), locations)
         return self._scanned[key]
 
@@ -156,8 +155,13 @@ def _may_be_model(path: str) -> bool:
     return False
 
 
-def _model_in(path: str) -> Model | None:
-    try:
-        return reading.open_plain(path)
-    except (OSError, LazyOnnxError):
-        return None
+def _locations_at(path: str) -> list[str]:
+    with contextlib.suppress(OSError, LazyOnnxError), reading.open_plain(path) as model:
+        return list(_locations(model))
+    return []
+
+
+def _is_model(path: str) -> bool:
+    with contextlib.suppress(OSError, LazyOnnxError), reading.open_plain(path):
+        return True
+    return False

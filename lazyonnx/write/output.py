@@ -110,8 +110,11 @@ class Output:
             source.data.stand_in(os.path.basename(file.path), file.temporary)
         return model
 
-    def commit(self) -> Saved:
-        """Give every file its name. At each step the destination is one whole model."""
+    def commit(self, *, report: bool = False) -> Saved:
+        """Give every file its name. At each step the destination is one whole model.
+
+        The result is empty without `report`, which takes a pass over the old model.
+        """
         for file in (*self._data.files, *self._side.files, self._graph):
             file.finish()
         with folder_lock(self._folder):
@@ -120,9 +123,10 @@ class Output:
             if renamed := self._data.settle():
                 self._rewrite(Renaming(renamed))
             self._side.check_names()
-            unused = self._data.unused()
-            stale = list(filter(self._data.is_named_as_ours, unused))
-            saved = Saved(self._data.shared(), [path for path in unused if path not in stale])
+            stale, saved = self._data.stale(), Saved([], [])
+            if report:
+                unused = [path for path in self._data.unused() if path not in stale]
+                saved = Saved(self._data.shared(), unused)
             self._rename(stale)
         return saved
 

@@ -45,6 +45,7 @@ def save(
     options = Options(weights, shard_size, align, data_name)
     with _output_for(model, path, options, [model], progress) as output:
         _write(model, output)
+        output.commit()
 
 
 def save_derived(
@@ -60,7 +61,8 @@ def save_derived(
     """
     with _output_for(model, path, options, inputs, progress) as output:
         output.require_current_inputs()
-        return _write(model, output)
+        _write(model, output)
+        return output.commit(report=True)
 
 
 def _output_for(
@@ -100,10 +102,9 @@ def _download(model: Model, tally: Tally) -> None:
                 tally.add(len(piece))
 
 
-def _write(model: Model, output: Output) -> Saved:
+def _write(model: Model, output: Output) -> None:
     output.encoder.root(model)
     output.finish()
-    return output.commit()
 
 
 def encode_model(model: Model) -> bytes:

@@ -6,6 +6,7 @@ import filecmp
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from ..errors import ExternalDataError, FormatError, SaveError
 from ..graph.queries import op_counts
@@ -13,6 +14,7 @@ from ..graph.scopes import walk
 from ..ir.internals import as_stored, source_of
 from ..ir.model import Model
 from ..ir.node import Node
+from ..ir.source import Source
 from ..ir.traversal import may_contain
 from ..storage.atomic import AtomicFile
 from ..storage.comparing import same_region
@@ -27,11 +29,22 @@ if TYPE_CHECKING:
 Keep = Callable[[str, str, str, Identity | None], bool]
 
 _DOMAIN, _OPERATOR = "com.microsoft", "EPContext"
+_SEARCHED: WeakKeyDictionary[Source, list[str]] = WeakKeyDictionary()
 
 
 def side_files(model: Model) -> list[str]:
-    """Their locations, relative to the folder of a model that is a view of a file."""
-    if _DOMAIN not in model.opsets or not may_contain(model, _OPERATOR.encode()):
+    """Their locations, relative to the model's folder, as the model is stored."""
+    source = source_of(model)
+    if source is None or _DOMAIN not in model.opsets:
+        return []
+    if source not in _SEARCHED:
+        _SEARCHED[source] = _search(as_stored(model), source)
+    return _SEARCHED[source]
+
+
+def _search(model: Model, source: Source) -> list[str]:
+    # Searching the bytes of a remote model would download its weights.
+    if source.has(0, source.whole.size) and not may_contain(model, _OPERATOR.encode()):
         return []
     bodies = (scope.body for scope in walk(model) if _OPERATOR in op_counts(scope.body, False))
     return [*dict.fromkeys(name for body in bodies for name in _named_by(body.nodes))]
@@ -57,7 +70,7 @@ class SideFiles:
             location: source.data
             for model in inputs
             if (source := source_of(model))
-            for location in _readable_side_files(as_stored(model))
+            for location in _readable_side_files(model)
         }
 
     @property

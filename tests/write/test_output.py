@@ -54,6 +54,17 @@ def interfere(patch, at, act):
     return moments
 
 
+def save_and_be_killed(path, options, at):
+    """Save in a child process. False if it finished before the moment `at`."""
+    if (child := os.fork()) == 0:
+        try:
+            interfere(setattr, at, lambda: os.kill(os.getpid(), signal.SIGKILL))
+            lx.save(NEW, path, **options)
+        finally:
+            os._exit(0)
+    return os.WIFSIGNALED(os.waitpid(child, 0)[1])
+
+
 def which_model(path):
     with lx.open(path) as found:
         assert weights_of(found) == weights_of(NEW if found.doc_string else OLD)
@@ -100,13 +111,7 @@ def test_a_kill_at_any_step_leaves_one_whole_model(tmp_path, change):
     outcomes = []
     for at in itertools.count():
         path = start_afresh(tmp_path, CHANGES[change][0])
-        if (child := os.fork()) == 0:
-            try:
-                interfere(setattr, at, lambda: os.kill(os.getpid(), signal.SIGKILL))
-                lx.save(NEW, path, **CHANGES[change][1])
-            finally:
-                os._exit(0)
-        killed = os.WIFSIGNALED(os.waitpid(child, 0)[1])
+        killed = save_and_be_killed(path, CHANGES[change][1], at)
         outcomes.append(which_model(path))
         if not killed:
             break

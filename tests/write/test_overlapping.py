@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import signal
 import sys
 import threading
 
@@ -12,7 +11,7 @@ import lazyonnx as lx
 from lazyonnx import edit
 from lazyonnx.cli import saving
 from tests.samples import weights_of
-from tests.write.test_output import CHANGES, NEW, OLD, interfere, start_afresh, which_model
+from tests.write.test_output import CHANGES, NEW, OLD, save_and_be_killed, start_afresh, which_model
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="replaces files that are mapped")
 
@@ -92,13 +91,7 @@ def test_what_a_kill_leaves_goes_at_the_next_save(tmp_path, change):
     for at in itertools.count(1, 2):
         path = start_afresh(tmp_path, CHANGES[change][0])
         (tmp_path / "m.onnx.7.data").write_bytes(b"somebody else's")
-        if (child := os.fork()) == 0:
-            try:
-                interfere(setattr, at, lambda: os.kill(os.getpid(), signal.SIGKILL))
-                lx.save(NEW, path, **CHANGES[change][1])
-            finally:
-                os._exit(0)
-        if not os.WIFSIGNALED(os.waitpid(child, 0)[1]):
+        if not save_and_be_killed(path, CHANGES[change][1], at):
             break
         before = weights_of(lx.open(path))
         lx.save(lx.open(path), path)
