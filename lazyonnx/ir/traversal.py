@@ -37,6 +37,8 @@ def may_contain(view: Message, text: bytes) -> bool:
     source = view._source
     if source is None or view._stored_size > _LARGEST_SEARCH:
         return True
+    if source.partial and not source.has(view._spans[0], view._spans[-1]):
+        return True  # a search would fetch the weights
     return contains(source, view._spans, text)
 
 

@@ -102,6 +102,7 @@ LINES = [
     "nodes MODEL --json",
     "tensors MODEL --stats --json",
     "validate MODEL",
+    "nodes MODEL --reads r7",
     "draw MODEL",
     "diff MODEL LOCAL",
     "diff OTHER MODEL",

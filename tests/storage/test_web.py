@@ -94,6 +94,14 @@ def test_a_command_leaves_the_weights_that_it_does_not_need(server, layers, cli,
     assert server.bytes_sent() < len(layers.bytes["inline.onnx"]) / 3
 
 
+def test_weights_that_an_edit_drops_are_not_fetched(server, layers, tmp_path):
+    with lx.open(server.url + INLINE) as model:
+        kept = [t for t in model.graph.initializers.values() if t.name == "w7"]
+        lx.save(model.replace(graph=model.graph.replace(initializers=kept)), tmp_path / "m.onnx")
+    assert np.array_equal(weight(lx.open(tmp_path / "m.onnx")), layers.arrays["w7"])
+    assert server.bytes_sent() < len(layers.bytes["inline.onnx"]) / 3
+
+
 def test_saving_brings_the_weights_and_cut_only_its_own(server, layers, cli, tmp_path, run_model):
     url, x = server.url + OUTER, {"x": np.ones((1, 256), np.float32)}
     assert (
