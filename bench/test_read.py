@@ -75,7 +75,7 @@ def test_op_counts(race, nodes):
         "op_counts() on NODES; onnx and a Counter",
         lambda: lx.open(nodes).graph.op_counts(),
         lambda: Counter(node.op_type for node in load(nodes).graph.node),
-        faster=2,
+        faster=3,
         rounds=7,
     )
 

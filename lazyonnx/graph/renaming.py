@@ -91,10 +91,11 @@ def rename_values(
 
 
 def unshadowed(model: Model) -> Model:
-    """The model with a fresh name for each inner value that breaks single assignment.
+    """The model with a fresh name for each inner value that may break single assignment.
 
-    A subgraph's node may make a name that the outer graph defines only later. An edit that moves
-    the outer definition forward, or makes it an input, ends with this.
+    A subgraph's node may make a name that the outer graph defines only later. onnxruntime orders
+    nodes its own way, so whether that loads can change with any edge. An edit that moves, drops or
+    rewires nodes ends with this.
     """
     clashing = {name for scope in walk(model) for name in _clashes(scope)}
     if not clashing:
@@ -116,4 +117,13 @@ def _clashes(scope: Scope) -> list[str]:
     if scope.position is None:
         return []
     made = map(scope.index.names.text, dict.fromkeys(scope.index.node_outputs.items))
-    return [name for name in made if scope.sees_outer(name)]
+    return [name for name in made if _may_come_first(scope, name)]
+
+
+def _may_come_first(scope: Scope, name: str) -> bool:
+    """Whether an outer body defines `name`, other than by the very node that holds this one."""
+    if (outer := scope.outer) is None:
+        return False
+    if outer.index.defines(name):
+        return outer.index.producer(outer.index.names.add(name)) != scope.position
+    return _may_come_first(outer, name)

@@ -109,13 +109,11 @@ class SignatureColumn(Column):
             ids[np.bincount(owners, minlength=table.count) != 1] = -1
             table.irregular[owners[inner.irregular]] = True
             return ids, sizes
-        starts, ends, scattered = table.spans_without(self._keys)
-        table.irregular |= scattered
         for key in self._nested:
             inner, owners = table.inner(key)
             table.irregular[owners[inner.irregular]] = True
-        short = np.flatnonzero(~table.irregular & (ends - starts <= _LONGEST_SIGNATURE))
-        ids[short] = self._signatures.add_spans(table.buffer, starts[short], ends[short])
+        short, buffer, starts, ends = table.without(self._keys, _LONGEST_SIGNATURE)
+        ids[short] = self._signatures.add_spans(buffer, starts, ends)
         if self._sized:
             starts, ends = table.last_spans(self._sized.key)
             sizes = ends - starts + table.flags({self._sized.key: 1})

@@ -71,8 +71,7 @@ def cut(
     )
     part = part.replace(inputs=[boundary[n] for n in starts], outputs=[boundary[n] for n in ends])
     result = without_unused_functions(model.replace(graph=part, training_info=None))
-    result = with_own_weights(result)
-    return unshadowed(result) if fed else result
+    return unshadowed(with_own_weights(result))
 
 
 def _distinct(names: Iterable[str], role: str) -> list[str]:

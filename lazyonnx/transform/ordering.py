@@ -17,8 +17,8 @@ def sort(model: Model) -> Model:
     """The model with every node after those whose outputs it or its subgraphs read.
 
     The sort is stable: of the nodes that could come next, the earliest does, and a graph that is
-    in order is left as it is. A subgraph's value gets a new name if an outer value of its name now
-    comes first. A cycle is refused.
+    in order is left as it is. Otherwise, a subgraph's value that has the name of an outer one
+    gets another. A cycle is refused.
     """
     ordered = rewrite_bodies(model, _sorted)
     return model if ordered is model else unshadowed(ordered)

@@ -9,6 +9,7 @@ from ..graph.bodies import B, Body
 from ..graph.changes import kept_at, mapped
 from ..graph.index import Index, index_of, node_kinds
 from ..graph.order import Liveness, liveness
+from ..graph.renaming import unshadowed
 from ..graph.scopes import Scope, rewrite_bodies, top_scopes
 from ..ir.domains import FunctionKey, call_key, function_key
 from ..ir.graph import Function, Graph
@@ -33,7 +34,8 @@ def prune(model: Model) -> Model:
             more = index.inputs  # those of a subgraph or function go by position
         return only_live(body, index, liveness(index, index.outputs + more))
 
-    return without_unused_functions(rewrite_bodies(model, pruned))
+    smaller = rewrite_bodies(model, pruned)
+    return without_unused_functions(model if smaller is model else unshadowed(smaller))
 
 
 def _used_in_training(model: Model) -> Iterator[str]:

@@ -150,22 +150,33 @@ class Table:
         owners, starts, ends = map(np.concatenate, zip(*found, strict=True))
         return Table(self.buffer, (starts, ends)), owners
 
-    def spans_without(self, keys: Collection[int]) -> tuple[Array, Array, Array]:
-        """The range from each message's first record of another key to its last one.
+    def without(self, keys: Collection[int], longest: int) -> tuple[Array, Buffer, Array, Array]:
+        """The messages less their records with `keys`, for those that are then short enough.
 
-        The third array says whether records with `keys` lie in between.
+        Returns which messages those are, and a buffer with the start and end of each in it.
         """
         lookup = _lookup(dict.fromkeys([0, *keys], 0), 1).view(bool)
         starts, ends, sizes = np.zeros((3, self.count), np.intp)
-        for step in reversed(self._steps):
-            if len(chosen := np.flatnonzero(lookup.take(step.keys))):
-                owners, heads, stops = (
-                    a.take(chosen) for a in (step.owners, step.heads, step.ends)
-                )
-                starts[owners] = heads
-                ends[owners] = np.maximum(ends.take(owners), stops)
-                sizes[owners] += stops - heads
-        return starts, ends, sizes != ends - starts
+        kept = []
+        for owners, step_keys, heads, _, stops in self._steps:
+            if len(chosen := np.flatnonzero(lookup.take(step_keys))):
+                owners, heads, stops = owners.take(chosen), heads.take(chosen), stops.take(chosen)
+                kept.append((owners, heads, stops - heads, before := sizes.take(owners)))
+                starts[owners[before == 0]], ends[owners] = heads[before == 0], stops
+                sizes[owners] = before + stops - heads
+        fits = ~self.irregular & (sizes <= longest)
+        short = np.flatnonzero(fits)
+        if (sizes == ends - starts)[short].all():  # as usual, what is left lies side by side
+            return short, self.buffer, starts[short], ends[short]
+        sizes *= fits
+        data, ends = np.frombuffer(self.buffer, np.uint8), sizes.cumsum()
+        starts, joined = ends - sizes, np.zeros(ends[-1] + longest, np.uint8)
+        for owners, heads, lengths, before in kept:
+            lengths = lengths * fits[owners]
+            within = np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
+            places = (starts[owners] + before).repeat(lengths) + within
+            joined[places] = data[heads.repeat(lengths) + within]
+        return short, joined.data, starts[short], ends[short]
 
     def last_texts(self, key: int) -> list[str]:
         """Each message's singular string field, or "" where it has none."""
