@@ -6,9 +6,11 @@ import contextlib
 import ntpath
 import os
 import posixpath
+import stat
 
 from ..errors import ExternalDataError
 from .atomic import StrPath
+from .entries import identity_at
 from .mapped import Identity, Region, map_descriptor, map_untracked, open_regular
 from .pairing import Pairing
 
@@ -30,6 +32,14 @@ def check_location(location: str, tensor: str) -> None:
     else:
         return
     raise ExternalDataError(reason, tensor, location)
+
+
+def _is_special(path: str) -> bool:
+    """Whether a path holds a folder, a pipe or the like. One look, since a save may remove it."""
+    try:
+        return not stat.S_ISREG(os.stat(path).st_mode)
+    except OSError:
+        return False
 
 
 class DataFolder:
@@ -55,7 +65,7 @@ class DataFolder:
         path = os.path.realpath(os.path.join(self.folder, location))
         if not any(os.path.join(path, "").startswith(os.path.join(r, "")) for r in self._roots):
             reason = f"is a link to {path}, outside the model's folder{_ADVICE}"
-        elif os.path.exists(path) and not os.path.isfile(path):
+        elif _is_special(path):
             reason = "is not a regular file under the model's folder or data_dir="
         else:
             return path
@@ -78,8 +88,7 @@ class DataFolder:
     def is_unchanged(self, location: str, path: str) -> bool:
         """Whether `path`, which `location` resolves to, is still the file that the model meant."""
         mapped = self._by_location.get(location) or self._by_path.get(path)
-        if os.path.exists(path):
-            identity = Identity.of(os.stat(path))
+        if (identity := identity_at(path)) is not None:
             return identity == mapped.identity if mapped else self._belongs(location, identity)
         if mapped is None and not self._model_was_replaced():
             self._always_missing.add(path)
