@@ -39,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="accept shapes and types that contradict the model's")
     add("--sort", action="store_true", help="put nodes in topological order")
     add("--prune", action="store_true", help="drop what no output needs")
+    add("--infer-shapes", action="store_true", help="declare the type and shape of every value")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -64,6 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
             model = edit.prune(model)
         if arguments.sort:
             model = edit.sort(model)
+        if arguments.infer_shapes:
+            model = edit.infer_shapes(model)
         write_model(arguments, model, inputs)
     return 0
 

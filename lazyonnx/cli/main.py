@@ -22,7 +22,7 @@ from ..errors import LazyOnnxError, MissingNameError
 from ..report.wording import printable
 from .display import note
 from .flags import with_flags
-from .opening import show_download_warnings
+from .opening import show_warnings
 from .streams import drop_what_cannot_be_written, prepare_streams, reader_has_left
 
 COMMANDS = {
@@ -71,7 +71,7 @@ def _run(argv: Sequence[str]) -> int:
     try:
         _parser(argv[0] if argv else None).parse_args(argv, arguments)
         with warnings.catch_warnings():
-            show_download_warnings()
+            show_warnings()
             arguments.status = arguments.run(arguments)
         sys.stdout.flush()
         return int(arguments.status)

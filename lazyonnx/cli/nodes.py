@@ -6,16 +6,21 @@ import argparse
 import math
 import sys
 from collections.abc import Iterator
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 from ..ir.attribute import VALUE_FIELDS, Attribute
 from ..ir.fields import Repeated
 from ..ir.internals import attribute_list
 from ..ir.message import Message
+from ..ir.model import Model
 from ..report.selection import PlacedNode, listed_nodes, matches
 from ..report.wording import attribute_text, printable, value_text
 from .arguments import add_json, add_model, open_model
-from .display import json_text, print_json
+from .display import json_text, note, print_json
+
+if TYPE_CHECKING:
+    from ..infer import Inference, Value
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", metavar="GLOB", help="only nodes whose name matches")
     parser.add_argument("--reads", metavar="VALUE", help="only nodes that read this value")
     parser.add_argument("--writes", metavar="VALUE", help="only the node that makes this value")
+    parser.add_argument("--shapes", action="store_true", help="infer and show the outputs' types")
     add_json(parser)
 
 
@@ -35,19 +41,50 @@ def run(arguments: argparse.Namespace) -> int:
             if (not arguments.op or placed.node.op_type in arguments.op)
             and (arguments.name is None or matches(placed.node.name, arguments.name))
         )
+        found = _infer(model) if arguments.shapes else None
         for count, placed in enumerate(chosen):
+            values = found and _output_values(found, placed)
             if arguments.json:
-                _print_as_json(placed)
+                _print_as_json(placed, values)
             else:
-                print(printable(_as_line(placed)))
+                print(printable(_as_line(placed, values)))
             if count < 50:  # a pipe would otherwise hold back the first screen
                 sys.stdout.flush()
     return 0
 
 
-def _print_as_json(placed: PlacedNode) -> None:
+def _infer(model: Model) -> Inference:
+    from ..infer import infer
+
+    found = infer(model)
+    if stuck := [each.message for each in found.contradictions if not each.declared]:
+        note(f"{stuck[0]}; `validate --shapes` lists all contradictions")
+    return found
+
+
+def _output_values(found: Inference, placed: PlacedNode) -> list[Value]:
+    from ..infer import UNKNOWN
+
+    types = found.of(placed.scope)
+    if types is None:
+        return [UNKNOWN] * len(placed.node.outputs)
+    return [types.by_id(id) for id in types.plan.index.node_outputs[placed.position]]
+
+
+# A graph has few distinct types, and spelling one takes several messages.
+@lru_cache(1024)
+def _described(value: Value) -> dict[str, Any]:
+    is_tensor = value.kind == "tensor"
+    return {
+        "type": str(value),
+        "dtype": value.dtype.name if is_tensor and value.dtype else None,
+        "shape": value.declared_shape,
+    }
+
+
+def _print_as_json(placed: PlacedNode, values: list[Value] | None) -> None:
     node = placed.node
-    row = {
+    row: dict[str, Any] = {
         "graph": placed.graph,
         "index": placed.position,
         "op_type": node.op_type,
@@ -56,6 +93,8 @@ def _print_as_json(placed: PlacedNode) -> None:
         "inputs": node.inputs,
         "outputs": node.outputs,
     }
+    if values is not None:
+        row["output_types"] = list(map(_described, values))
     attributes = {attribute.name: attribute for attribute in attribute_list(node)}
     if not any(map(_long_list, attributes.values())):
         print_json(row | {"attributes": {name: _value(a) for name, a in attributes.items()}})
@@ -90,14 +129,17 @@ def _json_pieces(attribute: Attribute) -> Iterator[str]:
     yield "]"
 
 
-def _as_line(placed: PlacedNode) -> str:
+def _as_line(placed: PlacedNode, values: list[Value] | None) -> str:
     node = placed.node
     number = f"{placed.graph}.{placed.position}" if placed.graph else str(placed.position)
     attributes = (f"{each.name}={attribute_text(each)}" for each in attribute_list(node))
     arguments = ", ".join([*node.inputs, *attributes])
     operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
     name = f"  # {node.name}" if node.name else ""
-    return f"{number:>5}  {', '.join(node.outputs)} = {operator}({arguments}){name}"
+    outputs = list(node.outputs)
+    for at, value in enumerate(values or ()):
+        outputs[at] += f": {_described(value)['type']}" if outputs[at] else ""
+    return f"{number:>5}  {', '.join(outputs)} = {operator}({arguments}){name}"
 
 
 def _value(attribute: Attribute) -> Any:

@@ -6,7 +6,6 @@ import contextlib
 import sys
 import warnings
 
-from ..errors import DownloadWarning
 from ..ir import reading
 from ..ir.model import Model
 from ..progress import Progress
@@ -18,17 +17,17 @@ def open_address(address: str, data_dir: str | None) -> Model:
     return reading.open(address, data_dir=data_dir, progress=_Unpacking())
 
 
-def show_download_warnings() -> None:
-    """Print them as plain lines, without Python's file and line. Call within `catch_warnings`."""
+def show_warnings() -> None:
+    """Print ours as plain lines, without Python's file and line. Call within `catch_warnings`."""
     usual = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *rest: object) -> None:
-        if issubclass(category, DownloadWarning):
+        if issubclass(category, UserWarning):
             print(f"lazyonnx: {printable(str(message))}", file=sys.stderr)
         else:
             usual(message, category, *rest)  # type: ignore[arg-type]
 
-    warnings.simplefilter("always", DownloadWarning)
+    warnings.simplefilter("always", UserWarning)
     warnings.showwarning = show  # type: ignore[assignment]
 
 

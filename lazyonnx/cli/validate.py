@@ -13,12 +13,18 @@ from .flags import with_flags
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
+    parser.add_argument("--shapes", action="store_true", help="also check every type and shape")
     add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     with open_model(arguments) as model:
-        problems = [p._replace(message=with_flags(p.message, arguments)) for p in validate(model)]
+        problems = validate(model)
+        if arguments.shapes:
+            from ..validation.shapes import shape_problems
+
+            problems += shape_problems(model)
+        problems = [p._replace(message=with_flags(p.message, arguments)) for p in problems]
     arguments.status = 1 if problems else 0
     if arguments.json:
         for problem in problems:

@@ -11,6 +11,7 @@ from ..errors import EditError
 from ..formats.npy import open_npy
 from ..formats.safetensors import open_safetensors
 from ..transform.cutting import cut
+from ..transform.inferring import infer_shapes
 from ..transform.metadata import set_metadata
 from ..transform.ordering import sort
 from ..transform.pruning import prune
@@ -25,6 +26,7 @@ __all__ = [
     "cut",
     "diff",
     "draw",
+    "infer_shapes",
     "open_npy",
     "open_safetensors",
     "prune",

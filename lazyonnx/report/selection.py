@@ -67,6 +67,7 @@ class PlacedNode(NamedTuple):
     graph: str
     position: int
     node: Node
+    scope: Scope
 
 
 def listed_nodes(
@@ -97,7 +98,7 @@ def _placed(
         visited = ((at, nodes[at]) for at in sorted({*chosen, *scope.index.with_implicit_uses}))
     for position, node in visited:
         if chosen is None or position in chosen:
-            yield PlacedNode(label, position, node)
+            yield PlacedNode(label, position, node, scope)
         for inner in scope.inside(position, node) if attribute_list(node) else ():
             assert inner.attribute is not None
             step = f"{position}.{inner.attribute.name}"

@@ -59,6 +59,8 @@ class Code(StrEnum):
     SCHEMA = auto()
     FUNCTION_CALL = auto()
     FUNCTION_OPSET = auto()
+    SHAPE = auto()
+    DECLARED_TYPE = auto()
 
 
 class Problem(NamedTuple):

@@ -1,0 +1,53 @@
+"""Infers a model: the inputs' symbols, the state that all bodies share, and what is believed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..errors import MissingNameError
+from ..graph.bodies import input_names
+from ..graph.scopes import Scope, top_scopes
+from ..ir.domains import FunctionKey, function_key, imported_opsets
+from ..ir.graph import Function
+from ..ir.model import Model
+from ..ir.types import Type
+from .declarations import Mismatch
+from .dims import symbol
+from .plan import Plan
+from .results import Inference
+from .values import from_type
+from .visit import Shared, Visit
+
+
+def infer(
+    model: Model, *, inputs: Mapping[str, Type] | None = None, declarations: bool = True
+) -> Inference:
+    """Infer every value of `model`. The package's docstring describes the arguments."""
+    main, *others = top_scopes(model)
+    functions: dict[FunctionKey, Scope | Plan] = {
+        function_key(scope.body): scope for scope in others if isinstance(scope.body, Function)
+    }
+    plan, names, overrides = Plan(main), input_names(main.body), inputs or {}
+    for name in overrides.keys() - names:
+        raise MissingNameError(name, "input", names.copy)
+    given = [
+        from_type(overrides[name], symbol) if name in overrides else declared
+        for name, declared in zip(names, plan.declared_inputs, strict=True)
+    ]
+    doubt = Mismatch.TYPE if not declarations else Mismatch.SHAPE if inputs else Mismatch.NONE
+    while True:
+        shared = Shared(model, functions, doubt, declarations)
+        visit = Visit(shared, plan, None, imported_opsets(model), {}, "graph", 0)
+        visit.run([shared.symbols.of_input(value) for value in given])
+        if shared.worst <= doubt or not shared.believed:
+            break
+        # One declaration is out of date, so those that were believed may be too.
+        doubt = max(shared.worst, Mismatch.SHAPE)
+    return Inference(
+        visit.types,
+        {} if shared.skipped_a_call else shared.calls,
+        visit.types.contradictions,
+        frozenset(shared.symbols.given),
+        frozenset(shared.symbols.made),
+        stale=max(doubt, shared.worst) > Mismatch.NONE,
+    )
