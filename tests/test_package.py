@@ -30,8 +30,8 @@ PUBLIC = {
         operator
     """,
     "lazyonnx.edit": """
-        Difference EditError cut diff draw infer_shapes open_npy open_safetensors prune rename
-        set_dims set_input_shapes set_metadata set_tensors skeleton sort
+        Difference EditError cut dedupe diff draw infer_shapes map_tensors open_npy open_safetensors
+        prune rename set_dims set_input_shapes set_metadata set_tensors skeleton sort
     """,
     "lazyonnx.byt5": """
         BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID corrupt_spans
@@ -42,15 +42,15 @@ PUBLIC = {
 FLAGS = {
     "inspect": "--data-dir --json",
     "nodes": "--data-dir --json --name --op --reads --shapes --writes",
-    "tensors": "--data-dir --json --name --stats",
+    "tensors": "--data-dir --duplicates --json --name --stats --values",
     "extract": "--all --data-dir --output",
     "validate": "--data-dir --json --shapes",
     "diff": "--atol --data-dir-a --data-dir-b --json --no-values --rtol",
     "repack": "--data-dir --data-name --output --shard-size --weights",
     "edit": """
-        --cast --data-dir --data-name --force --infer-shapes --output --prune --remove-metadata
-        --rename --set-dim --set-metadata --set-shape --set-tensor --set-tensors --shard-size
-        --sort --weights
+        --cast --data-dir --data-name --dedupe --force --infer-shapes --output --prune
+        --remove-metadata --rename --set-dim --set-metadata --set-shape --set-tensor --set-tensors
+        --shard-size --sort --weights
     """,
     "cut": "--data-dir --data-name --inputs --output --outputs --shard-size --type --weights",
     "skeleton": "--data-dir --output",

@@ -37,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--cast", action="store_true", help="convert new values to their tensor's element type")
     add("--force", action="store_true", help="accept shapes and types that contradict the model's")
+    add("--dedupe", action="store_true", help="keep one copy of equal weights")
     add("--sort", action="store_true", help="put nodes in topological order")
     add("--prune", action="store_true", help="drop what no output needs")
     add("--infer-shapes", action="store_true", help="declare the type and shape of every value")
@@ -63,6 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
             model = edit.rename(model, by_name(arguments.rename))
         if arguments.prune:
             model = edit.prune(model)
+        if arguments.dedupe:
+            model = edit.dedupe(model)
         if arguments.sort:
             model = edit.sort(model)
         if arguments.infer_shapes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from ..ir import payload
@@ -11,7 +12,7 @@ from ..ir.traversal import Found
 from ..report.selection import listed_tensors, matches
 from ..report.wording import printable, shape_text
 from .arguments import add_json, add_model, open_model
-from .display import print_json, size_text
+from .display import json_text, print_json, size_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,25 +21,82 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--stats", action="store_true", help="add min, max, mean, and NaN, Inf and zero counts"
     )
+    parser.add_argument(
+        "--values",
+        action="store_true",
+        help="print the values: of a large tensor those at its edges, but with --json all",
+    )
+    parser.add_argument(
+        "--duplicates",
+        action="store_true",
+        help="only tensors that equal another or its transpose, in groups",
+    )
     add_json(parser)
+    parser.epilog = "Example: lazyonnx tensors model.onnx --name '*.bias' --values"
 
 
 def run(arguments: argparse.Namespace) -> int:
     with open_model(arguments) as model:
-        chosen = (
-            found
-            for found in listed_tensors(model)
-            if arguments.name is None or matches(found.name, arguments.name)
-        )
-        for count, found in enumerate(chosen):
-            row = _row(found, arguments.stats)
-            if arguments.json:
-                print_json(row)
-            else:
-                print(printable(_as_line(row)))
+
+        def wanted(found: Found) -> bool:
+            return arguments.name is None or matches(found.name, arguments.name)
+
+        if arguments.duplicates:
+            _print_duplicates(list(listed_tensors(model)), wanted, arguments)
+            return 0
+        for count, found in enumerate(filter(wanted, listed_tensors(model))):
+            _print(found, arguments)
             if count < 50 or arguments.stats:  # a pipe would otherwise hold lines back
                 sys.stdout.flush()
     return 0
+
+
+def _print_duplicates(
+    listed: list[Found], wanted: Callable[[Found], bool], arguments: argparse.Namespace
+) -> None:
+    """Print each group that has a wanted tensor. Without --name, tiny tensors are left out."""
+    from ..weights.duplicates import equal_groups
+    from ..write.inline import SMALL
+
+    if arguments.name is None:
+        listed = [found for found in listed if found.tensor.nbytes >= SMALL]
+    else:
+        sizes = {found.tensor.nbytes for found in listed if wanted(found)}
+        listed = [found for found in listed if found.tensor.nbytes in sizes]
+    copies = spare = 0
+    for group in equal_groups({at: found.tensor for at, found in enumerate(listed)}):
+        if any(wanted(listed[at]) for at, _ in group):
+            first = listed[group[0].key]
+            for at, turned in group:
+                original = None if listed[at] is first else first.name
+                _print(listed[at], arguments, copy_of=original, transposed=turned)
+            copies += len(group) - 1
+            spare += (len(group) - 1) * first.tensor.nbytes
+    if not arguments.json:
+        counted = "1 copy takes" if copies == 1 else f"{copies:,} copies take"
+        print(f"{counted} {size_text(spare)}" if copies else "no duplicates")
+
+
+def _print(found: Found, arguments: argparse.Namespace, **more: Any) -> None:
+    row = _row(found, arguments.stats) | more
+    if not arguments.json:
+        print(printable(_as_line(row)))
+        if arguments.values:
+            from ..report.values import values_text
+
+            for line in values_text(found.tensor).splitlines():
+                print(printable(f"  {line}".rstrip()))
+    elif arguments.values:
+        from ..report.values import plain_values
+
+        batches = (json_text(batch)[1:-1] for batch in plain_values(found.tensor))
+        first = next(batches, "")  # a tensor that cannot be read leaves no half of a line
+        print(json_text(row)[:-1], ', "values": [', first, sep="", end="")
+        for batch in batches:
+            print(",", batch, end="")
+        print("]}")
+    else:
+        print_json(row)
 
 
 def _row(found: Found, with_statistics: bool) -> dict[str, Any]:
@@ -67,4 +125,6 @@ def _as_line(row: dict[str, Any]) -> str:
         line += f"  nan={row['nan']} inf={row['inf']} zeros={row['zeros']:<6}"
     notes = [row["role"]] if row["role"] != "initializer" else []
     notes += [f"in {row['location']}"] if row["location"] is not None else []
+    if row.get("copy_of") is not None:
+        notes.append(f"{'transpose' if row['transposed'] else 'copy'} of {row['copy_of']}")
     return f"{line}  {row['name']}" + (f"  ({', '.join(notes)})" if notes else "")

@@ -19,14 +19,18 @@ from ..transform.renaming import rename
 from ..transform.shapes import set_dims, set_input_shapes
 from ..transform.skeletons import skeleton
 from ..transform.weights import set_tensors
+from ..weights.deduping import dedupe
+from ..weights.mapping import map_tensors
 
 __all__ = [
     "Difference",
     "EditError",
     "cut",
+    "dedupe",
     "diff",
     "draw",
     "infer_shapes",
+    "map_tensors",
     "open_npy",
     "open_safetensors",
     "prune",

@@ -1,0 +1,1 @@
+"""Weights by their real names, and smaller: checkpoints, duplicates and shrinking."""

@@ -1,0 +1,89 @@
+"""The values that a model stores, as initializers or in Constant nodes, and who reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .. import ints
+from ..graph.scopes import Scope
+from ..ir.constants import constant_value
+from ..ir.graph import Graph
+from ..ir.node import Node
+from ..ir.tensor import Tensor
+
+FIRST_IR_WITH_DEFAULTS = 4
+"""From this IR version on, an initializer that is also an input is a default for that input."""
+
+
+class Weight(NamedTuple):
+    """A dense initializer, or the value of a Constant node."""
+
+    scope: Scope
+    name: str
+    tensor: Tensor
+    field: str
+    """ "initializers" or "nodes": the body's list that holds it."""
+    position: int
+    overridable: bool = False
+    """Whether the model's caller may give another value."""
+
+
+class Reader(NamedTuple):
+    """A node, and where it is."""
+
+    scope: Scope
+    position: int
+    node: Node
+
+
+def stored_weights(scope: Scope, ir_version: int) -> Iterator[Weight]:
+    """The weights of one body."""
+    body, index = scope.body, scope.index
+    if isinstance(body, Graph):
+        fixed = scope.is_main and ir_version < FIRST_IR_WITH_DEFAULTS
+        inputs = set() if fixed else set(index.inputs)
+        for at, tensor in enumerate(Graph.initializers.children(body)):
+            overridable = index.initializers[at] in inputs
+            yield Weight(scope, tensor.name, tensor, "initializers", at, overridable)
+    for at in ints.where(lambda count: count == 0, index.node_inputs.lengths()):
+        node = index.nodes[at]
+        value = constant_value(node)
+        if value is not None and node.outputs and "sparse_value" not in node.attributes:
+            yield Weight(scope, node.outputs[0], value, "nodes", at)
+
+
+def readers(scope: Scope, name: str) -> Iterator[Reader]:
+    """The nodes that have a value of `scope` among their inputs, those of subgraphs included."""
+    for inner in _seeing(scope, name):
+        for at in inner.index.consumers(inner.index.names.add(name)):
+            if name in (node := inner.index.nodes[at]).inputs:
+                yield Reader(inner, at, node)
+
+
+def is_exposed(scope: Scope, name: str) -> bool:
+    """Whether a value is named by more than the inputs of nodes: by a graph's outputs, say."""
+    for inner in _seeing(scope, name):
+        index = inner.index
+        value = index.names.find(name)
+        lists = [index.outputs, *index.mentions.values(), *index.parameters.values()]
+        if value in index.parameters or any(value in values for values in lists):
+            return True
+        if any(name in uses.reads or name in uses.mentions for uses in inner.defaults.values()):
+            return True
+        if any(index.nodes[at].op_type == "Gradient" for at in index.with_implicit_uses):
+            return True
+    return False
+
+
+def _seeing(scope: Scope, name: str) -> Iterator[Scope]:
+    """`scope`, and the subgraphs in which `name` occurs and means the same value."""
+    index = scope.index
+    if not (value := index.names.find(name)):
+        return
+    yield scope
+    for at in index.with_implicit_uses:
+        if value in index.reads[at] or value in index.mentions.get(at, ()):
+            for inner in scope.inside(at, index.nodes[at]):
+                if not inner.index.defines(name):
+                    yield from _seeing(inner, name)
