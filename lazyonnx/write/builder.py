@@ -225,10 +225,14 @@ class GraphBuilder(_InMemory):
         If its structure is not valid, a ValidationError lists the problems. For the others that
         `validate` finds, such as an operator that no schema has, there is a UserWarning.
         """
-        model = self._header.replace(graph=self._graph(), opsets=self._opsets.imports())
+        model = self._draft()
         model = model.replace(ir_version=model.ir_version)
         enforce(validate(model))
         return model
+
+    def _draft(self) -> Model:
+        """The model so far, unchecked."""
+        return self._header.replace(graph=self._graph(), opsets=self._opsets.imports())
 
 
 def _value_info(name: str, type: TypeLike, shape: Shape) -> ValueInfo:

@@ -5,13 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..ir.datatype import DataType
 from ..ir.model import Model
-from ..ir.types import Type
+from ..ir.types import TensorType, Type
 from ..ops.catalog import forms_of
 from ..ops.declaration import schema_of
-from ..ops.nodes import bounds, counts_of
+from ..ops.nodes import bounds, counts_of, version_at
 from ..ops.signatures import matrix, numbered
+from ..ops.versions import choose_form
 from .builder import GraphBuilder
+
+# Operators whose inputs are all of one type, but not all of two dims.
+_NOT_FOR_MATRICES = """
+    Attention AveragePool BatchNormalization CausalConvWithState Conv ConvTranspose DFT DeformConv
+    DepthToSpace GlobalAveragePool GlobalLpPool GlobalMaxPool GridSample GroupNormalization GRU
+    ImageDecoder InstanceNormalization LRN LSTM LinearAttention LpPool MaxPool MaxRoiPool
+    MeanVarianceNormalization RNN Range RotaryEmbedding SpaceToDepth StringNormalizer TensorScatter
+"""
 
 
 def export_model(
@@ -50,7 +60,10 @@ def _one_node(
 ) -> None:
     forms = forms_of(op)
     (least_inputs, _), (count, _) = map(bounds, counts_of(forms[-1]))
-    if inputs is None:
+    from_table = bool(schema_of(type(op)).versions)
+    if inputs is None and from_table:
+        inputs = _default_inputs(builder, op)
+    elif inputs is None:
         declared = next((f.input_types() for f in forms if hasattr(f, "input_types")), None)
         nullary = counts_of(forms[-1])[0] == 0
         default = numbered([matrix()] * (0 if nullary else least_inputs or 1))
@@ -59,21 +72,54 @@ def _one_node(
         if not isinstance(types, Mapping) or not all(isinstance(t, Type) for t in types.values()):
             raise TypeError('give types by name, as in {"X": lx.TensorType(dtype, shape)}')
     if outputs is None:
+        if from_table:
+            count = len(choose_form(op, list(inputs), None, *builder._opsets.preferred("")).outputs)
         outputs = ["Y", "Z"][:count] if count <= 2 else [f"Y{at or ''}" for at in range(count)]
     names = builder.emit(op, [builder.input(*item) for item in inputs.items()], outputs)
     if not isinstance(outputs, Mapping):
-        output_types = _output_types(forms, list(inputs.values()), len(names))
+        if from_table:
+            output_types = _inferred_types(builder._draft(), names)
+        else:
+            output_types = _output_types(forms, list(inputs.values()), len(names))
         outputs = dict(zip(names, output_types, strict=True))
     for item in outputs.items():
         builder.output(*item)
+
+
+def _default_inputs(builder: GraphBuilder, op: object) -> dict[str, Type]:
+    """Matrices for the required inputs of a class from the table, if they are all of one type."""
+    schema = schema_of(type(op))
+    opset, _ = builder._opsets.preferred("")
+    version = version_at(schema, max(opset, schema.since))
+    assert version is not None
+    required = version.inputs[: version.min_inputs]
+    dtypes = frozenset(DataType).intersection(*(formal.dtypes for formal in required))
+    mixed = not dtypes or len({formal.type for formal in required}) > 1
+    if mixed or schema.op_type in _NOT_FOR_MATRICES.split():
+        names = ", ".join(formal.name for formal in required)
+        raise ValueError(f"give inputs= with the types of {schema.op_type}'s inputs: {names}")
+    dtype = next((each for each in (DataType.FLOAT, DataType.INT64) if each in dtypes), min(dtypes))
+    return numbered([matrix(dtype)] * len(required))
+
+
+def _inferred_types(model: Model, names: Iterable[str]) -> list[Type]:
+    from ..infer import infer
+
+    found, types = infer(model), []
+    for contradiction in found.contradictions:
+        raise ValueError(f"{contradiction.message}; give inputs= with types that it takes")
+    for name in names:
+        kind = found.graph[name].to_type()
+        if kind is None or (isinstance(kind, TensorType) and kind.shape is None):
+            raise ValueError(f"the type or rank of {name!r} is not known; give outputs= with types")
+        types.append(kind)
+    return types
 
 
 def _output_types(forms: list[Any], inputs: list[Type], count: int) -> list[Type]:
     for form in forms:
         if hasattr(form, "output_types"):
             return list(form.output_types(inputs))
-    if (schema := schema_of(type(forms[0]))).versions:
-        raise ValueError(f"give outputs= with types: those of {schema.op_type} are not derived")
     if not inputs:
         raise ValueError("an operator with no inputs needs output_types(), or outputs= with types")
     return inputs[:1] * count

@@ -70,3 +70,32 @@ def test_to_graph_builds_the_model_and_it_is_validated():
 def test_a_wrong_call_says_what_is_wanted(obj, options, words):
     with pytest.raises(TypeError, match=words):
         lx.export_model(obj, **options)
+
+
+@pytest.mark.parametrize(
+    ("op", "expected"),
+    [
+        (ops.Relu(), [(lx.DataType.FLOAT, (None, None))]),
+        (ops.Less(), [(lx.DataType.BOOL, (None, None))]),
+        (ops.Not(), [(lx.DataType.BOOL, (None, None))]),
+        (ops.Shape(), [(lx.DataType.INT64, (2,))]),
+        (ops.ArgMax(axis=1), [(lx.DataType.INT64, (None, 1))]),
+        (ops.Split(num_outputs=2), [(lx.DataType.FLOAT, (None, None))] * 2),
+    ],
+)
+def test_a_class_from_the_table_gets_inferred_output_types(onnx, op, expected):
+    model = lx.export_model(op)
+    assert [(value.type.dtype, value.type.shape) for value in model.graph.outputs] == expected
+    onnx.checker.check_model(lx.encode_model(model), full_check=True)
+
+
+@pytest.mark.parametrize("op", [ops.Expand(), ops.Conv(), ops.MaxPool(kernel_shape=[2, 2])])
+def test_an_operator_that_takes_no_matrices_asks_for_its_inputs(op):
+    with pytest.raises(ValueError, match="give inputs="):
+        lx.export_model(op)
+
+
+def test_inputs_that_contradict_a_class_from_the_table_are_refused():
+    inputs = {name: lx.TensorType(lx.DataType.FLOAT, [2, 3]) for name in "AB"}
+    with pytest.raises(ValueError, match="types that it takes"):
+        lx.export_model(ops.MatMul(), inputs=inputs)
