@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 
+from ..ints import Ints
+from ..ir.columns import names_for, text_ids
+from ..ir.internals import fields_of
+from ..ir.node import Node
+from ..wire.names import Names
 from .scopes import Scope
 
 _COPIED = 1 << 12
@@ -51,3 +56,9 @@ class FreshNames:
         """`numbered` keeps only counts, so that a streamed graph's names cost no memory here."""
         stem, _, number = name.rpartition("_")
         return number.isdecimal() and len(number) < 20 and int(number) < self._counts[stem]
+
+
+def node_name_ids(nodes: Sequence[Node]) -> tuple[Names, Ints]:
+    """The names of nodes, which are apart from those of values, and the id of each node's."""
+    names = names_for(nodes)
+    return names, text_ids(nodes, fields_of(Node)["name"], names)

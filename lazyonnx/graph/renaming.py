@@ -13,7 +13,7 @@ from .bodies import B, Body
 from .changes import mapped, mapped_at, updated
 from .index import Index
 from .names import FreshNames
-from .scopes import Scope, rewrite_bodies, walk
+from .scopes import Scope, rewrite_bodies, rewrite_scope, walk
 from .uses import with_annotations_renamed, with_uses_renamed
 
 
@@ -48,6 +48,37 @@ def renamed(body: B, index: Index, names: Mapping[str, str]) -> B:
     body = mapped(body, sparse_initializers=lambda sparse: mapped(sparse, values=named))
     assert isinstance(body, Graph)
     return with_annotations_renamed(body, new)  # type: ignore[return-value]
+
+
+def rename_within(
+    root: Scope,
+    names: Mapping[str, str],
+    fresh: FreshNames,
+    own: Callable[[Body, Index, Mapping[str, str]], Body] = renamed,
+) -> Body:
+    """A body with these names changed, in it and in the inner graphs that capture them.
+
+    An inner value that would hide one of the new names gets a fresh one. `own` changes the body
+    itself, once its inner graphs are done.
+    """
+    wanted = {*names.values()}
+    concerned, hiding = {*names, *wanted}, dict[tuple[Scope, str], str]()
+
+    def new_name(scope: Scope, name: str) -> str:
+        if (owner := scope.owner(name)) is None or owner is root:
+            return names.get(name, name)
+        if name in wanted and (owner, name) not in hiding:
+            hiding[owner, name] = fresh.like(name)
+        return hiding.get((owner, name), name)
+
+    def change(scope: Scope, body: Body) -> Body:
+        if scope is root:
+            return own(body, scope.index, names)
+        present = sorted(names_among(scope.index, concerned))
+        changes = {old: new for old in present if (new := new_name(scope, old)) != old}
+        return renamed(body, scope.index, changes)
+
+    return rewrite_scope(root, change) if names else root.body
 
 
 def rename_values(

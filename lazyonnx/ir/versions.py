@@ -12,6 +12,9 @@ from .message import Message
 from .sequences import Stream
 
 OLDEST = 3
+WEIGHTS_APART = 4
+"""Before this version, every initializer was also an input."""
+NEWEST = 14
 
 # The IR version that came out with each opset, as the opsets at which it went up.
 _OPSET_STEPS = {
@@ -33,6 +36,11 @@ _INTRODUCED: dict[str, dict[str, int]] = {
     "SparseTensorType": {"_sparse_tensor_type": 8},
     "OptionalType": {"_optional_type": 8},
 }
+_SPELLED = {
+    "values": "sparse values",
+    "_sparse_tensor_type": "a sparse type",
+    "_optional_type": "an optional type",
+}
 
 
 def opsets_need(opsets: Mapping[str, int]) -> int:
@@ -46,22 +54,34 @@ def opsets_need(opsets: Mapping[str, int]) -> int:
 
 def own_need(message: Any) -> int:
     """What the message's own fields need, leaving aside the messages inside them."""
-    kind, need = type(message).__name__, OLDEST
+    need = OLDEST
+    for version, _ in own_needs(message):
+        need = max(need, version)
+    return need
+
+
+def own_needs(message: Any) -> list[tuple[int, str]]:
+    """Each IR version that the message's own fields need, and what it has that needs it."""
+    kind, needs = type(message).__name__, []
     for name, version in _INTRODUCED.get(kind, {}).items():
         if (message._source or name in message._given) and getattr(message, name):
-            need = max(need, version)
+            needs.append((version, _SPELLED.get(name, name)))
     if kind in ("Tensor", "_TensorBody") and message.dtype in LAYOUTS:
-        return max(need, LAYOUTS[message.dtype].ir_version)
-    if kind in ("Model", "Function"):
-        return max(need, opsets_need(message.opsets))
-    if kind == "Graph" and need == OLDEST:
-        # Before version 4 every initializer was also an input. A generator is not drawn to see.
-        tensors, inputs = message.initializers, message.inputs
-        if isinstance(tensors.messages, Stream):
-            return 4
-        names = {value.name for value in (list(inputs) if tensors else ())}
-        return OLDEST if names.issuperset(tensors) else 4
-    return need
+        if (version := LAYOUTS[message.dtype].ir_version) > OLDEST:
+            needs.append((version, f"the element type {message.dtype.name}"))
+    elif kind in ("Model", "Function"):
+        for domain, opset in message.opsets.items():
+            needs.append((opsets_need({domain: opset}), f"opset {opset} of {domain or 'ai.onnx'}"))
+    elif kind == "Graph" and not needs and not _lists_its_weights(message):
+        needs.append((WEIGHTS_APART, "an initializer that is not an input"))
+    return needs
+
+
+def _lists_its_weights(graph: Any) -> bool:
+    tensors = graph.initializers
+    if isinstance(tensors.messages, Stream):  # a generator is not drawn to see
+        return False
+    return not tensors or {value.name for value in list(graph.inputs)}.issuperset(tensors)
 
 
 def lowest_ir_version(message: Message, depth: int = 0) -> int:

@@ -9,20 +9,9 @@ from ..ir.attribute import Attribute
 from ..schema import OpSchema
 from ..schema.choices import choices_of
 from ..schema.fit import misfits
+from ..schema.meaning import has_new_meaning
 from .declaration import schema_of
 from .fields import AttributeField
-
-# The opsets at which a node that is written the same way came to compute something else.
-_NEW_BROADCASTING = 7
-_NEW_MEANING = {
-    "DFT": 20,
-    "GridSample": 20,
-    "Hardmax": 13,
-    "LogSoftmax": 13,
-    "Resize": 11,
-    "RoiAlign": 16,
-    "Softmax": 13,
-}
 
 # How old versions behave where their schemas have no such attribute yet, or misspell its default.
 _BEHAVIOUR = {
@@ -89,10 +78,12 @@ class Form:
         """The first and the last opset in which this very node is valid and means the same."""
         versions = schema_of(type(op)).versions
         first = last = next(at for at, each in enumerate(versions) if each is self.version)
-        while first and not _is_new(versions[first]) and self._suits(versions[first - 1], op):
+        while (
+            first and not has_new_meaning(versions[first]) and self._suits(versions[first - 1], op)
+        ):
             first -= 1
         for later in versions[last + 1 :]:
-            if _is_new(later) or not self._suits(later, op):
+            if has_new_meaning(later) or not self._suits(later, op):
                 break
             last += 1
         until = versions[last].until
@@ -130,10 +121,6 @@ def choose_form(
         if not form.misfit:
             return form
     return next(form for form in tried if not form.version.deprecated)
-
-
-def _is_new(version: OpSchema) -> bool:
-    return version.since in (_NEW_BROADCASTING, _NEW_MEANING.get(version.name))
 
 
 def _missing_input(version: OpSchema, op: Any, inputs: Sequence[str]) -> str:

@@ -20,11 +20,20 @@ def sort(model: Model) -> Model:
     in order is left as it is. Otherwise, a subgraph's value that has the name of an outer one
     gets another. A cycle is refused.
     """
-    ordered = rewrite_bodies(model, _sorted)
+    return _in_order(model, "cannot sort {}, which has a cycle")
+
+
+def resorted(model: Model) -> Model:
+    """`sort`, after an edit that has changed the wiring."""
+    return _in_order(model, "the edit would make a cycle in {}")
+
+
+def _in_order(model: Model, refusal: str) -> Model:
+    ordered = rewrite_bodies(model, lambda scope, body: _sorted(scope, body, refusal))
     return model if ordered is model else unshadowed(ordered)
 
 
-def _sorted(scope: Scope, body: Body) -> Body:
+def _sorted(scope: Scope, body: Body, refusal: str) -> Body:
     index = scope.index
     if not early_reads(index):
         return body
@@ -33,5 +42,5 @@ def _sorted(scope: Scope, body: Body) -> Body:
         edges = [*successors(index)]
         cycle = cycle_in(next(cyclic_components(edges)), edges)
         spelled = spell_cycle(node_text(body.nodes[at]) for at in cycle)
-        raise EditError(f"cannot sort {quoted(body.name)}, which has a cycle: {spelled}")
+        raise EditError(f"{refusal.format(quoted(body.name))}: {spelled}")
     return body.replace(nodes=selected(body.nodes, order))

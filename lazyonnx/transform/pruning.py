@@ -29,7 +29,7 @@ def prune(model: Model) -> Model:
         # Inner graphs come first, so that what only their dead nodes capture is not kept.
         index = scope.index if body is scope.body else index_of(body, scope.defaults)
         if scope.is_main:
-            more = ints.vector(filter(None, map(index.names.find, _used_in_training(model))))
+            more = ints.vector(filter(None, map(index.names.find, used_in_training(model))))
         else:
             more = index.inputs  # those of a subgraph or function go by position
         return only_live(body, index, liveness(index, index.outputs + more))
@@ -38,7 +38,8 @@ def prune(model: Model) -> Model:
     return without_unused_functions(model if smaller is model else unshadowed(smaller))
 
 
-def _used_in_training(model: Model) -> Iterator[str]:
+def used_in_training(model: Model) -> Iterator[str]:
+    """The names by which training graphs and their bindings may refer to the main graph."""
     for scope in top_scopes(model) if model.training_info else ():
         if scope.outer is not None:
             for names in scope.index.captures():
