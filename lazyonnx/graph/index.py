@@ -6,7 +6,7 @@ A value is the id of its name. A node is its position.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,10 +16,11 @@ from ..ints import Ints, Rows
 from ..ir import contents
 from ..ir.columns import Column, TextColumn, TextsColumn, names_for, read_columns, text_ids
 from ..ir.graph import Function, Graph
-from ..ir.internals import check_nesting, fields_of, remembered
-from ..ir.message import NOTHING
+from ..ir.internals import check_nesting, fields_of, remembered, untouched_view
+from ..ir.message import NOTHING, Field
 from ..ir.node import Node
 from ..ir.signatures import SignatureColumn, first_alike
+from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
 from ..wire.names import EMPTY, Names
 from .bodies import Body, held_graphs
@@ -35,11 +36,20 @@ _IMPLICIT = contents.GRAPH | contents.REFERENCE | contents.DEVICES | contents.GR
 _NOT_IN_A_SIGNATURE = [_NODE[f] for f in ("inputs", "outputs", "name", "doc_string", "metadata")]
 
 
-def index_of(body: Body, defaults: Defaults = NOTHING) -> Index:
+Captured = dict[object, Uses]
+"""What the subgraphs of a file capture, so that each outer graph need not work it out again."""
+
+
+def _place_of(graph: Graph) -> object:
+    view = untouched_view(graph)
+    return view and (view[0], *view[1])
+
+
+def index_of(body: Body, defaults: Defaults = NOTHING, captured: Captured | None = None) -> Index:
     """The index of a body, which is built once. `defaults` are those of a function around it."""
     if defaults and isinstance(body, Graph):
-        return Index(body, defaults)
-    return remembered(body, "index", lambda: Index(body))
+        return Index(body, defaults, captured=captured)
+    return remembered(body, "index", lambda: Index(body, captured=captured))
 
 
 def default_captures(function: Function, nesting: int = 0) -> Defaults:
@@ -56,7 +66,8 @@ class Index:
     """The values and nodes of one graph or function.
 
     Two indexes that are given the same `names` have the same ids. `also` are more columns to fill
-    in the pass over the nodes. With `tolerant`, a part with bad bytes defines and uses nothing.
+    in the pass over the nodes, and `initializers` makes the column for the initializers' names.
+    With `tolerant`, a part with bad bytes defines and uses nothing.
     """
 
     def __init__(
@@ -68,13 +79,15 @@ class Index:
         nesting: int = 0,
         also: Sequence[Column] = (),
         tolerant: bool = False,
+        captured: Captured | None = None,
+        initializers: Callable[[Field[str], Names], TextColumn] = TextColumn,
     ) -> None:
         check_nesting(body, nesting)
         self.nodes, self._value_info = body.nodes, body.value_info
         self.unreadable: list[int] = []
         """With `tolerant`, the nodes that have bad bytes."""
         self._tolerant = tolerant
-        self.names = self._read_interface(body, names)
+        self.names = self._read_interface(body, names, initializers)
         inputs = TextsColumn(_NODE["inputs"], self.names)
         outputs = TextsColumn(_NODE["outputs"], self.names)
         flags = contents.ContentsColumn(Node)
@@ -92,7 +105,7 @@ class Index:
         """The quantization parameters of a value, for those that have some."""
         self.with_implicit_uses = ints.where(lambda flags: flags & _IMPLICIT, flags.values)
         """The nodes that may use more than their inputs. Those with subgraphs are among them."""
-        self._read_implicit_uses(body, defaults, nesting)
+        self._read_implicit_uses(body, defaults, nesting, {} if captured is None else captured)
         self.producers = ints.filled(UNDEFINED, len(self.names))
         """For each value: its node, GIVEN or UNDEFINED. `producer` also takes newer ids."""
         self.redefined: dict[int, list[int]] = {}
@@ -185,7 +198,12 @@ class Index:
     def _outer_names(self, values: Sequence[int]) -> list[str]:
         return [self.names.text(v) for v in dict.fromkeys(values) if self.producers[v] == UNDEFINED]
 
-    def _read_interface(self, body: Body, names: Names | None) -> Names:
+    def _read_interface(
+        self,
+        body: Body,
+        names: Names | None,
+        initializers: Callable[[Field[str], Names], TextColumn],
+    ) -> Names:
         """Set `inputs`, `outputs`, `initializers` and `sparse_initializers`: a value for each."""
         if isinstance(body, Function):
             names = names_for(body.nodes) if names is None else names
@@ -195,16 +213,15 @@ class Index:
             return names
         weights = Graph.initializers.children(body)
         names = names_for(body.nodes, weights) if names is None else names
-        self.inputs = self._ids(body.inputs, Graph.inputs.kind, names)
-        self.outputs = self._ids(body.outputs, Graph.outputs.kind, names)
-        self.initializers = self._ids(weights, Graph.initializers.kind, names)
+        self.inputs = self._ids(body.inputs, TextColumn(ValueInfo.name, names))
+        self.outputs = self._ids(body.outputs, TextColumn(ValueInfo.name, names))
+        self.initializers = self._ids(weights, initializers(Tensor.name, names))
         self.sparse_initializers = ints.vector()
         for sparse in body.sparse_initializers:
             self.sparse_initializers.append(names.add(self._or(lambda: sparse.name, "")))  # noqa: B023
         return names
 
-    def _ids(self, messages: Sequence[Any], kind: Any, names: Names) -> Ints:
-        column = TextColumn(kind.name, names)
+    def _ids(self, messages: Sequence[Any], column: TextColumn) -> Ints:
         if messages:
             read_columns(messages, column, unreadable=[] if self._tolerant else None)
         return column.values
@@ -217,7 +234,9 @@ class Index:
                 raise
             return otherwise
 
-    def _read_implicit_uses(self, body: Body, defaults: Defaults, nesting: int) -> None:
+    def _read_implicit_uses(
+        self, body: Body, defaults: Defaults, nesting: int, captured: Captured
+    ) -> None:
         if isinstance(body, Function):
             defaults = self._or(lambda: default_captures(body, nesting), NOTHING)
         else:
@@ -226,7 +245,10 @@ class Index:
                 known.extend(map(self.names.add, parameters))
 
         def captures(graph: Graph) -> Uses:
-            return Index(graph, defaults, nesting=nesting + 1).captures()
+            if (key := _place_of(graph)) in captured:
+                return captured[key]
+            uses = Index(graph, defaults, nesting=nesting + 1, captured=captured).captures()
+            return captured.setdefault(key, uses) if key else uses
 
         more: dict[int, Sequence[int]] = {}
         for at in self.with_implicit_uses:

@@ -7,7 +7,8 @@ table does not find plainly well formed, and every short list, is read message b
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +16,10 @@ from .. import ints
 from ..errors import FormatError
 from ..ints import Ints, Rows
 from ..wire.lists import read_last_text
-from ..wire.names import EMPTY, Names
+from ..wire.names import Names
+from ..wire.outline import SLAB
 from .message import Field, Message
-from .sequences import Spliced, Views, as_spliced
+from .sequences import Messages, Spliced, Views, as_spliced
 
 if TYPE_CHECKING:
     from ..wire.table import Table
@@ -59,48 +61,62 @@ class Column:
         """Add a row for each message. Those of irregular ones are replaced later."""
         raise NotImplementedError
 
+    def flush(self) -> None:
+        """Finish the rows that were added singly."""
+
     def keep(self, rows: Ints) -> None:
         """Keep these rows, in this order."""
         self.values = ints.take(self.values, rows)
 
 
-class TextColumn(Column):
-    """The id in `names` of a string field."""
-
-    def __init__(self, field: Field[Any], names: Names) -> None:
-        super().__init__()
-        self._field, self._names = field, names
-
-    def add(self, message: Message) -> None:
-        field, source, spans = self._field, message._source, message._spans
-        if source and message._index is None and len(spans) == 2 and not message._given:
-            text = read_last_text(source, spans[0], spans[1], field.key)
-        else:
-            text = getattr(message, field.name)
-        self.values.append(self._names.add(text))
-
-    def add_unreadable(self) -> None:
-        self.values.append(EMPTY)
-
-    def add_table(self, table: Table) -> None:
-        ids = self._names.add_spans(table.buffer, *table.last_spans(self._field.key))
-        ints.extend(self.values, ids)
-
-
-class TextsColumn(Column):
-    """The ids in `names` of a repeated string field. `values` counts them."""
+class _NamesColumn(Column):
+    """Strings that are read singly wait, since `names` numbers many together far faster."""
 
     def __init__(self, field: Field[Any], names: Names) -> None:
         super().__init__()
         self._field, self._names = field, names
         self._ids = ints.vector()
+        self._waiting: list[str] = []
+
+    def flush(self) -> None:
+        if self._waiting:
+            self._ids += self._names.add_all(self._waiting)
+            self._waiting.clear()
+
+
+class TextColumn(_NamesColumn):
+    """The id in `names` of a string field."""
+
+    def __init__(self, field: Field[Any], names: Names) -> None:
+        super().__init__(field, names)
+        self.values = self._ids
+
+    def add(self, message: Message) -> None:
+        field, source, spans = self._field, message._source, message._spans
+        if source and message._index is None and len(spans) == 2 and not message._given:
+            self.add_text(read_last_text(source, spans[0], spans[1], field.key))
+        else:
+            self.add_text(getattr(message, field.name))
+
+    def add_text(self, text: str) -> None:
+        self._waiting.append(text)
+
+    def add_unreadable(self) -> None:
+        self.add_text("")
+
+    def add_table(self, table: Table) -> None:
+        ids = self._names.add_spans(table.buffer, *table.last_spans(self._field.key))
+        ints.extend(self._ids, ids)
+
+
+class TextsColumn(_NamesColumn):
+    """The ids in `names` of a repeated string field. `values` counts them."""
 
     def rows(self) -> Rows:
         return Rows(self.values, self._ids)
 
     def add(self, message: Message) -> None:
-        texts = getattr(message, self._field.name)
-        self._ids.extend(map(self._names.add, texts))
+        self._waiting += (texts := getattr(message, self._field.name))
         self.values.append(len(texts))
 
     def add_table(self, table: Table) -> None:
@@ -121,24 +137,33 @@ def read_columns(
     Bad bytes raise FormatError, unless there is a list `unreadable` to take their positions.
     """
 
-    def add(position: int, message: Message | None) -> None:
+    def add_each(positions: Iterable[int], each: Iterable[Message | None]) -> None:
+        for done, (position, message) in enumerate(zip(positions, each, strict=False), 1):
+            for column in columns:
+                try:
+                    if message is not None:
+                        column.add(message)
+                        continue
+                except FormatError:
+                    if unreadable is None:
+                        raise
+                column.add_unreadable()
+                if unreadable is not None:
+                    unreadable.append(position)
+            if not done % SLAB:
+                flush()
+        flush()
+
+    def flush() -> None:
         for column in columns:
-            try:
-                if message is not None:
-                    column.add(message)
-                    continue
-            except FormatError:
-                if unreadable is None:
-                    raise
-            column.add_unreadable()
-            if unreadable is not None:
-                unreadable.append(position)
+            column.flush()
 
     tolerant = unreadable is not None
     if not in_bulk(messages):
-        for position, message in enumerate(_each(messages) if tolerant else messages):
-            add(position, message)
+        add_each(count(), _each(messages) if tolerant else messages)
         return
+    assert isinstance(messages, Messages)
+    item = partial(_or_none, messages) if tolerant else messages.item
     # Rows are added in whatever order is quickest, and put in the list's order at the end.
     rows, added = ints.filled(0, len(messages)), 0
     for places, table in _batches(messages):
@@ -148,9 +173,8 @@ def read_columns(
                 column.add_table(table)
             ints.put(rows, places, ints.counting(added, added := added + len(places)))
             singles = ints.take(places, ints.extend(ints.vector(), table.irregular.nonzero()[0]))
-        for position in singles:
-            add(position, _or_none(messages, position) if tolerant else messages[position])
-            rows[position], added = added, added + 1
+        add_each(singles, map(item, singles))
+        ints.put(rows, singles, ints.counting(added, added := added + len(singles)))
     if added > len(rows) or ints.where(lambda a, b: a != b, rows, ints.counting(0, added)):
         for column in columns:
             column.keep(rows)
@@ -193,8 +217,8 @@ def _each(messages: Sequence[Message]) -> Iterator[Message | None]:
         yield from (_or_none(messages, at) for at in range(next(done) - 1, len(messages)))
 
 
-def _or_none(messages: Sequence[Message], position: int) -> Message | None:
+def _or_none(messages: Any, position: int) -> Message | None:
     try:
-        return messages[position]
+        return messages.item(position)  # type: ignore[no-any-return]
     except FormatError:
         return None

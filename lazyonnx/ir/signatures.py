@@ -47,6 +47,7 @@ class SignatureColumn(Column):
         self._keys = frozenset(key for field in ignored for key in field.keys)
         self._nested = frozenset(field.key for field in ignored if isinstance(field, Holder))
         self._texts = {field.name for field in ignored if isinstance(field, (Text, Texts))}
+        self._given: dict[str, int] = {}
         self._sized, self._inside = sized, inside
 
     def firsts(self, *more: Ints) -> Ints:
@@ -63,6 +64,13 @@ class SignatureColumn(Column):
         else:
             self.values.append(self._signatures.add(decode_text(signature)))
             self._sizes.append(size)
+
+    def add_as(self, signature: str) -> None:
+        """Add a row that is like those, and only those, that are given the same text."""
+        if signature not in self._given:
+            self._given[signature] = self._signatures.add(f"\0{signature}")  # no key is 0
+        self.values.append(self._given[signature])
+        self._sizes.append(0)
 
     def add_unreadable(self) -> None:
         self.values.append(~len(self.values))

@@ -7,6 +7,8 @@ The graph's index shows which others have a name that may be wrong.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 from .. import ints
 from ..errors import FormatError
@@ -18,13 +20,14 @@ from ..ir.columns import TextColumn, names_for
 from ..ir.domains import call_key
 from ..ir.graph import Function, Graph
 from ..ir.internals import fields_of, read_through
+from ..ir.message import Field
 from ..ir.node import Node
-from ..ir.signatures import first_alike
+from ..ir.signatures import SignatureColumn, first_alike
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
 from ..report.wording import quoted
-from ..wire.names import EMPTY
+from ..wire.names import EMPTY, Names
 from .context import Context
 from .nodes import check_attributes, check_node
 from .problems import Code, titled
@@ -99,6 +102,34 @@ def _repeats(values: Ints) -> dict[int, int]:
     return {at: firsts[at] for at in found}
 
 
+class _WeightColumn(TextColumn):
+    """The names and signatures of initializers, from one look at each header."""
+
+    def __init__(self, tensors: Sequence[Tensor], field: Field[str], names: Names) -> None:
+        super().__init__(field, names)
+        self.signatures = SignatureColumn(tensors, [field, Tensor.raw_data], Tensor.raw_data)
+
+    def add(self, message: Any) -> None:
+        if name := plain_name(message):
+            self.add_text(name)
+            self.signatures.add_as("sound")
+        else:
+            super().add(message)
+            self.signatures.add(message)
+
+    def add_unreadable(self) -> None:
+        super().add_unreadable()
+        self.signatures.add_unreadable()
+
+    def add_table(self, table: Any) -> None:
+        super().add_table(table)
+        self.signatures.add_table(table)
+
+    def keep(self, rows: Ints) -> None:
+        super().keep(rows)
+        self.signatures.keep(rows)
+
+
 class _Body:
     """One graph or function, and its index."""
 
@@ -109,10 +140,20 @@ class _Body:
         node_names = TextColumn(fields_of(Node)["name"], names_for(nodes))
         # onnxruntime gives the nodes of a function new names.
         also = [signatures] if context.parameters is not None else [signatures, node_names]
-        self._index = scope.index = Index(scope.body, also=also, tolerant=True)
+        self._index = scope.index = Index(
+            scope.body,
+            also=also,
+            tolerant=True,
+            captured=scope.captured,
+            initializers=partial(self._weight_column, scope.body),
+        )
         self._signatures = self._index.signatures_from(signatures)
         self._named_twice = _repeats(node_names.values)
         self.wiring = Wiring(context.report, scope, f"{place}.node", outer)
+
+    def _weight_column(self, graph: Any, field: Field[str], names: Names) -> TextColumn:
+        self._weights = _WeightColumn(Graph.initializers.children(graph), field, names)
+        return self._weights
 
     def check_given(self, graph: Graph) -> None:
         """Inputs and initializers. An initializer may be the default of an input of its name."""
@@ -128,7 +169,7 @@ class _Body:
             if isinstance(weight, SparseTensor):
                 name, position = weight.name, len(dense) + position
                 check_sparse(context, weight, place)
-            elif not (name := plain_name(weight) or ""):
+            else:
                 name = weight.name
                 check_tensor(context, weight, place)
             if not name:
@@ -140,7 +181,7 @@ class _Body:
                 report.problems.append(listed_twice(Code.DUPLICATE_INITIALIZER, place, name))
 
         if dense:
-            firsts = first_alike(dense, [Tensor.name, Tensor.raw_data], Tensor.raw_data)
+            firsts = self._weights.signatures.firsts()
             suspects = [
                 *ints.among(values, {EMPTY, *unlisted}),
                 *filter(len(dense).__gt__, repeats),

@@ -9,19 +9,20 @@ from __future__ import annotations
 import os
 import struct
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from operator import mul
 
 import numpy as np
 
 from .. import ints
+from ..ints import Ints
 from .bulk import Array
 from .names import EMPTY, Names
 from .scalars import Buffer, encode_text
 
 _WIDEST = 256
 """Longer strings are hashed and compared one at a time."""
-_FEW = 8
+_FEW, _FEWEST_TOGETHER = 8, 48
 _BYTE_MASKS = np.tri(_WIDEST + 1, _WIDEST, -1, np.uint8) * np.uint8(0xFF)
 _MASKS = [_BYTE_MASKS[: width + 1, :width].copy().view("<u8") for width in range(8, _WIDEST + 1, 8)]
 """For each count of words, a table whose row n keeps the first n bytes."""
@@ -37,6 +38,7 @@ _HIGH_FACTORS = _FACTORS[1::2] - (_WORD_FACTORS << np.uint64(32))
 
 class HashedNames(Names):
     def __init__(self) -> None:
+        super().__init__()
         # The padding lets a row of any width be read from the place of the last string.
         self._heap = bytearray(_WIDEST)
         self._offsets, self._lengths = array("I", [0]), array("i", [0])
@@ -51,10 +53,20 @@ class HashedNames(Names):
         if not text:
             return EMPTY
         data = encode_text(text)
-        return self._slots[self._probe(data, _hash(data))] or None
+        with self._lock:
+            return self._slots[self._probe(data, _hash(data))] or None
 
     def add(self, text: str) -> int:
-        return self._add(encode_text(text))
+        with self._lock:
+            return self._add(encode_text(text))
+
+    def add_all(self, texts: Sequence[str]) -> Ints:
+        if len(texts) < _FEWEST_TOGETHER:
+            return super().add_all(texts)
+        encoded = [*map(encode_text, texts)]
+        bounds = np.cumsum([0, *map(len, encoded)])
+        ids = self.add_spans(b"".join(encoded) + bytes(_WIDEST), bounds[:-1], bounds[1:])
+        return ints.extend(ints.vector(), ids)
 
     def text(self, number: int) -> str:
         start = self._offsets[number] * 8
@@ -65,6 +77,10 @@ class HashedNames(Names):
         return (heap[(start := offsets[n] * 8) : start + lengths[n]] for n in numbers)
 
     def add_spans(self, buffer: Buffer, starts: Array, ends: Array) -> Array:
+        with self._lock:
+            return self._add_spans(buffer, starts, ends)
+
+    def _add_spans(self, buffer: Buffer, starts: Array, ends: Array) -> Array:
         lengths = ends - starts
         width = max(8, min(int(lengths.max(initial=0)) + 7 & ~7, _WIDEST))
         plain = (lengths > 0) & (lengths <= width) & (starts <= len(buffer) - width)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from _thread import RLock
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from .. import ints
+from ..ints import Ints
 from .scalars import Buffer, encode_text
 
 if TYPE_CHECKING:
@@ -20,6 +23,7 @@ class Names:
     def __init__(self) -> None:
         self._ids = {"": EMPTY}
         self._texts = [""]
+        self._lock = RLock()  # a graph's table is shared by all threads that use the graph
 
     def __len__(self) -> int:
         return len(self._texts)
@@ -36,10 +40,17 @@ class Names:
 
     def add(self, text: str) -> int:
         """The id of a string, which is a new one if it had none."""
-        number = self._ids.setdefault(text, len(self._texts))
-        if number == len(self._texts):
-            self._texts.append(text)
-        return number
+        if (number := self._ids.get(text)) is not None:
+            return number
+        with self._lock:
+            if text not in self._ids:
+                self._texts.append(text)
+                self._ids[text] = len(self._texts) - 1
+        return self._ids[text]
+
+    def add_all(self, texts: Sequence[str]) -> Ints:
+        """`add` for each string."""
+        return ints.vector(map(self.add, texts))
 
     def add_spans(self, buffer: Buffer, starts: Array, ends: Array) -> Array:
         """`add` for the strings at these ranges of a buffer."""

@@ -122,3 +122,11 @@ def test_mermaid_has_the_same_boxes_frames_and_arrows():
     )
     assert mermaid.count("subgraph") == len(re.findall(r"^ +end$", mermaid, re.MULTILINE)) == 3
     assert mermaid.count("; style") == len(boxes(dot))
+
+
+def test_a_drawing_that_mermaid_would_refuse_is_refused():
+    nodes = [Node("Sum", [f"v{at}" for at in range(n)], [f"v{n}"]) for n in range(1, 40)]
+    dense = model(nodes, ["v0"], ["v39"])
+    assert edit.draw(dense).count(" -> ") == 781
+    with pytest.raises(edit.EditError, match="Mermaid refuses more than 500 edges"):
+        edit.draw(dense, format="mermaid")

@@ -4,6 +4,7 @@ import contextlib
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -204,3 +205,15 @@ def test_alike_tensors_are_all_counted():
         (300, 600, 2400),
     ]
     assert [found.name for found in summary.largest] == ["c1", "c3", "c5", "c7", "c9"]
+
+
+def test_threads_share_one_graph():
+    nodes = [Node("Abs", [f"v{at}"], [f"v{at + 1}"]) for at in range(3000)]
+    start = model(
+        nodes, ["v0"], ["v3000"], value_info=[lx.ValueInfo(f"d{at}") for at in range(3000)]
+    )
+    with ThreadPoolExecutor(4) as pool:
+        renamed = pool.map(lambda at: edit.rename(start, {f"v{at}": "new"}), range(1, 9))
+        assert [each.graph.producer("new").inputs for each in renamed] == [
+            (f"v{at}",) for at in range(8)
+        ]

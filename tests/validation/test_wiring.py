@@ -138,3 +138,12 @@ def test_nodes_from_a_generator_can_still_be_saved_after_validation(graph):
     model = lx.Model(streamed, opsets={"": 21}, ir_version=10)
     assert lx.validate(model) == []
     assert len(lx.decode_model(lx.encode_model(model)).graph.nodes) == 1
+
+
+def test_two_nodes_of_one_graph_may_not_share_a_name(graph, places):
+    inner = graph(step("x", "i").replace(name="n"), inputs=(), outputs=["i"])
+    nodes = [step("x", "a", g=inner).replace(name="n"), step("a", "b"), step("b", "c")]
+    assert places(graph(*nodes, step("c", "y"))) == []
+    assert places(graph(*nodes, step("c", "y").replace(name="n"))) == [
+        ("duplicate-node-name", "graph.node[3]")
+    ]
