@@ -26,9 +26,11 @@ from .results import OMITTED, BodyTypes, Contradiction, Table
 from .symbols import Symbols
 from .values import UNKNOWN, Value
 
-MOST_REVISITS = 300_000
+MOST_REVISITS = 1_000_000
 """How many nodes may be visited again, in loops and calls, before precision gives way to time."""
+_COST_OF_A_VISIT = 20
 _DEEPEST_CALL = 40
+_DEEPEST_REPEAT = 6
 _MOST_FROM_A_CALL = 10
 _UNREAD: Any = ()
 
@@ -52,7 +54,8 @@ class Shared:
         self.table, self.symbols = Table(), Symbols()
         self.calls: dict[FunctionKey, BodyTypes] = {}
         self.active: set[FunctionKey] = set()
-        self.visited: set[Plan] = set()
+        self.memos: dict[Plan, dict[tuple[int, ...], tuple[int, ...]]] = {}
+        """For each body visited: the numbers of a node's outputs, by its signature and inputs."""
         self.revisits = 0
         self.skipped_a_call = False
         self.check, self.doubt = check, doubt
@@ -77,9 +80,9 @@ class Visit:
         self.shared, self.plan, self.where, self.depth = shared, plan, where, depth
         self.opsets, self.arguments = opsets, arguments
         self.types = BodyTypes(plan, shared.table, outer)
-        self.memo: dict[tuple[int, ...], tuple[int, ...]] = {}
-        shared.revisits += len(plan.order) + 10 if plan in shared.visited else 0
-        shared.visited.add(plan)
+        shared.revisits += len(plan.order) + _COST_OF_A_VISIT if plan in shared.memos else 0
+        memo = shared.memos.setdefault(plan, {})
+        self.memo = {} if arguments else memo  # a call's attributes are not in the signatures
 
     def run(self, inputs: Sequence[Value | None]) -> list[Value]:
         """Infer the body from its inputs, and return its outputs."""
@@ -264,7 +267,9 @@ class _Nested:
         return self.symbols.simplest(a, b)
 
     def may_repeat(self) -> bool:
-        return self.runs < 16 and self.visit.shared.revisits < MOST_REVISITS
+        # Each loop multiplies the visits of those inside it.
+        shallow = self.visit.plan.scope.nesting < _DEEPEST_REPEAT
+        return shallow and self.runs < 16 and self.visit.shared.revisits < MOST_REVISITS
 
     def declared_inputs(self, attribute: str) -> list[Value]:
         return self._plan(attribute, 0).declared_inputs
