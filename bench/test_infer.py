@@ -5,6 +5,7 @@ MiniLM is downloaded. LAZYONNX_MODELS may name a folder of more real models.
 
 import os
 import re
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,10 @@ import lazyonnx as lx
 from bench import measure
 from lazyonnx import edit
 from lazyonnx.infer import infer
-from tests.conftest import backend_cases, onnx  # noqa: F401
 from tests.infer import runtime
 from tests.infer.test_real_models import whole_counts
+
+onnx = pytest.importorskip("onnx")
 
 FOLDER = os.environ.get("LAZYONNX_MODELS")
 MODELS = sorted(Path(FOLDER).glob("*.onnx")) if FOLDER else []
@@ -32,15 +34,12 @@ def path(request):
 
 
 def by_onnx(path):
-    import onnx
-
     model = onnx.load(path, load_external_data=False)
     del model.graph.value_info[:]
     return onnx.shape_inference.infer_shapes(model, data_prop=True)
 
 
 def by_onnxruntime(path):
-    import onnx
     from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 
     model = onnx.load(path, load_external_data=False)
@@ -68,7 +67,7 @@ def shares(shapes, symbols, count):
     return 100 * len(ranked) / count, 100 * sum(all(map(known, s)) for s in ranked) / count
 
 
-def test_the_share_of_values_that_is_known(path, onnx, report):  # noqa: F811
+def test_the_share_of_values_that_is_known(path, report):
     model = lx.open(path)
     names = [name for node in model.graph.nodes for name in node.outputs if name]
     found = infer(model, declarations=False)
@@ -99,7 +98,7 @@ def test_the_share_of_values_that_is_known(path, onnx, report):  # noqa: F811
     report(f"Values inferred, {path.stem}", measured, target, met)
 
 
-def test_onnxruntime_agrees_on_every_value_at_two_sizes(path, onnx):  # noqa: F811
+def test_onnxruntime_agrees_on_every_value_at_two_sizes(path):
     model = lx.open(path)
     found, runner = infer(model), runtime.session(path)
     for batch, length in ((1, 3), (1 if path.stem in SPEECH else 2, 7)):
@@ -111,7 +110,7 @@ def test_onnxruntime_agrees_on_every_value_at_two_sizes(path, onnx):  # noqa: F8
     assert found.contradictions == []
 
 
-def test_the_time_with_loading(path, onnx, report):  # noqa: F811
+def test_the_time_with_loading(path, report):
     def best(work, rounds):
         contender = measure.Contender(lambda: work(path), None)
         for _ in range(rounds):
@@ -132,8 +131,17 @@ def test_the_time_with_loading(path, onnx, report):  # noqa: F811
     report(f"Open and infer, {path.stem}", measured, ">= 3x", speedup >= 3)
 
 
+@cache
+def collected_cases():
+    from onnx.backend.test.case.node import collect_testcases
+
+    return collect_testcases(None)
+
+
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("constant", [False, True])
-def test_backend_cases_wholly_inferred(constant, onnx, backend_cases, report):  # noqa: F811
+def test_backend_cases_wholly_inferred(constant, report):
+    backend_cases = collected_cases()
     ours, theirs = whole_counts(onnx, backend_cases, constant=constant)
     work = "Backend cases wholly inferred" + (", small inputs constant" if constant else "")
     report(work, f"{ours:,} of {len(backend_cases):,}", f">= {theirs:,} (onnx)", ours >= theirs)

@@ -104,6 +104,7 @@ class Expr:
 Dim = int | Expr
 
 
+@lru_cache(4096)
 def symbol(name: str) -> Expr:
     """The size called `name`. The name is never parsed, whatever it looks like."""
     atom = Atom(name if name.isidentifier() else f"({name})")

@@ -9,16 +9,16 @@ from typing import Any
 from .. import ints
 from ..errors import EditError
 from ..graph.bodies import Body
-from ..graph.changes import keep_generators, mapped_at
+from ..graph.changes import keep_generators, mapped_at, updated
 from ..graph.scopes import Scope, rewrite_bodies
-from ..infer import BodyTypes, Contradiction, Inference, Value, declared_dim, infer
-from ..infer.declarations import Mismatch, mismatch
+from ..infer import UNKNOWN, BodyTypes, Contradiction, Dim, Inference, Value, declared_dim, infer
+from ..infer.declarations import mismatch
 from ..infer.dims import symbols_of
-from ..infer.values import bare
+from ..infer.values import Shape, bare
 from ..ir.graph import Graph
 from ..ir.model import Model
 from ..ir.sequences import joined
-from ..ir.types import Dimension, TensorType, Type, ValueInfo
+from ..ir.types import TensorType, Type, ValueInfo
 from ..wire.names import EMPTY
 from .declarations import declarations
 
@@ -90,57 +90,66 @@ def _update(
     for position, (value, declared) in enumerate(zip(ids, entries, strict=True)):
         inferred = types.by_id(value)
         if (key := (id(inferred), id(declared))) not in decided:
-            old = getattr(graph, field)[position].type
-            decided[key] = _better(old, declared, inferred, field, found)
+            better = _better(declared, inferred, field, found)
+            old = better and getattr(graph, field)[position].type
+            decided[key] = better and _retyped(old, better)
         if (new := decided[key]) is not None:
             changes[position] = new
     replacements = iter(changes.values())
     return mapped_at(graph, field, changes, lambda entry: entry.replace(type=next(replacements)))
 
 
-def _better(
-    old: Type | None, declared: Value, inferred: Value, field: str, found: Inference
-) -> Type | None:
-    """The type to put in place of `old`, which reads as `declared`. None keeps it."""
+def _better(declared: Value, inferred: Value, field: str, found: Inference) -> Value | None:
+    """What to declare in place of `declared`, or None to keep it."""
     fault = mismatch(inferred, declared, found.input_symbols)
     if field == "inputs" and not fault:
         return None
-    if not isinstance(old, TensorType) or (fault == Mismatch.TYPE and inferred.kind != "tensor"):
-        inner = inferred.element
-        says_more = (
-            inferred.kind == declared.kind and inner and inner.shape and None not in inner.shape
-        )
-        new = inferred.to_type() if old is None or fault or says_more else None
-        return None if new == old else new
-    if inferred.kind != "tensor":
-        return None
-    dims: Any = old.dims
-    if inferred.shape is not None:
-        if dims is None or len(dims) != len(inferred.shape):
-            dims = [Dimension()] * len(inferred.shape)
-        pairs = zip(dims, inferred.shape, strict=True)
-        dims = [_better_dim(was, dim, field == "outputs", found) for was, dim in pairs]
-    elif dims is not None and found.stale:
-        # An output must have a rank, so it keeps that.
-        dims = [_better_dim(was, None, True, found) for was in dims] if field == "outputs" else None
-    dtype = inferred.dtype or old.dtype
-    shape = None if dims is None else tuple(dim.value for dim in dims)
-    if not dtype or (dtype, shape) == (old.dtype, old.shape):
-        return None
-    return old.replace(dtype=dtype, shape=dims)
+    if declared.kind == inferred.kind == "tensor":
+        dtype = inferred.dtype or declared.dtype
+        better = Value(dtype, _better_shape(declared, inferred, field == "outputs", found))
+        same = (dtype, better.declared_shape) == (declared.dtype, declared.declared_shape)
+        return None if same or not dtype else better
+    inner = inferred.element if inferred.kind == declared.kind else None
+    says_more = inner is not None and inner.shape is not None and None not in inner.shape
+    wanted = fault or declared == UNKNOWN or (says_more and bare(inferred) != declared)
+    return inferred if wanted else None
 
 
-def _better_dim(was: Dimension, dim: Any, is_output: bool, found: Inference) -> Dimension:
-    """An inferred dim, unless it does not follow from the inputs and the file says more."""
-    old, new = was.value, declared_dim(dim)
-    if new is None or not symbols_of(dim) <= found.input_symbols:
-        if isinstance(old, int):
-            new = old if old >= 0 and not found.stale else new
-        elif old and old not in found.new_symbols:
-            # Callers know an output's dims by name. One that an input has would be a claim.
-            claim = old in found.input_symbols and dim is not None
-            new = old if not claim and (is_output or new is None) else new
-    return was if new == old else was.replace(value=new)
+def _better_shape(
+    declared: Value, inferred: Value, is_output: bool, found: Inference
+) -> Shape | None:
+    old, new = declared.shape, inferred.shape
+    if new is None:
+        if old is None or not found.stale:
+            return old
+        if not is_output:
+            return None
+        new = (None,) * len(old)  # an output must have a rank, so it keeps that
+    if old is None or len(old) != len(new):
+        return new
+    return tuple(_better_dim(a, b, is_output, found) for a, b in zip(old, new, strict=True))
+
+
+def _better_dim(old: Dim | None, new: Dim | None, is_output: bool, found: Inference) -> Dim | None:
+    """The inferred dim, unless it does not follow from the inputs and the file says more."""
+    nameless = declared_dim(new) is None
+    if old is None or (not nameless and symbols_of(new) <= found.input_symbols):
+        return new
+    if isinstance(old, int):
+        return new if found.stale else old
+    # Callers know an output's dims by name. But a name that is in use would claim an equality.
+    in_use = str(old) in found.new_symbols or (str(old) in found.input_symbols and not nameless)
+    return old if (is_output or nameless) and not in_use else new
+
+
+def _retyped(old: Type | None, value: Value) -> Type | None:
+    """`value` as a type, with the denotations of `old`."""
+    if not isinstance(old, TensorType) or value.kind != "tensor":
+        return value.to_type()
+    shape: Any = value.declared_shape
+    if shape and (dims := old.dims) is not None and len(dims) == len(shape):
+        shape = [updated(dim, value=new) for dim, new in zip(dims, shape, strict=True)]
+    return old.replace(dtype=value.dtype, shape=shape)
 
 
 def _with_the_rest_declared(graph: Graph, types: BodyTypes) -> Graph:
