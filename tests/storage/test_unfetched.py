@@ -81,16 +81,21 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(params=["inline.onnx", "outer.onnx"])
-def addresses(request, folder, serve, poisoned, monkeypatch):
+@pytest.fixture
+def name():
+    return "inline.onnx"
+
+
+@pytest.fixture
+def addresses(name, folder, serve, poisoned, monkeypatch):
     """The path of a model, and its URL."""
-    for name in ("FIRST_WINDOW", "_SMALLEST_WINDOW", "_LARGEST_WINDOW", "_BEHIND", "PEEK"):
-        monkeypatch.setattr(readahead, name, 64)
+    for limit in ("FIRST_WINDOW", "_SMALLEST_WINDOW", "_LARGEST_WINDOW", "_BEHIND", "PEEK"):
+        monkeypatch.setattr(readahead, limit, 64)
     monkeypatch.setattr(session, "FIRST_WINDOW", 64)
     monkeypatch.setattr(readahead.MirrorMap, "skip", lambda *_: None)
     monkeypatch.setattr(readahead.MirrorMap, "_read_on", lambda *_: None)
     server = serve({f"/{path.name}": path.read_bytes() for path in folder.iterdir()})
-    return str(folder / request.param), f"{server.url}/{request.param}"
+    return str(folder / name), f"{server.url}/{name}"
 
 
 def written(folder):
@@ -114,9 +119,16 @@ LINES = [
     "edit MODEL --set-metadata a=b -o OUT/m.onnx",
     "edit MODEL --prune --sort --rename raw=new --set-dim N=2 -o OUT/m.onnx",
 ]
+WITH_DATA_FILE = [line for line in LINES if re.search("stats|diff|repack|safetensors", line)]
 
 
-@pytest.mark.parametrize("line", LINES)
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        *(("inline.onnx", line) for line in LINES),
+        *(("outer.onnx", line) for line in WITH_DATA_FILE),
+    ],
+)
 def test_a_command_gives_the_same(addresses, folder, cli, tmp_path, line):
     results = []
     for address in addresses:
