@@ -30,8 +30,8 @@ def serve():
 
 @pytest.fixture
 def poisoned(monkeypatch):
-    """Bytes that were not fetched are 0xFF, which is neither protobuf nor a number."""
-    allot, poison = scratch.Scratch.allot, bytearray(b"\xff")
+    """Bytes that were not fetched parse, and are wrong. A fast path would skip bad ones."""
+    allot, poison = scratch.Scratch.allot, b'"\x01?'
 
     def allot_poisoned(self, size, name):
         offset = allot(self, size, name)
@@ -39,7 +39,6 @@ def poisoned(monkeypatch):
         return offset
 
     monkeypatch.setattr(scratch.Scratch, "allot", allot_poisoned)
-    return poison
 
 
 @pytest.fixture(scope="session")

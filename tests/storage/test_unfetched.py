@@ -12,7 +12,9 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
+from lazyonnx.ir.internals import source_of, spans_of
 from lazyonnx.storage import readahead, session
+from lazyonnx.wire.scan import scan
 
 LARGE = 70_000  # records of 64 KiB and more are not fetched by the scan that finds them
 FLOAT = lx.DataType.FLOAT
@@ -169,11 +171,19 @@ def test_a_function_gives_the_same(addresses, reader):
     assert same
 
 
-def test_offsets_that_come_in_a_pickle_are_not_taken_for_fetched_bytes(addresses, poisoned):
-    # The usual poison would only send the bulk reader the slow way. These bytes parse.
-    poisoned[:] = b'"\x01?'
+def test_offsets_that_come_in_a_pickle_are_not_taken_for_fetched_bytes(addresses):
     with lx.open(addresses[1]) as model:
         nodes, counts = model.graph.nodes, model.graph.op_counts()
         pickled = pickle.dumps(lx.Graph(nodes=nodes) if len(nodes) else None)
     graph = pickle.loads(pickled)
     assert graph.consumers("r7")[0].outputs == ("r8",) and graph.op_counts() == counts
+
+
+def test_scan_fetches_each_small_record_and_no_large_one(addresses):
+    with lx.open(addresses[1]) as model:
+        source, kinds = source_of(model), set()
+        for _, at, value, end in scan(source, spans_of(model.graph)):
+            small = end - at < 1 << 16 or type(value) is not int
+            assert source.has(at, end) == small
+            kinds.add(small)
+    assert kinds == {False, True}
