@@ -38,8 +38,11 @@ def note(message: str) -> None:
 
 
 @contextlib.contextmanager
-def progress_line(label: str) -> Iterator[Progress | None]:
-    """Show bytes done, rate and time left on stderr, if that is a terminal, and erase it after."""
+def progress_line(label: str, expected: int | None = None) -> Iterator[Progress | None]:
+    """Show bytes done, rate and time left on stderr, if that is a terminal, and erase it after.
+
+    `expected` serves as the total where the job itself knows none.
+    """
     if not sys.stderr.isatty():
         yield None
         return
@@ -53,7 +56,7 @@ def progress_line(label: str) -> Iterator[Progress | None]:
             return
         rate = done / (now - started)
         line = f"{label} {size_text(done)}, {size_text(rate)}/s"
-        if total:
+        if total := total or (expected and max(expected, done)):
             minutes, seconds = divmod(max(0, round((total - done) / rate)), 60)
             line += f", {done / total:.0%} of {size_text(total)}, {minutes}:{seconds:02} left"
         print("\r" + line.ljust(width), end="", file=sys.stderr, flush=True)

@@ -52,16 +52,17 @@ def write_model(
     path: str | None = None,
     align: bool | None = None,
     label: str = "writing",
+    expected: int | None = None,
 ) -> None:
     """Save `model` to `-o`, or to `path`, as the flags of `add_model_output` say.
 
     `inputs` are all that the command read: models that are still open, and the paths of other
     files. None of their files is replaced, but for a model that is itself the output. A command
-    with several outputs writes such a one last.
+    with several outputs writes such a one last. `expected` is about how many bytes it will take.
     """
     path = arguments.output if path is None else path
     options = Options(arguments.weights, arguments.shard_size, align, arguments.data_name)
-    with progress_line(label) as progress:
+    with progress_line(label, expected) as progress:
         saved = save_derived(model, path, options, inputs, progress)
     if saved.shared:
         note(
