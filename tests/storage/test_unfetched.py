@@ -50,7 +50,7 @@ def awkward():
         ),
         *(lx.Node("Add", [f"r{n}", f"small{n}"], [f"r{n + 1}"], name=f"/m/{n}") for n in range(60)),
         lx.Node("Sum", ["r60", "c", "f", "raw", "twin", "floats"], [long], name=long),
-        *(lx.Node("Add", [long, f"edge{n}"], [f"dead{n}"]) for n in range(8)),
+        *(lx.Node("Neg", [f"edge{n}"], [f"dead{n}"]) for n in range(8)),
         lx.Node("Relu", [long], ["y"]),
     ]
     tensors = [
@@ -109,7 +109,9 @@ LINES = [
     "nodes MODEL --json",
     "tensors MODEL --stats --json",
     "validate MODEL",
-    "nodes MODEL --reads r7",
+    "nodes MODEL --reads r7 --shapes",
+    "tensors MODEL --values",
+    "tensors MODEL --duplicates",
     "draw MODEL",
     "diff MODEL LOCAL",
     "diff OTHER MODEL",
@@ -119,6 +121,7 @@ LINES = [
     "repack MODEL -o OUT/m.onnx --weights external",
     "cut MODEL --outputs r9 -o OUT/m.onnx",
     "edit MODEL --set-metadata a=b -o OUT/m.onnx",
+    "edit MODEL --dedupe --infer-shapes -o OUT/m.onnx",
     "edit MODEL --prune --sort --rename raw=new --set-dim N=2 -o OUT/m.onnx",
 ]
 WITH_DATA_FILE = [line for line in LINES if re.search("stats|diff|repack|safetensors", line)]
@@ -145,6 +148,7 @@ def test_a_command_gives_the_same(addresses, folder, cli, tmp_path, line):
 
 
 READERS = {
+    "map": lambda model: lx.encode_model(edit.map_tensors(model, lambda t: t.numpy())),
     "encode": lx.encode_model,
     "equal": lambda model: model.graph.nodes == awkward().graph.nodes,
     "arrays": lambda model: [tensor.numpy().tolist() for tensor in model.tensors()],
