@@ -42,7 +42,8 @@ def is_small(shape: Shape | None, dtype: DataType = DataType.INT64) -> bool:
         return False
     if not all(type(dim) is int and 0 <= dim <= MOST for dim in shape):
         return False
-    return bool(math.prod(shape) <= (MOST if dtype in WIDE_INTEGERS else MOST_OTHERS))
+    # The other dims of an empty tensor count too, since moving elements steps through them.
+    return bool(math.prod(filter(None, shape)) <= (MOST if dtype in WIDE_INTEGERS else MOST_OTHERS))
 
 
 def tensor_type(tensor: Tensor | SparseTensor) -> Value:

@@ -18,6 +18,8 @@ MALFORMED: tuple[type[Exception], ...] = (
 )
 """What a rule may raise on a node with senseless attributes, which is for `validate` to report."""
 
+_HIGHEST_RANK, _DEEPEST_TYPE = 64, 4
+
 _WITHOUT_SCHEMA = ("LayerNormalization", "SimplifiedLayerNormalization")
 """onnxruntime has these in every opset of the default domain."""
 
@@ -85,11 +87,20 @@ def _output_dtype(call: Call, index: int, output: Value, bound: dict[str, DataTy
 
 
 def _checked(value: Value) -> Value:
+    """`value` without what no real model has, and what a chain of nodes could make grow."""
+    if _nesting(value) > _DEEPEST_TYPE:
+        return Value()
     if value.shape is None:
         return value
+    if len(value.shape) > _HIGHEST_RANK:
+        return Value(value.dtype)
     if any(type(dim) is int and dim < 0 for dim in value.shape):
         raise ContradictionError(f"would give the impossible shape {dims_text(value.shape)}")
     return value._replace(shape=tuple(map(_usable, value.shape)))
+
+
+def _nesting(value: Value) -> int:
+    return 1 + _nesting(value.element) if value.element else 0
 
 
 def _usable(dim: object) -> Dim | None:

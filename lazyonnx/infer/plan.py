@@ -27,6 +27,7 @@ class Plan:
 
     def __init__(self, scope: Scope) -> None:
         self.scope, self.body, self.index = scope, scope.body, scope.index
+        self.signatures = self.index.signatures
         self.order = topological_order(self.index)
         self._nested = set(self.index.with_implicit_uses)
         self._inner: dict[int, dict[tuple[str, int], Plan]] = {}

@@ -17,9 +17,9 @@ from ..ir.model import Model
 from ..ir.node import Node
 from ..report.wording import node_text, quoted
 from ..wire.names import EMPTY
-from .call import Call, NotKnownError, UnreadError
+from .call import Call, UnreadError
 from .declarations import Mismatch, mismatch, without_shapes
-from .dims import Dim, Expr
+from .nested import Nested
 from .operators import apply_rule, find_rule
 from .plan import Plan
 from .results import OMITTED, BodyTypes, Contradiction, Table
@@ -30,7 +30,6 @@ MOST_REVISITS = 1_000_000
 """How many nodes may be visited again, in loops and calls, before precision gives way to time."""
 _COST_OF_A_VISIT = 20
 _DEEPEST_CALL = 40
-_DEEPEST_REPEAT = 6
 _MOST_FROM_A_CALL = 10
 _UNREAD: Any = ()
 
@@ -41,6 +40,12 @@ def _place(scope: Scope) -> str:
         f".{field.proto}[{at}]" if field.repeated else f".{field.proto}" for field, at in scope.path
     )
     return "".join(steps)
+
+
+def _is_complete(value: Value) -> bool:
+    if value.element:
+        return True
+    return bool(value.dtype) and value.shape is not None and None not in value.shape
 
 
 class Shared:
@@ -63,6 +68,10 @@ class Shared:
         self.worst, self.believed = Mismatch.NONE, False
         """The worst fault seen in a declaration, and whether any has been relied on."""
 
+    @property
+    def has_time(self) -> bool:
+        return self.revisits < MOST_REVISITS
+
 
 class Visit:
     """One pass over one body."""
@@ -83,6 +92,8 @@ class Visit:
         shared.revisits += len(plan.order) + _COST_OF_A_VISIT if plan in shared.memos else 0
         memo = shared.memos.setdefault(plan, {})
         self.memo = {} if arguments else memo  # a call's attributes are not in the signatures
+        self.incomplete: dict[tuple[int, ...], list[Value]] = {}
+        """As `memo`, for outputs with gaps, which each node fills in its own way."""
 
     def run(self, inputs: Sequence[Value | None]) -> list[Value]:
         """Infer the body from its inputs, and return its outputs."""
@@ -90,7 +101,7 @@ class Visit:
         index, numbers, kept = self.plan.index, self.types.numbers, self.memo.get
         reads, read_at = index.node_inputs.items, index.node_inputs.offsets
         writes, write_at = index.node_outputs.items, index.node_outputs.offsets
-        signatures, number_of = index.signatures, numbers.__getitem__
+        signatures, number_of = self.plan.signatures, numbers.__getitem__
         for at in self.plan.order:
             key = (signatures[at], *map(number_of, reads[read_at[at] : read_at[at + 1]]))
             place = write_at[at]
@@ -101,6 +112,11 @@ class Visit:
         if self.shared.check:
             self._check_declarations()
         return [self.types.by_id(id, read=self.depth > 0) for id in index.outputs]
+
+    def enter(self, plan: Plan) -> Visit:
+        """A visit of a subgraph of one of this body's nodes."""
+        where, depth = self.where + _place(plan.scope), self.depth + 1
+        return Visit(self.shared, plan, self.types, self.opsets, self.arguments, where, depth)
 
     def _start(self, inputs: Sequence[Value | None]) -> None:
         shared, plan, numbers = self.shared, self.plan, self.types.numbers
@@ -129,14 +145,18 @@ class Visit:
         try:
             if self.memo.get(key) is _UNREAD and writes:
                 raise UnreadError
-            outputs, repeatable = self._apply(position, key[1:], len(writes))
+            outputs, repeatable = self.incomplete.get(key), True
+            if outputs is None:
+                outputs, repeatable = self._apply(position, key[1:], len(writes))
         except UnreadError:
             self.memo[key] = _UNREAD
             for id in index.node_inputs[position]:
                 types.by_id(id, read=True)
             key = (key[0], *(types.numbers[id] for id in index.node_inputs[position]))
             return self.memo.get(key) or self._first_time(position, key)
-        if not all(v.dtype and v.shape is not None and None not in v.shape for v in outputs):
+        if not all(map(_is_complete, outputs)):
+            if repeatable:
+                self.incomplete[key] = outputs
             completed = list(map(self._completed, outputs, writes))
             # Another node's outputs may be declared, where this one's are not.
             repeatable = repeatable and completed == outputs and not self._has_declarations()
@@ -156,7 +176,7 @@ class Visit:
         attributes, domain = self._attributes(node), domain_of(node)
         opset = self.opsets.get(domain, 0)
         rule, schema = find_rule(domain, node.op_type, opset, shared.ir_version)
-        nested = _Nested(self, position)
+        nested = Nested(self, position)
         if shared.functions and schema is None and call_key(node) in shared.functions:
             outputs, repeatable = self._call(call_key(node), position, attributes, inputs)
             outputs = (outputs + [UNKNOWN] * count)[:count]
@@ -188,7 +208,7 @@ class Visit:
         shared = self.shared
         if any(value and value.stored for value in inputs):
             raise UnreadError
-        if key in shared.active or shared.revisits > MOST_REVISITS or self.depth > _DEEPEST_CALL:
+        if key in shared.active or not shared.has_time or self.depth > _DEEPEST_CALL:
             shared.skipped_a_call = True
             return [], False
         plan = shared.functions[key]
@@ -249,61 +269,3 @@ class Visit:
     def _report(self, message: str, place: str, *, declared: bool) -> None:
         where = f"{self.where}.{place}" if place else self.where
         self.types.contradictions.append(Contradiction(message, where, declared, False))
-
-
-class _Nested:
-    """The `Context` of one node's rule: its subgraphs, and the model's symbols."""
-
-    def __init__(self, visit: Visit, position: int) -> None:
-        self.visit, self.position, self.symbols = visit, position, visit.shared.symbols
-        self.graphs = visit.plan.subgraphs(position)
-        self.found: dict[tuple[str, int], tuple[list[Contradiction], Mismatch]] = {}
-        self.runs = 0
-
-    def new_symbol(self) -> Expr:
-        return self.symbols.new()
-
-    def simplest(self, a: Dim, b: Dim) -> Dim:
-        return self.symbols.simplest(a, b)
-
-    def may_repeat(self) -> bool:
-        # Each loop multiplies the visits of those inside it.
-        shallow = self.visit.plan.scope.nesting < _DEEPEST_REPEAT
-        return shallow and self.runs < 16 and self.visit.shared.revisits < MOST_REVISITS
-
-    def declared_inputs(self, attribute: str) -> list[Value]:
-        return self._plan(attribute, 0).declared_inputs
-
-    def _plan(self, attribute: str, index: int) -> Plan:
-        if (attribute, index) not in self.graphs:
-            raise NotKnownError
-        return self.graphs[attribute, index]
-
-    def run(
-        self, attribute: str, inputs: Sequence[Value], *, live: bool = True, index: int = 0
-    ) -> list[Value]:
-        outer, plan = self.visit, self._plan(attribute, index)
-        shared, made, before = outer.shared, len(self.symbols.made), outer.shared.worst
-        where = outer.where + _place(plan.scope)
-        visit = Visit(
-            shared, plan, outer.types, outer.opsets, outer.arguments, where, outer.depth + 1
-        )
-        inputs = [
-            visit.believe(value, without_shapes(declared)) if value == UNKNOWN else value
-            for value, declared in zip(inputs, plan.declared_inputs, strict=False)
-        ]
-        outputs = visit.run(inputs)
-        self.runs += 1
-        outer.types.subgraphs[self.position, attribute, index] = visit.types
-        found = visit.types.contradictions, shared.worst
-        self.found[attribute, index], shared.worst = found if live else ([], before), before
-        return [self.symbols.without_newer(value, made) for value in outputs]
-
-    def finish(self) -> None:
-        """Infer the subgraphs that the rule did not, and report what the last runs found."""
-        for (attribute, index), plan in self.graphs.items():
-            if (attribute, index) not in self.found:
-                self.run(attribute, [UNKNOWN] * len(plan.index.inputs), index=index)
-        for found, worst in self.found.values():
-            self.visit.types.contradictions += [each._replace(conditional=True) for each in found]
-            self.visit.shared.worst = max(self.visit.shared.worst, worst)

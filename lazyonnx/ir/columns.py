@@ -24,7 +24,7 @@ from .sequences import Messages, Spliced, Views, as_spliced
 if TYPE_CHECKING:
     from ..wire.table import Table
 
-IN_BULK_FROM = 256
+IN_BULK_FROM = 128
 # Importing numpy takes as long as reading this many nodes singly.
 _IN_BULK_IF_UNIMPORTED = 8000
 

@@ -64,7 +64,21 @@ def _mapped(
     if not positions:
         return body
     values, chosen = ints.take(named.values, positions), ints.take(firsts, positions)
+    return redeclared(body, field, positions, names, values, new, chosen)
+
+
+def redeclared(
+    body: B,
+    field: str,
+    positions: Ints,
+    names: Names,
+    values: Ints,
+    templates: Mapping[int, ValueInfo],
+    chosen: Ints,
+) -> B:
+    """`body` with these `declarations` in place of those at some positions of `field`."""
+    old = getattr(body, field)
     order = ints.counting(0, len(old))
     ints.put(order, positions, ints.counting(len(old), len(old) + len(positions)))
-    both = joined(old, declarations(body, field, names, values, new, chosen))
+    both = joined(old, declarations(body, field, names, values, templates, chosen))
     return body.replace(**{field: selected(both, order)})  # type: ignore[return-value]

@@ -9,7 +9,7 @@ from typing import Any
 from .. import ints
 from ..errors import EditError
 from ..graph.bodies import Body
-from ..graph.changes import keep_generators, mapped_at, updated
+from ..graph.changes import keep_generators, updated
 from ..graph.scopes import Scope, rewrite_bodies
 from ..infer import UNKNOWN, BodyTypes, Contradiction, Dim, Inference, Value, declared_dim, infer
 from ..infer.declarations import mismatch
@@ -18,9 +18,10 @@ from ..infer.values import Shape, bare
 from ..ir.graph import Graph
 from ..ir.model import Model
 from ..ir.sequences import joined
+from ..ir.signatures import first_alike
 from ..ir.types import TensorType, Type, ValueInfo
 from ..wire.names import EMPTY
-from .declarations import declarations
+from .declarations import declarations, redeclared
 
 
 def infer_shapes(model: Model) -> Model:
@@ -79,24 +80,33 @@ def with_types(model: Model, found: Inference, *, add: bool = True) -> Model:
 def _update(
     graph: Graph,
     field: str,
-    ids: Sequence[int],
+    ids: ints.Ints,
     entries: Sequence[Value],
     types: BodyTypes,
     found: Inference,
 ) -> Graph:
     """Change the entries of one of a graph's lists of `ValueInfo`. Equal ones are decided once."""
-    decided: dict[tuple[int, int], Type | None] = {}
-    changes: dict[int, Type] = {}
+    listed = getattr(graph, field)
+    decided: dict[tuple[int, int], Value | None] = {}
+    changes: dict[int, Value] = {}
     for position, (value, declared) in enumerate(zip(ids, entries, strict=True)):
         inferred = types.by_id(value)
         if (key := (id(inferred), id(declared))) not in decided:
-            better = _better(declared, inferred, field, found)
-            old = better and getattr(graph, field)[position].type
-            decided[key] = better and _retyped(old, better)
-        if (new := decided[key]) is not None:
-            changes[position] = new
-    replacements = iter(changes.values())
-    return mapped_at(graph, field, changes, lambda entry: entry.replace(type=next(replacements)))
+            decided[key] = _better(declared, inferred, field, found)
+        if (better := decided[key]) is not None:
+            changes[position] = better
+    if not changes:
+        return graph
+    # Entries that differ only in their names, and change alike, are encoded once.
+    alike, templates, chosen = first_alike(listed, [ValueInfo.name]), {}, ints.vector()
+    firsts: dict[tuple[int, int], int] = {}
+    for position, better in changes.items():
+        chosen.append(first := firsts.setdefault((alike[position], id(better)), position))
+        if first == position:
+            entry = listed[position]
+            templates[first] = entry.replace(type=_retyped(entry.type, better))
+    positions, names = ints.vector(changes), types.plan.index.names
+    return redeclared(graph, field, positions, names, ints.take(ids, positions), templates, chosen)
 
 
 def _better(declared: Value, inferred: Value, field: str, found: Inference) -> Value | None:
@@ -112,7 +122,7 @@ def _better(declared: Value, inferred: Value, field: str, found: Inference) -> V
     inner = inferred.element if inferred.kind == declared.kind else None
     says_more = inner is not None and inner.shape is not None and None not in inner.shape
     wanted = fault or declared == UNKNOWN or (says_more and bare(inferred) != declared)
-    return inferred if wanted else None
+    return inferred if wanted and inferred.to_type() is not None else None
 
 
 def _better_shape(

@@ -275,3 +275,10 @@ def test_grouped_attention_has_a_cache_that_grows_or_is_shared(s, packed, onnx):
     steps = [(3, 0, 3), (1, 3, 4), (1, 16, 4)]
     sizes = [dict(zip(["seq", "past", "total"], step, strict=True)) for step in steps]
     check(s.model(), *(make_feeds(s.model(), each) for each in sizes))
+
+
+def test_chains_that_double_a_rank_or_nest_a_type_end(s):
+    indices = inner = s.input("int64:1,1")
+    for _ in range(1100):
+        indices, inner = s.Gather(indices, indices), s.Optional(inner)
+    assert s.type_of(indices) == "INT64"

@@ -1,4 +1,7 @@
+import contextlib
 import json
+import os
+import random
 
 import numpy as np
 import pytest
@@ -7,6 +10,7 @@ import lazyonnx as lx
 from lazyonnx import edit
 from lazyonnx.report.wording import type_text
 from tests.infer.sketch import Sketch, kind
+from tests.infer.test_visit import decoder, growing_loop
 
 
 @pytest.fixture
@@ -137,3 +141,19 @@ def test_validate_reports_contradictions_only_when_asked(s, cli, tmp_path):
     found = [(row["code"], row["place"]) for row in map(json.loads, outcome.out.splitlines())]
     assert found == [("shape", "graph.node[1]"), ("declared-type", "graph.node[0]")]
     assert outcome.status == 1
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_damaged_model_is_inferred_or_refused_with_a_reason(s):
+    conditional(s)
+    s.declare(s.Slice(decoder(s)[0], [1], [-1], [2]), "batch,2,?,4")
+    growing_loop(s)
+    data, rng, inferred = lx.encode_model(s.model()), random.Random(0), 0
+    for _ in range(int(os.environ.get("LAZYONNX_FUZZ_INPUTS", 300))):
+        damaged = bytearray(data)
+        at = rng.randrange(len(data))
+        damaged[at] = rng.choice([0, 1, 2, 3, 0xFF, data[at] ^ 1, rng.randrange(256)])
+        with contextlib.suppress(lx.LazyOnnxError):
+            lx.encode_model(edit.infer_shapes(lx.decode_model(bytes(damaged))))
+            inferred += 1
+    assert inferred > 50

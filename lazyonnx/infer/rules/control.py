@@ -77,7 +77,7 @@ def scan(call: Call) -> Outputs:
         given = [_without_axis(call, each, 0) for each in given]
     count = call.attribute("num_scan_inputs")
     state, scanned = given[:-count], given[-count:]
-    axes = call.attribute("scan_input_axes", None) or [0] * count
+    axes = call.attribute("scan_input_axes", None) or [0] * len(scanned)
     slices = [_without_axis(call, each, axis) for each, axis in zip(scanned, axes, strict=True)]
     lengths = [each.shape[axis] for each, axis in zip(scanned, axes, strict=True) if each.shape]
     length = lengths[0] if lengths else call.new_symbol()

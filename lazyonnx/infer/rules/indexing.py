@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..call import Call, Outputs, rule
+from ..call import Call, NotKnownError, Outputs, rule
 from ..contents import filled, is_small, taken
 from ..dims import Dim, Expr, ceil_divide, product, symbol
 from ..ordering import at_most, maximum, minimum, substitute
@@ -17,9 +17,12 @@ _FAR = 2**31 - 1
 @rule("Slice")
 def slice_(call: Call) -> Outputs:
     source = call.shape(0)
-    listed = call.listed("axes", 3)
-    if listed is None:
-        listed = tuple(range(len(call.listed("starts", 1) or ())))
+    try:
+        listed = call.listed("axes", 3)
+        if listed is None:
+            listed = tuple(range(len(call.listed("starts", 1) or ())))
+    except NotKnownError:  # not even how many axes there are
+        listed = (None,)
     if not all(isinstance(axis, int) for axis in listed):
         return (None,) * len(source)
     axes = call.axes(listed, len(source))
