@@ -7,11 +7,10 @@ index are of one run. A kill in between leaves tokens without an index, which re
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable
 
-from ..storage.atomic import AtomicFile, remove, sync_folder
+from ..storage.atomic import remove, sync_folder
 from ..storage.journal import Journal
 from . import names
 from .series import TokenWriter
@@ -53,38 +52,3 @@ def _complete(writers: list[TokenWriter], asides: Iterable[str]) -> None:
                 os.replace(file.temporary, file.path)
     sync_folder(os.path.dirname(writers[0].tokens.path))
     remove(asides)
-
-
-class Receipt:
-    """A hidden list of the shards, targets and holdouts that the last run wrote for an output.
-
-    A later run removes them only on its word: `train.target.npy` may be the output of a run of
-    its own.
-    """
-
-    def __init__(self, output: str) -> None:
-        folder, name = os.path.split(output)
-        self._output = output
-        self._path = os.path.join(folder, f".{name}.files")
-
-    def listed(self, paths: list[str]) -> list[str]:
-        """Those of `paths` that the last run wrote, and that have not changed since."""
-        try:
-            with open(self._path, "rb") as file:
-                stamps = dict(json.load(file))
-        except (OSError, ValueError, TypeError):
-            return []
-        return [path for path in paths if stamps.get(os.path.basename(path)) == _stamp(path)]
-
-    def write(self, paths: list[str]) -> None:
-        stamps = {os.path.basename(path): _stamp(path) for path in paths if path != self._output}
-        if stamps:
-            with AtomicFile(self._path) as file:
-                file.write(json.dumps(stamps).encode())
-        elif os.path.lexists(self._path):
-            os.unlink(self._path)
-
-
-def _stamp(path: str) -> list[int]:
-    status = os.lstat(path)
-    return [status.st_size, status.st_mtime_ns]

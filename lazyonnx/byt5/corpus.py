@@ -18,7 +18,7 @@ from .folders import Listing
 from .options import Faults, Options
 from .outputs import Output
 from .reader import Reader
-from .sources import CorpusError, Source
+from .sources import CorpusError, Source, is_pipe
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ def tokenize_corpus(
     sources: StrPath | BinaryIO | Iterable[StrPath | BinaryIO],
     output: StrPath,
     *,
-    format: Literal["text", "jsonl", "csv", "tsv"] | None = None,
+    format: Literal["text", "jsonl", "csv", "tsv", "unquoted-tsv"] | None = None,
     split: Literal["line", "file"] = "line",
     field: str | None = None,
     target_field: str | None = None,
@@ -68,9 +68,10 @@ def tokenize_corpus(
 
     `format` says how every source is read. Without it, `.jsonl` and `.ndjson` files are JSON
     Lines and `.csv` files are CSV. Giving a `field` also makes `.tsv` files TSV, and all others
-    but `.txt` files JSON Lines. The `field`, by default "text", is a column or a key, and
-    "a.b" is a key inside an object. Plain text is a document for each line, or with
-    `split="file"` for each file. `skip_empty` drops documents that have no characters.
+    but `.txt` files JSON Lines. In "unquoted-tsv" a quote is text like any other character.
+    The `field`, by default "text", is a column or a key, and "a.b" is a key inside an object.
+    Plain text is a document for each line, or with `split="file"` for each file. `skip_empty`
+    drops documents that have no characters.
 
     The extension of `output` chooses `.npy` (with `NAME.offsets.npy`), `.bin` (with Megatron's
     `NAME.idx`) or `.pb`. Ids are uint16 unless `dtype` says otherwise, and int64 in a `.pb`.
@@ -85,8 +86,8 @@ def tokenize_corpus(
 
     Returns the counts. A fault in a source raises CorpusError and leaves the output as it was.
     `errors="replace"` puts U+FFFD for broken text, `errors="skip"` drops its document, and both
-    drop bad records. Dropping all of them raises CorpusError too. An output that cannot be
-    written as asked raises SaveError.
+    drop bad records. Dropping all of them raises CorpusError too, and so does an empty pipe that
+    would replace an earlier output. An output that cannot be written as asked raises SaveError.
 
     >>> import io
     >>> rows = io.BytesIO(b"en,de\\nyes,ja\\nno,nein\\n")
@@ -119,7 +120,8 @@ def tokenize_corpus(
     sizes = [source.size for source in found if source.size is not None]
     reader = Reader(options, Tally(progress, sum(sizes) if len(sizes) == len(found) else None))
     with _documents(found, reader, jobs, executor) as documents:
-        return _write(documents, files, reader.faults, _some([source.name for source in found]))
+        name = _some([source.name for source in found])
+        return _write(documents, files, reader.faults, name, is_fed=all(map(is_pipe, found)))
 
 
 def tokenize_texts(
@@ -141,6 +143,7 @@ def tokenize_texts(
     Returns the counts. A None, a NaN or a lone surrogate among the `texts` raises CorpusError
     and leaves the output as it was. `errors="skip"` drops such items, and `errors="replace"`
     drops the first two and puts U+FFFD for the last. An item of any other type raises TypeError.
+    No `texts` at all, as from a used-up generator, raise CorpusError if the output exists.
 
     >>> byt5.tokenize_texts((word.upper() for word in ["one", "two"]), "words.npy").documents
     2
@@ -154,7 +157,7 @@ def tokenize_texts(
     )
     reader = Reader(options, Tally(progress, None))
     documents = reader.mended(strings.encoded(texts, options, reader.faults, reader.tally))
-    return _write(documents, files, reader.faults, strings.NAME)
+    return _write(documents, files, reader.faults, strings.NAME, is_fed=True)
 
 
 @contextlib.contextmanager
@@ -177,14 +180,13 @@ def _documents(
     yield reader.documents(sources)
 
 
-def _write(documents: Iterator[bytes], files: Output, faults: Faults, name: str) -> CorpusSummary:
-    files.write(_unless_all_dropped(documents, faults, name))
-    for hint in faults.hints:
+def _write(
+    documents: Iterator[bytes], files: Output, faults: Faults, name: str, *, is_fed: bool
+) -> CorpusSummary:
+    """`is_fed` means a pipe or an iterator, which is also empty when what feeds it has failed."""
+    files.write(_unless_nothing_is_left(documents, files, faults, name, is_fed))
+    for hint in (*faults.hints, *_hints_from_counts(files)):
         warnings.warn(hint, stacklevel=3)
-    if files.documents > 1 and files.ids == files.documents:
-        warnings.warn(f"all {files.documents:,} documents are empty", stacklevel=3)
-    if files.strangers:
-        warnings.warn(f"kept {_some(files.strangers)}, which this run did not write", stacklevel=3)
     return CorpusSummary(
         documents=files.documents,
         tokens=files.ids,
@@ -196,7 +198,9 @@ def _write(documents: Iterator[bytes], files: Output, faults: Faults, name: str)
     )
 
 
-def _unless_all_dropped(documents: Iterator[bytes], faults: Faults, name: str) -> Iterator[bytes]:
+def _unless_nothing_is_left(
+    documents: Iterator[bytes], files: Output, faults: Faults, name: str, is_fed: bool
+) -> Iterator[bytes]:
     first = next(filter(None, documents), b"")
     if not first and (dropped := faults.skipped + faults.empty):
         cause = faults.first or (
@@ -204,8 +208,18 @@ def _unless_all_dropped(documents: Iterator[bytes], faults: Faults, name: str) -
         )
         reason = f"every document was skipped ({dropped:,}), so nothing is written: {cause}"
         raise CorpusError(reason, name)
+    if not first and is_fed and files.replaces_files():
+        reason = f"no document came, so the earlier {files.path} is kept; check what feeds it"
+        raise CorpusError(reason, name)
     yield first
     yield from documents
+
+
+def _hints_from_counts(files: Output) -> Iterator[str]:
+    if files.documents > 1 and files.ids == files.documents:
+        yield f"all {files.documents:,} documents are empty"
+    if files.strangers:
+        yield f"kept {_some(files.strangers)}, which this run did not write"
 
 
 def _hints_from_names(listing: Listing, options: Options) -> Iterator[str]:

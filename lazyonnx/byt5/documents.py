@@ -18,6 +18,7 @@ from ..storage.atomic import StrPath
 from . import names
 from .decoding import as_strings, as_utf8, unchecked_text
 from .packed import Windows
+from .receipt import Receipt
 from .table import IdArray
 from .tokenfile import REPLACED, TokenFile
 
@@ -55,11 +56,20 @@ def _token_files(named: list[str]) -> list[str]:
     paths = []
     for path in (path for path in named if path not in indexes):
         shards = [] if os.path.lexists(path) else names.existing_shards(path)
-        for number, shard in enumerate(shards):
-            if shard != names.shard_of(path, number):
-                raise FormatError(f"its shard {names.shard_of(path, number)} is missing", path)
+        if shards and (missing := _missing_shard(path, shards)):
+            raise FormatError(f"its shard {missing} is missing; name the others to read them", path)
         paths += shards or [path]
     return paths
+
+
+def _missing_shard(path: str, shards: list[str]) -> str | None:
+    """The first shard of `path` that was written, and is not among `shards`."""
+    for number, shard in enumerate(shards):
+        if shard != names.shard_of(path, number):
+            return names.shard_of(path, number)
+    following = names.shard_of(path, len(shards))
+    receipts = map(Receipt, {path, names.without_role(path)})
+    return following if any(r.wrote_together(shards[-1], following) for r in receipts) else None
 
 
 class Documents(Sequence[IdArray]):

@@ -31,6 +31,12 @@ def with_role(path: str, role: str) -> str:
     return stem + role + suffix
 
 
+def without_role(path: str) -> str:
+    """`train.holdout.target.npy` as `train.npy`."""
+    stem, suffix = os.path.splitext(path)
+    return stem.removesuffix(TARGET).removesuffix(HOLDOUT) + suffix
+
+
 def shard_of(path: str, number: int) -> str:
     return with_role(path, f"-{number:05}")
 

@@ -7,13 +7,14 @@ import dataclasses
 import io
 import os
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .archives import has_zstd
 from .sources import CorpusError, Source
 
 SPLITS = ("line", "file")
-FORMATS = ("text", "jsonl", "csv", "tsv")
+FORMATS = ("text", "jsonl", "csv", "tsv", "unquoted-tsv")
 ERRORS = ("strict", "replace", "skip")
 
 UNPACK = "unpack it, or pipe its text to standard input with the --format that it has"
@@ -140,6 +141,12 @@ class Faults:
         """Note a doubt about a source. Only the first few are kept."""
         if len(self.hints) < _MOST_HINTS:
             self.hints.append(text)
+
+    def drops_as_empty(self, options: Options, sides: Iterable[str | bytes]) -> bool:
+        """Whether a text or a pair is dropped for having an empty side. If so, it is counted."""
+        dropped = options.skip_empty and not all(sides)
+        self.empty += dropped
+        return dropped
 
     def drop(self, options: Options, reason: str, name: str, line: int | None) -> None:
         """Count a bad record as skipped or, if errors are strict, raise."""

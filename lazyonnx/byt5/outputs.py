@@ -18,7 +18,8 @@ from ..storage.journal import Journal, dead_saves
 from ..storage.locks import folder_lock
 from ..write.save import save_tensor
 from . import names, npy
-from .commit import Receipt, commit
+from .commit import commit
+from .receipt import Receipt
 from .routing import Router
 from .series import Series
 from .sources import Source
@@ -77,6 +78,10 @@ class Output:
                 raise SaveError(
                     f"{same} would replace the source {source.name}; choose another output"
                 )
+
+    def replaces_files(self) -> bool:
+        """Whether an earlier output is there."""
+        return bool(self._existing()[0])
 
     def write(self, documents: Iterable[bytes]) -> None:
         """Write UTF-8 that has an `END` after each document, and commit it."""

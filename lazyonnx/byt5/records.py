@@ -94,10 +94,7 @@ class Records:
 
     def _joined(self, sides: list[bytes]) -> list[bytes]:
         """The text or the pair as one document, or nothing if it is dropped as empty."""
-        if self._options.skip_empty and not all(sides):
-            self._faults.empty += 1
-            return []
-        return [SIDE.join(sides)]
+        return [] if self._faults.drops_as_empty(self._options, sides) else [SIDE.join(sides)]
 
     def _refuse(self, reason: str, number: int) -> None:
         self._faults.drop(self._options, reason, self._name, number)

@@ -11,6 +11,7 @@ import csv
 import io
 import itertools
 import re
+import threading
 from collections.abc import Iterator
 
 from . import records
@@ -23,6 +24,32 @@ _END, _SIDE = END.decode("latin-1"), SIDE.decode("latin-1")
 _BOM = "\ufeff".encode().decode("latin-1")
 # The header is sought in this many lines, since spreadsheets often have a title above it.
 _HEADER_LINES = 20
+# A TSV cell in quotes that holds no tab, line break or quote, and so did not need them.
+_NEEDLESSLY_QUOTED = re.compile(rb'"(?<![^\t\r\n]")[^"\t\r\n]+"(?![^\t\r\n])')
+_UNQUOTED = "if quotes are text in this file, pass --format unquoted-tsv"
+
+
+class _LongCells:
+    """Raises `csv.field_size_limit`, which is the whole process's, while any thread reads rows."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # the collector may close an abandoned reader at any time
+        self._readers = self._before = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._readers:
+                self._before = csv.field_size_limit(records.RECORD_LIMIT)
+            self._readers += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._readers -= 1
+            if not self._readers:
+                csv.field_size_limit(self._before)
+
+
+_long_cells = _LongCells()
 
 
 class Rows:
@@ -32,16 +59,21 @@ class Rows:
         self._text, self._options, self._faults = text, options, faults
         self._name, self._format = text.source.name, text.format
         self._fields = [field.encode().decode("latin-1") for field in options.fields]
+        self._quoting = csv.QUOTE_NONE if text.format == "unquoted-tsv" else csv.QUOTE_MINIMAL
         self._header: list[str] = []
         self._columns: list[int] = []
         self._new_block = False
         self._newline: str | None = None
-        # The limit is one for the whole process, so it is never lowered: a thread may rely on it.
-        csv.field_size_limit(max(csv.field_size_limit(), records.RECORD_LIMIT))
 
     def texts(self) -> Iterator[bytes]:
         """The text of each row and an `END`, with a `SIDE` before any target."""
-        lines = itertools.chain.from_iterable(self._blocks())
+        blocks = self._blocks()
+        if self._format == "tsv":
+            blocks = self._with_quotes_checked(blocks)
+        with _long_cells:
+            yield from self._texts(itertools.chain.from_iterable(map(self._lines, blocks)))
+
+    def _texts(self, lines: Iterator[str]) -> Iterator[bytes]:
         top = list(itertools.islice(lines, _HEADER_LINES))
         if not any(map(str.strip, top)):
             top += itertools.islice(filter(str.strip, lines), 1)
@@ -54,19 +86,24 @@ class Rows:
         reader = csv.reader(
             itertools.chain(top[skipped:], lines),
             delimiter=delimiter,
+            quoting=self._quoting,
             skipinitialspace=spaced,
             strict=True,
         )
         if spaced:
             self._header = [name.lstrip(" ") for name in self._header]
         usual = width if len(self._columns) == 1 else -1  # pairs all take the careful way
-        name, marked_name = self._header[column], _BOM + self._header[column]
+        name = self._header[column]
+        repeats = {name, *_after_a_bom(name)}
+        longest = max(map(len, repeats))
         done = 0
         texts: list[str] = []
         while True:
             try:
                 for row in reader:
-                    if len(row) == usual and (text := row[column]) and name != text != marked_name:
+                    if len(row) == usual and (
+                        len(text := row[column]) > longest or (text and text not in repeats)
+                    ):
                         texts.append(text)
                     else:
                         texts += self._careful(row, skipped + done + 1)
@@ -83,7 +120,7 @@ class Rows:
                 done = reader.line_num
         yield _END.join([*texts, ""]).encode("latin-1")
 
-    def _blocks(self) -> Iterator[io.TextIOWrapper]:
+    def _blocks(self) -> Iterator[bytes]:
         """The source as runs of whole lines."""
         held = bytearray()
         for piece in self._text:
@@ -93,12 +130,32 @@ class Rows:
                 end = max(end, piece.rfind(b"\r", 0, -1) + 1)
             if end:
                 self._new_block = True
-                yield self._lines(b"".join((held, memoryview(piece)[:end])))
+                yield b"".join((held, memoryview(piece)[:end]))
                 held.clear()
             held += piece[end:]
             if len(held) > records.RECORD_LIMIT:
                 raise CorpusError(records.over_limit("row"), self._name, self._text.lines + 1)
-        yield self._lines(bytes(held))
+        yield bytes(held)
+
+    def _with_quotes_checked(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        """The same blocks, unless a TSV file's quotes seem to be text, which `csv` would drop."""
+        is_first, hinted = True, False
+        for block in blocks:
+            if is_first and (header := re.search(rb"[^\r\n]+", block)):
+                is_first = False
+                if _NEEDLESSLY_QUOTED.search(header[0]):  # this writer quotes all its strings
+                    yield block
+                    yield from blocks
+                    return
+            for cell in _NEEDLESSLY_QUOTED.finditer(block):
+                if not re.search(b"[,;]", cell[0]):  # Excel quotes these in any kind of file
+                    line = self._text.lines - block.count(b"\n", cell.start()) + 1
+                    reason = f"a cell is in quotes that it does not need; {_UNQUOTED}"
+                    raise CorpusError(f"{reason}, and otherwise --format csv", self._name, line)
+                if not hinted:
+                    hinted = True
+                    self._faults.hint(f"{self._name}: dropped the quotes around cells; {_UNQUOTED}")
+            yield block
 
     def _lines(self, block: bytes) -> io.TextIOWrapper:
         # Looking for LF alone is twice as fast, so a lone CR ends lines only if it ends the first.
@@ -108,11 +165,11 @@ class Rows:
 
     def _find_header(self, top: list[str]) -> tuple[str, int]:
         """Find the row that names the columns. Returns the delimiter and the lines up to there."""
-        delimiters = "\t" if self._format == "tsv" else ",;\t|"
+        delimiters = ",;\t|" if self._format == "csv" else "\t"
         start = int(top[0].startswith("sep=") and len(top[0].rstrip("\r\n")) == 5)
         if start:
             delimiters = top[0][4]  # Excel's way to name it
-        tops = {delimiter: _top_rows(top, start, delimiter) for delimiter in delimiters}
+        tops = {each: self._top_rows(top, start, each) for each in delimiters}
         for delimiter, rows in tops.items():
             for row, line in rows:
                 if len(row) > 1 and self._take_header(row, line):
@@ -131,6 +188,18 @@ class Rows:
             self._name,
             line,
         )
+
+    def _top_rows(self, top: list[str], start: int, delimiter: str) -> list[tuple[list[str], int]]:
+        """The rows that may be the header, and the last line of each: titles, and the row below."""
+        reader = csv.reader(top[start:], delimiter=delimiter, quoting=self._quoting)
+        rows = []
+        with contextlib.suppress(csv.Error):  # a cell over the limit, which is no name
+            for row in reader:
+                if filled := sum(bool(cell.strip(" \t")) for cell in row):
+                    rows.append((row, start + reader.line_num))
+                if filled > 1:
+                    break
+        return rows
 
     def _take_header(self, row: list[str], line: int) -> bool:
         """Take `row` as the header, if it has the fields."""
@@ -157,11 +226,11 @@ class Rows:
             self._faults.drop(self._options, reason, self._name, line)
             return []
         texts = [row[column] for column in self._columns]
-        first = row[0].removeprefix(_BOM)
-        if width > 1 and first == self._header[0] and row[1:] == self._header[1:]:
-            return []  # files that were joined with cat repeat their header
-        if self._options.skip_empty and not all(texts):
-            self._faults.empty += 1
+        # Files that were joined with cat repeat their header. A lone name may be a text.
+        first, *others = self._header
+        if row[1:] == others and (row[0] in _after_a_bom(first) or (others and row[0] == first)):
+            return []
+        if self._faults.drops_as_empty(self._options, texts):
             return []
         return [_SIDE.join(texts)]
 
@@ -173,27 +242,16 @@ class Rows:
         if "new-line" in str(error):
             reason, remedy = "a cell holds a lone CR", "quote the cell"
         elif self._format == "tsv":
-            remedy += (
-                "; if this file never quotes its cells, pipe the column in with "
-                f"tail -n +2 FILE | cut -f {self._columns[0] + 1}"
-            )
+            remedy += f"; {_UNQUOTED}"
         if not is_one_row:
             # No option passes over this: the open quote may have swallowed any number of rows.
             raise CorpusError(f"{reason}; {remedy}", self._name, line) from None
         self._faults.drop(self._options, f"{reason}; {remedy}", self._name, line)
 
 
-def _top_rows(top: list[str], start: int, delimiter: str) -> list[tuple[list[str], int]]:
-    """The rows that may be the header, and the last line of each: titles, and the row below."""
-    reader = csv.reader(top[start:], delimiter=delimiter)
-    rows = []
-    with contextlib.suppress(csv.Error):  # a cell over the limit, which is no name
-        for row in reader:
-            if filled := sum(bool(cell.strip(" \t")) for cell in row):
-                rows.append((row, start + reader.line_num))
-            if filled > 1:
-                break
-    return rows
+def _after_a_bom(name: str) -> tuple[str, str]:
+    """The first name of a repeated header, as `csv` reads it: after a BOM, quotes are kept."""
+    return _BOM + name, f'{_BOM}"{name}"'
 
 
 def _columns_named(header: list[str], field: str) -> list[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
@@ -53,6 +54,12 @@ class Source:
             return os.stat(self.origin if isinstance(self.origin, str) else self.origin.fileno())
         except (OSError, AttributeError):
             return None
+
+
+def is_pipe(source: Source) -> bool:
+    """Whether another program feeds the source. If that one fails, the source just ends."""
+    status = source.status()
+    return status is not None and stat.S_ISFIFO(status.st_mode)
 
 
 def suffix_of(name: str) -> str:

@@ -104,7 +104,7 @@ class SourceText:
             return
         if not head:
             self._faults.hint(f"{name} is empty")
-        if options.format is not None or self.format in ("csv", "tsv"):
+        if options.format is not None or self.format not in ("text", "jsonl"):
             return
         if self.format == "text" and b"\n" not in head and head.count(b"\r") > 1:
             self._faults.hint(f"{name} has CR and no LF, and only LF or CRLF ends a line")

@@ -34,6 +34,28 @@ def test_a_rerun_leaves_only_its_own_files():
     assert read("t.bin") == ["b"]
 
 
+@pytest.mark.parametrize("name", ["t.npy", "t.holdout.npy"])
+def test_a_missing_last_shard_is_noticed(name):
+    byt5.tokenize_texts(list("abcdefghijkl"), "t.npy", shard_size=1, holdout=0.5)
+    last = name.replace(".npy", f"-{len(read(name)) - 1:05}.npy")
+    os.unlink(last)
+    with pytest.raises(FormatError, match=f"its shard {last} is missing"):
+        byt5.open_tokens(name)
+
+
+@pytest.mark.parametrize("shard_size", [None, 1])
+def test_a_pipe_or_an_iterator_that_gives_nothing_keeps_the_earlier_output(shard_size):
+    assert byt5.tokenize_texts([], "t.npy", shard_size=shard_size).documents == 0
+    byt5.tokenize_texts(OLD, "t.npy", shard_size=shard_size)
+    reading, writing = os.pipe()
+    os.close(writing)
+    with open(reading, "rb") as pipe, pytest.raises(byt5.CorpusError, match="no document came"):
+        byt5.tokenize_corpus(pipe, "t.npy", shard_size=shard_size)
+    with pytest.raises(byt5.CorpusError, match="no document came"):
+        byt5.tokenize_texts(iter([]), "t.npy", shard_size=shard_size)
+    assert read("t.npy") == OLD
+
+
 def test_surplus_shards_go_even_without_the_list_of_files():
     byt5.tokenize_texts(OLD, "t.npy", shard_size=1)
     os.unlink(".t.npy.files")

@@ -43,6 +43,9 @@ def test_random_tables_are_read_as_csv_reads_them(tokenized):
         "Reviews,\nExported today\n,\nid,text\n1,a\n2,b\n",
         '"id", text ,\n1,"a",\n2,b,\n',
         "text,id\na,1\n\ufefftext,id\nb,2\n",
+        '"text","id"\na,1\n\ufeff"text","id"\nb,2\n',
+        '"id","text"\n1,a\n\ufeff"id","text"\n2,b\n',
+        "text\na\n\ufefftext\nb\n",
         "text\na\n\nb\n",
         "ID,Text\n1,a\n2,b\n",
         "TEXT,text\n1,a\n2,b\n",
@@ -55,6 +58,9 @@ def test_random_tables_are_read_as_csv_reads_them(tokenized):
         "titles",
         "padded",
         "joined",
+        "joined-quoted",
+        "joined-quoted-second",
+        "joined-one-column",
         "one-column",
         "case",
         "exact-case",
@@ -118,7 +124,40 @@ def test_a_bad_row_stops_the_run_or_is_skipped(write, tokenized, refusal, row, c
 
 def test_an_open_quote_never_swallows_rows_in_silence(write, refusal):
     error = refusal(write("a.tsv", 'id\ten\n1\ta\n2\t"b\n3\tc\n'), field="en", errors="skip")
-    assert (error.line, "cut -f 2" in str(error)) == (3, True)
+    assert (error.line, "--format unquoted-tsv" in str(error)) == (3, True)
+
+
+def test_quotes_that_may_be_text_are_never_dropped_in_silence(write, tokenized, refusal):
+    source = write("a.tsv", '\nid\ttext\n1\the said "a"\n2\t"Hello."\r\n3\tc\n')
+    error = refusal(source, field="text", errors="skip")
+    assert (error.line, "--format unquoted-tsv" in str(error)) == (4, True)
+    assert tokenized(source, format="unquoted-tsv")[0] == ['he said "a"', '"Hello."', "c"]
+    assert tokenized(source, format="csv")[0] == ['he said "a"', "Hello.", "c"]
+
+
+def test_quotes_that_excel_may_have_added_are_dropped_with_a_hint(write, tokenized):
+    with pytest.warns(UserWarning, match="dropped the quotes around cells"):
+        assert tokenized(write("a.tsv", 'id\ttext\n1\t"a, b"'), field="text")[0] == ["a, b"]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL])
+def test_what_csv_writes_with_tabs_is_read_without_a_doubt(tokenized, quoting):
+    pick = random.Random(4)
+    texts = ["".join(pick.choices('a,"\n\t', k=pick.randrange(7))) for _ in range(150)]
+    content = saved([("id", "text"), *enumerate(texts)], delimiter="\t", quoting=quoting)
+    assert tokenized(io.BytesIO(content.encode()), format="tsv")[0] == texts
+
+
+def test_an_unquoted_tsv_keeps_quotes_that_do_not_pair_up(write, tokenized):
+    source = write("a.tsv", '"id\ttext\n1\t"a\n2\t""b" c\n')
+    assert tokenized(source, format="unquoted-tsv")[0] == ['"a', '""b" c']
+
+
+def test_the_limit_of_csv_is_the_callers_again_afterwards(write, tokenized, refusal):
+    before = csv.field_size_limit()
+    tokenized(write("a.csv", "id,text\n1,a\n"))
+    refusal(write("a.csv", "id,text\n1\n"))
+    assert csv.field_size_limit() == before < 1 << 20
 
 
 def test_a_cut_off_archive_loses_only_the_row_at_the_cut(write, tokenized):
