@@ -25,7 +25,7 @@ def test_validate_weights(race, resident, weights):
 
 
 def test_validate_nodes(race, nodes):
-    race("Validate 200,000 nodes", lambda: validate(nodes), lambda: check(nodes), at_most=3)
+    race("Validate 200,000 nodes", lambda: validate(nodes), lambda: check(nodes), faster=1.5)
 
 
 def test_import_forest(race, forest):
