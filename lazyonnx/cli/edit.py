@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import re
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 from .. import edit
-from ..ir.reading import open_tensor
-from ..ir.tensor import Tensor
-from ..ir.types import Dim
 from .arguments import add_model, open_model
+from .parsers import assignment, by_name, open_values, parse_dim, parse_shape
 from .saving import add_model_output, write_model
-
-T = TypeVar("T")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     repeated("--set-metadata", "K=V", "set a metadata entry", assignment(str))
     repeated("--remove-metadata", "K", "remove a metadata entry")
     repeated("--rename", "OLD=NEW", "rename a value at every use", assignment(str))
-    repeated("--set-dim", "NAME=N", "fix a symbolic dim everywhere", assignment(_dim))
+    repeated("--set-dim", "NAME=N", "fix a symbolic dim everywhere", assignment(parse_dim))
     repeated("--set-shape", "NAME=1,N,?", "set the shape of an input", assignment(parse_shape))
     repeated("--set-tensor", "NAME=FILE", "replace a tensor from .npy or .pb", assignment(str))
     repeated("--set-tensors", "FILE", "replace every tensor that a .safetensors file names")
@@ -46,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     removed = [(key, None) for key in arguments.remove_metadata]
     metadata = by_name([*arguments.set_metadata, *removed])
-    tensors = [(name, _open_one(path)) for name, path in arguments.set_tensor]
+    tensors = [(name, open_values(path)) for name, path in arguments.set_tensor]
     tensors += (item for f in arguments.set_tensors for item in edit.open_safetensors(f).items())
     with open_model(arguments) as model:
         inputs = [model, *arguments.set_tensors, *(path for _, path in arguments.set_tensor)]
@@ -72,47 +67,3 @@ def run(arguments: argparse.Namespace) -> int:
             model = edit.infer_shapes(model)
         write_model(arguments, model, inputs)
     return 0
-
-
-def assignment(convert: Callable[[str], T]) -> Callable[[str], tuple[str, T]]:
-    """A parser of NAME=VALUE. Where the value is free text, it takes any further "="."""
-
-    def parse(text: str) -> tuple[str, T]:
-        name, equals, value = text.partition("=") if convert is str else text.rpartition("=")
-        if not equals:
-            raise argparse.ArgumentTypeError(f"{text!r} needs an = between the name and the value")
-        return name, convert(value)
-
-    return parse
-
-
-def by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
-    named: dict[str, T] = {}
-    for name, value in pairs:
-        if name in named:
-            raise ValueError(f"{name!r} is given more than once")
-        named[name] = value
-    return named
-
-
-def parse_shape(text: str) -> list[Dim]:
-    """Dims between commas, in brackets or not. `?` and -1 are unknown; no dims make a scalar."""
-    text = text.strip()
-    if text[:1] + text[-1:] in ("[]", "()"):
-        text = text[1:-1].strip().removesuffix(",")
-    dims = [dim.strip() for dim in text.split(",")] if text else []
-    return [None if dim in ("?", "-1", "None") else _dim(dim) for dim in dims]
-
-
-def _dim(text: str) -> int | str:
-    text = text.strip()
-    if re.fullmatch("[0-9]{1,18}", text):
-        return int(text)
-    # 1.5 and 1x3x224 are mistakes far more often than they are symbols.
-    if re.fullmatch(r"[-+0-9.,x ]*", text) and text != "x":
-        raise argparse.ArgumentTypeError(f"{text!r} is not one size or symbol, such as 3 or N")
-    return text
-
-
-def _open_one(path: str) -> Tensor:
-    return open_tensor(path) if path.lower().endswith(".pb") else edit.open_npy(path)

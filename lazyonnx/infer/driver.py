@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from ..errors import MissingNameError
 from ..graph.bodies import input_names
@@ -11,6 +11,7 @@ from ..ir.domains import FunctionKey, function_key, imported_opsets
 from ..ir.graph import Function
 from ..ir.model import Model
 from ..ir.types import Type
+from .call import Call
 from .declarations import Mismatch
 from .dims import symbol
 from .plan import Plan
@@ -20,7 +21,11 @@ from .visit import Shared, Visit
 
 
 def infer(
-    model: Model, *, inputs: Mapping[str, Type] | None = None, declarations: bool = True
+    model: Model,
+    *,
+    inputs: Mapping[str, Type] | None = None,
+    declarations: bool = True,
+    adjust: Callable[[Call], None] | None = None,
 ) -> Inference:
     """Infer every value of `model`. The package's docstring describes the arguments."""
     main, *others = top_scopes(model)
@@ -37,6 +42,7 @@ def infer(
     doubt = Mismatch.TYPE if not declarations else Mismatch.SHAPE if inputs else Mismatch.NONE
     while True:
         shared = Shared(model, functions, doubt, declarations)
+        shared.adjust = adjust
         visit = Visit(shared, plan, None, imported_opsets(model), {}, "graph", 0)
         visit.run([shared.symbols.of_input(value) for value in given])
         if shared.worst <= doubt or not shared.believed:

@@ -134,7 +134,7 @@ def _reshaped(value: ValueInfo, shape: Iterable[Dim], force: bool) -> Type:
     if any(_is_size(dim) and operator.index(dim) < 0 for dim in new):  # type: ignore[arg-type]
         raise EditError(f"input {name} cannot have the shape {shape_text(new)}")
     old = kind.dims
-    if old is not None and not force and _contradicts([dim.value for dim in old], new):
+    if old is not None and not force and contradicts([dim.value for dim in old], new):
         raise EditError(
             f"input {name} is {type_text(kind)}, which {shape_text(new)} contradicts; "
             "use force=True to set it all the same"
@@ -148,7 +148,8 @@ def _is_size(dim: Dim) -> bool:
     return dim is not None and not isinstance(dim, str)
 
 
-def _contradicts(old: list[Dim], new: list[Dim]) -> bool:
+def contradicts(old: list[Dim], new: list[Dim]) -> bool:
+    """Whether two shapes differ in rank, or in a size that both fix."""
     # Some exporters store -1 for a dim that they do not know.
     return len(old) != len(new) or any(
         isinstance(was, int) and was >= 0 and _is_size(to) and was != to

@@ -46,7 +46,7 @@ def set_tensors(
     unused = dict(tensors)
     for path, (name, old, role) in located_tensors(model):
         if name in unused:
-            new = _refilled(name, old, unused.pop(name), cast, force)
+            new = refilled(name, old, unused.pop(name), cast, force)
             if path[-1][0] is Node.attributes:  # a Constant's list, which becomes a tensor
                 replacements[path[:-1]] = with_constant_value(message_at(model, path[:-1]), new)
                 steps: int | None = 2
@@ -66,9 +66,9 @@ def set_tensors(
     return model
 
 
-def _refilled(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> Tensor:
+def refilled(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> Tensor:
     """`old` with other values. Its name, doc string and metadata stay."""
-    new = values if isinstance(values, Tensor) else _tensor_of(values)
+    new = values if isinstance(values, Tensor) else tensor_of(values)
     new.size  # noqa: B018  (refuses a shape that is impossible, or not yet known)
     dtype = old.dtype if cast else new.dtype
     if not force and (new.shape != old.shape or dtype != old.dtype):
@@ -96,7 +96,8 @@ def _refilled(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> T
     return header.replace(raw_data=payload.chunks_of(converted(new, dtype)))
 
 
-def _tensor_of(values: ArrayLike) -> Tensor:
+def tensor_of(values: ArrayLike) -> Tensor:
+    """Values as a tensor with no name."""
     import numpy as np
 
     from ..ir.elements import type_of
