@@ -62,7 +62,8 @@ FLAGS = {
     "detokenize": "--json --range",
 }
 # `Graph.producer` and its like are methods of a message, and are answered by the graph layer.
-UPWARD = ("ir", "graph", "graph")
+# `Node.replace` asks the operator's schema which attributes are floats.
+UPWARD = [("ir", "graph", "graph"), ("ir", "node", "schema")]
 # Each operator answers the same two hooks, which the manual describes once.
 EXEMPT = "_|input_types|output_types"
 LAYERS = """
@@ -121,6 +122,6 @@ def test_imports_point_downward_and_reach_only_numpy_and_the_standard_library():
                 first = node.module.split(".")[0]
                 if node.level == 0:
                     outside.add(first)
-                elif node.level == 2 and (path.parent.name, path.stem, first) != UPWARD:
+                elif node.level == 2 and (path.parent.name, path.stem, first) not in UPWARD:
                     assert layers.index(first) < layers.index(path.parent.name), path
     assert outside - sys.stdlib_module_names == {"numpy"}

@@ -13,6 +13,7 @@ import itertools
 import re
 import threading
 from collections.abc import Iterator
+from typing import Literal
 
 from . import records
 from .options import Faults, Options
@@ -59,7 +60,8 @@ class Rows:
         self._text, self._options, self._faults = text, options, faults
         self._name, self._format = text.source.name, text.format
         self._fields = [field.encode().decode("latin-1") for field in options.fields]
-        self._quoting = csv.QUOTE_NONE if text.format == "unquoted-tsv" else csv.QUOTE_MINIMAL
+        is_unquoted = text.format == "unquoted-tsv"
+        self._quoting: Literal[0, 3] = csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL
         self._header: list[str] = []
         self._columns: list[int] = []
         self._new_block = False

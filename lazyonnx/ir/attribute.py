@@ -231,18 +231,6 @@ def attributes_from(values: Mapping[str, Any]) -> list[Attribute]:
     return [_named(name, values[name]) for name in sorted(values) if values[name] is not None]
 
 
-def keeping_floats(old: Iterable[Attribute], values: Mapping[str, Any]) -> dict[str, Any]:
-    """`values`, where ints for an `old` attribute of floats have become floats."""
-    kept = dict(values)
-    for attribute in old:
-        name, kind = attribute.name, attribute.type
-        plain = kept.get(name) is not None and not isinstance(kept[name], Attribute)
-        if plain and kind in (AttributeType.FLOAT, AttributeType.FLOATS):
-            value = _listed(kept[name])
-            kept[name] = Attribute(name, value, _type_of(name, value, kind))
-    return kept
-
-
 def _named(name: str, value: Any) -> Attribute:
     if not isinstance(value, Attribute):
         return Attribute(name, value)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..wire.scalars import decode_text
 from ..wire.scan import Index, Spans, scan
-from .attribute import Attribute, attributes_from, keeping_floats
+from .attribute import Attribute, attributes_from
 from .devices import NodeDeviceConfiguration
 from .fields import Text, Texts
 from .holders import Many, Metadata, Named
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 BARE: Index = {}
 """The index of a view that has only the four eager fields, which never consult it."""
-
-_STANDARD = ("", "ai.onnx", "ai.onnx.ml")
 
 
 class Node(Message):
@@ -75,11 +73,14 @@ class Node(Message):
         return [graph for attribute in self._attribute_list() for graph in attribute._graph_list()]
 
     def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
-        """In a standard operator, an int that replaces a float attribute becomes a float."""
-        new = values.get("attributes")
-        same_operator = "op_type" not in values and "domain" not in values
-        if isinstance(new, Mapping) and same_operator and self._exists and self.domain in _STANDARD:
-            values = {**values, "attributes": keeping_floats(self._attribute_list(), new)}
+        """In `replace`, an int becomes a float where the operator's schema wants one."""
+        if self._exists and isinstance(new := values.get("attributes"), Mapping):
+            from ..schema.literals import conformed_values, floats_and_lists
+
+            domain, op_type = values.get("domain", self.domain), values.get("op_type", self.op_type)
+            types = floats_and_lists("" if domain == "ai.onnx" else domain or "", op_type, None)
+            plain = {name: value for name, value in new.items() if not isinstance(value, Attribute)}
+            values = {**values, "attributes": {**new, **conformed_values(plain, types)}}
         return super()._accept(values)
 
     def _attribute_list(self) -> Sequence[Attribute]:

@@ -8,13 +8,14 @@ from typing import NamedTuple
 from ..ir.attribute import Attribute
 from ..ir.types import Type
 from .catalog import BUILT_IN, forms_of
-from .completion import gaps, implied
-from .declaration import schema_of
+from .completion import Values, gaps, implied
+from .declaration import Schema, schema_of
 from .nodes import Misfit, attributes_of, bounds, check_counts, counts_of, opset_range
 from .versions import choose_form, lost_defaults
 
 
 class Emission(NamedTuple):
+    schema: Schema
     attributes: list[Attribute]
     output_count: int
     first: int
@@ -35,7 +36,7 @@ def plan_node(
 ) -> Emission:
     """Work out the node for `op`. `types` are those of the inputs, where they are known.
 
-    `opset` is the one that the model has unless an operator moves it. ValueError if the operator
+    `opset` is the model's `ai.onnx` opset unless an operator moves it. ValueError if the operator
     cannot have these inputs and outputs.
     """
     schema = schema_of(type(op))
@@ -49,7 +50,7 @@ def plan_node(
     except Misfit as misfit:
         raise ValueError(f"cannot emit {schema.op_type}: {misfit}") from None
     warnings = [*gaps(schema.op_type, op, {}), *lost_defaults(form.version, op)]
-    return Emission(form.attributes, len(form.outputs), *form.opsets(op), 1, warnings)
+    return Emission(schema, form.attributes, len(form.outputs), *form.opsets(op), 1, warnings)
 
 
 def _from_declaration(
@@ -61,11 +62,13 @@ def _from_declaration(
     for form in forms:
         check_counts(counts_of(form), inputs, count)
     attributes, warnings = attributes_of(op), []
+    filled: Values = {}
     if isinstance(known, BUILT_IN.get((schema.domain, schema.op_type), ())):
         filled = implied(schema.op_type, known, types)
         warnings = list(gaps(schema.op_type, known, filled))
+    if filled:
         fields = schema_of(type(known)).attributes
         attributes = [each for each in attributes if each.name not in filled]
         attributes += [fields[name].write(new) for name, new in filled.items() if new is not None]
     wanted = known._wanted_opset() if hasattr(known, "_wanted_opset") else 1
-    return Emission(attributes, count, *opset_range(forms), wanted, warnings)
+    return Emission(schema, attributes, count, *opset_range(forms), wanted, warnings)

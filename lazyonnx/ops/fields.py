@@ -8,6 +8,7 @@ import types
 import typing
 from array import array
 from collections.abc import Iterable, Mapping, Sequence, Set
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..ir.attribute import Attribute, AttributeType
@@ -113,7 +114,7 @@ class AttributeField:
         return array("f", [kept]).tobytes() if isinstance(kept, float) else kept
 
     def same(self, one: Any, other: Any) -> bool:
-        return bool(self.comparable(one) == self.comparable(other))
+        return one is other or bool(self.comparable(one) == self.comparable(other))
 
     def is_written(self, kept: Any) -> bool:
         return kept is not None and not (self.options.implied and self.same(kept, self.default))
@@ -122,6 +123,8 @@ class AttributeField:
         """The attribute for a kept value, with whatever else `old` has."""
         if isinstance(kept, FrozenList):
             kept = kept.__array__() if len(kept) > _LONG else list(kept)
+        if old is None and self.type == AttributeType.INT:
+            return _int_attribute(self.name, kept)
         if old is None:
             return Attribute(self.name, kept, self.type)
         return old.replace(value=kept, type=self.type)
@@ -137,6 +140,12 @@ class AttributeField:
         """Whether an attribute of this field's type has the kept value."""
         value = self.read(attribute)
         return self.same(_list(self.form.element, value) if self.form.listed else value, kept)
+
+
+@lru_cache(maxsize=1024)
+def _int_attribute(name: str, value: int) -> Attribute:
+    """Graphs repeat a few axes and flags, and making an attribute is a fifth of an `emit`."""
+    return Attribute(name, value, AttributeType.INT)
 
 
 def _single(element: type, value: Any) -> Any:

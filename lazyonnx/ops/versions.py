@@ -20,6 +20,8 @@ _BEHAVIOUR = {
     ("RoiAlign", 10, "coordinate_transformation_mode"): "output_half_pixel",
 }
 
+_NEGATIVE_AXES = 11  # the opset that they came in
+
 _GRID_MODES_16 = {"linear": "bilinear", "cubic": "bicubic"}
 _GRID_MODES_20 = {old: new for new, old in _GRID_MODES_16.items()}
 
@@ -78,9 +80,7 @@ class Form:
         """The first and the last opset in which this very node is valid and means the same."""
         versions = schema_of(type(op)).versions
         first = last = next(at for at, each in enumerate(versions) if each is self.version)
-        while (
-            first and not has_new_meaning(versions[first]) and self._suits(versions[first - 1], op)
-        ):
+        while first and self._may_precede(versions[first]) and self._suits(versions[first - 1], op):
             first -= 1
         for later in versions[last + 1 :]:
             if has_new_meaning(later) or not self._suits(later, op):
@@ -88,6 +88,13 @@ class Form:
             last += 1
         until = versions[last].until
         return versions[first].since, until and until - 1
+
+    def _may_precede(self, version: OpSchema) -> bool:
+        """Whether the node means the same before `version`, as far as no schema shows."""
+        axes = (each.numpy() for each in self.attributes if each.name in ("axis", "axes"))
+        if version.since == _NEGATIVE_AXES and any((each < 0).any() for each in axes):
+            return False
+        return not has_new_meaning(version)
 
     def _suits(self, version: OpSchema, op: object) -> bool:
         there = Form(version, op, self.inputs, self.outputs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from ..errors import near_names
 from ..ir.attribute import Attribute, AttributeType
@@ -61,6 +62,7 @@ def no_such_attribute(name: str, known: Iterable[str]) -> str:
     return f"it has no attribute {name[:200]!r}{hint}"
 
 
+@lru_cache(maxsize=256)
 def first_opset_giving(domain: str, name: str, dtype: DataType, start: int = 1) -> int | None:
     """The first version from `start` in which an operator's first output may be of `dtype`."""
     later = (each for each in schema_versions(domain, name) if each.since >= start)

@@ -5,7 +5,7 @@ By itself `alpha=2` would become an INT, which no runtime takes for a FLOAT.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from numbers import Integral
 from typing import Any
@@ -31,21 +31,35 @@ def floats_and_lists(domain: str, op_type: str, opset: int | None) -> Mapping[st
     return {name: kind for name, kind in types.items() if kind == _FLOAT or kind in _LISTS}
 
 
+def conformed_values(
+    values: Mapping[str, Any], types: Mapping[str, AttributeType | None]
+) -> Mapping[str, Any]:
+    """Attribute values by name, each `conformed`. The same object if nothing changes."""
+    for name, old in values.items():
+        # Floats are most of those that `types` has, and a call costs a tenth of writing a node.
+        if name in types and type(old) is not float:  # noqa: SIM102
+            if (new := conformed(name, old, types[name])) is not old:
+                values = {**values, name: new}
+    return values
+
+
 def conformed(name: str, value: Any, wanted: AttributeType | None) -> Any:
     """A value or `Attribute`, with floats for ints where those are wanted; else `value` itself.
 
     An empty list, which has no type of its own, becomes an `Attribute` of the wanted one.
     """
-    if wanted is None or type(value) is float:
+    if wanted is None:
         return value
     if isinstance(value, (list, tuple, range)):
-        if wanted in _LISTS and not value:
-            return Attribute(name, value, wanted)
+        if not value:
+            return Attribute(name, value, wanted) if wanted in _LISTS else value
         whole = wanted == _FLOATS and all(isinstance(number, Integral) for number in value)
         return list(map(float, value)) if whole else value
     if isinstance(value, Attribute):
         promoted = _PROMOTED.get(value.type) == wanted and not value.ref_attr_name
         return value.replace(type=wanted) if promoted else value
+    if isinstance(value, Iterator) and wanted in _LISTS:
+        return conformed(name, list(value), wanted)
     if is_array(value) and value.dtype.kind in "iu" and (wanted, value.ndim) == (_FLOATS, 1):
         return value.astype("f4")
     whole = isinstance(value[()] if is_array(value) else value, Integral)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..ir.attribute import AttributeType
+from ..ir.domains import domain_of
 from ..ir.internals import attribute_list
 from ..ir.node import Node
 from .choices import choices_of
@@ -32,6 +33,13 @@ def has_new_meaning(version: OpSchema) -> bool:
     return version.since in (_NEW_BROADCASTING, _NEW_MEANING.get(version.name))
 
 
+def computes_differently(node: Node, low: int, high: int) -> bool:
+    """Whether a node may compute one thing in the opset `low`, and another in `high`."""
+    versions = schema_versions(domain_of(node), node.op_type)
+    passed = (each for each in versions if low < each.since <= high)
+    return any(map(has_new_meaning, passed)) and not _along_the_last_axis(node)
+
+
 def change_of_meaning(node: Node, old: OpSchema, new: OpSchema) -> str:
     """Why a node of the version `old` may not do the same in `new`, as a clause about "it", or "".
 
@@ -45,7 +53,7 @@ def change_of_meaning(node: Node, old: OpSchema, new: OpSchema) -> str:
         return reason
     low, high = sorted((old.since, new.since))
     passed = [each for each in schema_versions(old.domain, old.name) if low < each.since <= high]
-    if any(map(has_new_meaning, passed)) and not _along_the_last_axis(node):
+    if computes_differently(node, low, high):
         return "it computes something else"
     if new.since < old.since and not old.domain and passed[0].since < _FULLY_STATED:
         return "it accepts less"

@@ -7,6 +7,7 @@ the two cannot disagree about an error.
 
 from __future__ import annotations
 
+import marshal
 import sys
 from typing import Any
 
@@ -88,7 +89,11 @@ class Batches(RecordQueues):
             listed = type(value) in _LISTS and len(value) <= _SHORT
             if not listed or not _SCALARS.issuperset(map(type, value)):
                 return None
-        key = repr(attributes)  # unlike the values, it tells 1 from 1.0, and 0.0 from -0.0
+        # Unlike the values, this tells 1 from 1.0, and 0.0 from -0.0; `repr` takes twice as long.
+        try:
+            key = marshal.dumps(attributes, 2)
+        except ValueError:  # a name that is not a plain str
+            return None
         if len(key) > 16 * _SHORT:
             return None
         found = self._remembered.get(key)

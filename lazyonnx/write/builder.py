@@ -28,6 +28,8 @@ from .placement import without_payload
 TypeLike = DataType | int | Type
 Shape = Iterable[Dim] | None
 
+_INPUTS, _OUTPUTS = fields_of(Node)["inputs"], fields_of(Node)["outputs"]
+
 
 class GraphCalls:
     """The calls that all builders share. Values are plain names."""
@@ -109,7 +111,8 @@ class GraphCalls:
         else:
             if isinstance(outputs, int):
                 outputs = [self._names.numbered(op_type) for _ in range(outputs)]
-            domain = self._conformer.domain(op_type, domain)
+            if domain or self._conformer.local:
+                domain = self._conformer.domain(op_type, domain)
             if attributes and isinstance(attributes, (dict, Mapping)):  # dict is quick to test
                 attributes = self._conformer.values(op_type, domain, attributes)
             if self._add_plain_node(op_type, inputs, outputs, name, domain, attributes):
@@ -134,16 +137,14 @@ class GraphCalls:
         UserWarning where nothing does. ValueError if the counts are wrong, or if no opset fits
         the operator and those before it.
         """
-        from ..ops.declaration import schema_of
         from ..ops.emitting import plan_node
 
-        schema = schema_of(type(op))
-        op_type, domain = schema.op_type, schema.domain
-        inputs = fields_of(Node)["inputs"].accept(inputs)
+        inputs = _INPUTS.accept(inputs)
         if outputs is not None and not isinstance(outputs, int):
-            outputs = fields_of(Node)["outputs"].accept(outputs)
-        types = [self._input_types.get(value) for value in inputs]
-        plan = plan_node(op, inputs, outputs, types, *self._opsets.preferred(domain))
+            outputs = _OUTPUTS.accept(outputs)
+        types = [*map(self._input_types.get, inputs)]
+        plan = plan_node(op, inputs, outputs, types, *self._opsets.preferred(""))
+        op_type, domain = plan.schema.op_type, plan.schema.domain
         self._opsets.require(domain, op_type, plan.first, plan.last)
         self._opsets.want(domain, plan.wanted)
         for reason in plan.warnings:
@@ -228,6 +229,7 @@ class GraphBuilder(_InMemory):
         model = self._draft()
         model = model.replace(ir_version=model.ir_version)
         enforce(validate(model))
+        self._opsets.warn_if_lowered(model.graph)
         return model
 
     def _draft(self) -> Model:

@@ -18,11 +18,13 @@ from ..ir.model import Model
 from ..ir.node import Node
 from ..schema import find_schema
 from ..schema.calls import function_attributes
-from ..schema.literals import conformed, floats_and_lists
+from ..schema.literals import conformed, conformed_values, floats_and_lists
 from .opsets import DEFAULTS
 
 LOCAL = "local"
 """The domain for functions that were given none. Runtimes look for none in the default domain."""
+
+_GRAPHS = (AttributeType.GRAPH, AttributeType.GRAPHS)
 
 
 class Conformer:
@@ -30,18 +32,20 @@ class Conformer:
         self._pinned = dict(header.opsets)
         opset = self._pinned.get("", DEFAULTS[""])
         homeless = {each.name for each in header.functions if not domain_of(each)}
-        self._local = {name for name in homeless if find_schema("", name, opset) is None}
+        self.local = {name for name in homeless if find_schema("", name, opset) is None}
+        """The names of the functions that move to `LOCAL`."""
         self._functions = {
             (self.domain(each.name, each.domain) or "", each.name): function_attributes(each)
             for each in header.functions
             if not each.overload
         }
+        self._known_types: dict[tuple[str | None, str], Mapping[str, AttributeType | None]] = {}
 
     def domain(self, op_type: str, domain: str | None) -> str | None:
         """The domain to write for a node."""
         if domain and domain != "ai.onnx":
             return domain
-        if self._local and op_type in self._local:
+        if op_type in self.local:
             return LOCAL
         return None if domain else domain
 
@@ -49,25 +53,28 @@ class Conformer:
         self, op_type: str, domain: str | None, values: Mapping[str, Any]
     ) -> Mapping[str, Any]:
         """Attribute values by name, for a node of the domain that `domain` chose."""
-        types = self._types(domain or "", op_type, self._pinned)
-        for name, old in values.items() if types else ():
-            if name in types and (new := conformed(name, old, types[name])) is not old:
-                values = {**values, name: new}
-        return values
+        if (types := self._known_types.get((domain, op_type))) is None:
+            types = self._types(domain or "", op_type, self._pinned)
+            self._known_types[domain, op_type] = types
+        return conformed_values(values, types) if types else values
 
     def node(self, node: Node, opsets: Mapping[str, int] | None = None) -> Node:
         """The node, with those of its subgraphs. It is the same object if nothing changes."""
         given = node.domain
         if (domain := self.domain(node.op_type, given) or "") != given:
             node = node.replace(domain=domain or None)
-        if not attribute_list(node):
+        if not (attributes := attribute_list(node)):
             return node
-        if not node.overload and (
-            types := self._types(domain, node.op_type, opsets or self._pinned)
-        ):
+        types = self._types(domain, node.op_type, opsets or self._pinned)
+        # One pass finds that nearly every node needs nothing, at a tenth of the cost of the maps.
+        for attribute in attributes:
+            kind = attribute.type
+            if kind in _GRAPHS or types.get(attribute.name, kind) != kind:
+                break
+        else:
+            return node
+        if not node.overload:
             node = map_attributes(node, lambda old: conformed(old.name, old, types.get(old.name)))
-        if not node.subgraphs():
-            return node
         return map_subgraphs(
             node, lambda g: mapped(g, nodes=lambda inner: self.node(inner, opsets))
         )
@@ -79,7 +86,7 @@ class Conformer:
         if not domain_of(function):
             # The field must be there even when it is empty.
             function = function.replace(domain=self.domain(function.name, "") or "")
-        if LOCAL not in opsets and self._local and any(n.domain == LOCAL for n in function.walk()):
+        if LOCAL not in opsets and self.local and any(n.domain == LOCAL for n in function.walk()):
             function = function.replace(opsets={**opsets, LOCAL: self._pinned.get(LOCAL, 1)})
         return function
 

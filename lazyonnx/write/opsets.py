@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ..ir.graph import Graph
+from ..schema.meaning import computes_differently
+from ..validation.enforcement import warn
+
 DEFAULTS = {"": 21, "ai.onnx.ml": 3}
 """Runtimes since 2024 have both. 3 is the first ml opset with trees of doubles; 5 drops them."""
 
@@ -17,6 +21,7 @@ class OpsetChoice:
         self._first: dict[str, tuple[int, str]] = {}
         self._last: dict[str, tuple[int, str]] = {}
         self._wanted: dict[str, int] = {}
+        self._typed: set[str] = set()
 
     def preferred(self, domain: str) -> tuple[int, bool]:
         """The opset that a domain has unless an operator moves it, and whether that is pinned."""
@@ -35,16 +40,28 @@ class OpsetChoice:
         """An operator fits the opsets from `first` to `last`. A conflict changes nothing."""
         low = max(self._first.get(domain, (1, "")), (first, op_type))
         high = min(self._last.get(domain, (_NO_LIMIT, "")), (last or _NO_LIMIT, op_type))
-        opset = f"{domain or 'ai.onnx'} opset"
-        later, earlier = (
-            f"{low[1]} needs {opset} {low[0]} or later",
-            f"{high[1]} needs {opset} {high[0]} or earlier",
-        )
-        if low[0] > high[0]:
-            raise ValueError(f"{later}, but {earlier}")
         if not low[0] <= (pin := self._pinned.get(domain, low[0])) <= high[0]:
+            opset = f"{domain or 'ai.onnx'} opset"
+            later = f"{low[1]} needs {opset} {low[0]} or later"
+            earlier = f"{high[1]} needs {opset} {high[0]} or earlier"
+            if low[0] > high[0]:
+                raise ValueError(f"{later}, but {earlier}")
             raise ValueError(f"{later if pin < low[0] else earlier}, but opsets= pins it to {pin}")
         self._first[domain], self._last[domain] = low, high
+        self._typed.add(op_type)
+
+    def warn_if_lowered(self, graph: Graph) -> None:
+        """Warn of untyped nodes whose meaning changed because a typed one needs an old opset."""
+        last, cause = self._last.get("", (_NO_LIMIT, ""))
+        if "" in self._pinned or last >= DEFAULTS[""]:
+            return
+        untyped = (node for node in graph.walk() if node.op_type not in self._typed)
+        changed = {n.op_type for n in untyped if computes_differently(n, last, DEFAULTS[""])}
+        for op_type in sorted(changed):
+            warn(
+                f"{cause} lowers the opset to {last}, where {op_type} computes something else "
+                f"than in {DEFAULTS['']}; if that is meant, pin the opset with opsets="
+            )
 
     def imports(self) -> dict[str, int]:
         imports = dict(self._pinned)

@@ -89,6 +89,7 @@ class ModelWriter(GraphCalls):
         self._write_header()
         self._output.finish()
         with self._output.reopen() as model:
+            self._opsets.warn_if_lowered(model.graph)
             return validate(model)
 
     def _write_header(self) -> None:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
+from lazyonnx import ops
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -106,3 +107,36 @@ def test_an_int_becomes_a_float_where_a_function_uses_it_as_one(build, run_model
 def test_an_int_that_replaces_a_float_of_a_standard_operator_is_a_float(domain, kind):
     changed = leaky({"alpha": 0.5}, domain).replace(attributes={"alpha": 2, "other": 3})
     assert [(a.type, a.value) for a in changed.attributes.values()] == [(kind, 2), (Kind.INT, 3)]
+
+
+@pytest.mark.parametrize("old", ["LeakyRelu", "Relu"])
+def test_an_edit_writes_a_float_where_the_node_had_none(old):
+    node = lx.Node(old, ["x"], ["y"]).replace(op_type="LeakyRelu", attributes={"alpha": 2})
+    assert (node.attributes["alpha"].type, node.attributes["alpha"].value) == (Kind.FLOAT, 2)
+    kept = node.replace(attributes={"alpha": lx.Attribute("alpha", 2)})
+    assert kept.attributes["alpha"].type == Kind.INT
+
+
+def test_ints_from_a_generator_become_floats():
+    builder = lx.GraphBuilder()
+    builder.node("Constant", [], ["y"], attributes={"value_floats": iter([1, 2])})
+    builder.output("y", lx.DataType.FLOAT, [2])
+    assert builder.build().graph.nodes[0].attributes["value_floats"].type == Kind.FLOATS
+
+
+def test_an_old_form_never_changes_an_untyped_node_in_silence(build):
+    def calls(builder):
+        (wide,) = builder.emit(ops.Unsqueeze(axes=[1]), ["x"])
+        (soft,) = builder.node("Softmax", [wide], attributes={"axis": 0})
+        builder.emit(ops.Squeeze(axes=[1]), [soft], ["y"])
+
+    with pytest.warns(UserWarning, match="lowers the opset to 12, where Softmax computes"):
+        build(calls)
+    build(calls, opsets={"": 12})
+
+
+def test_a_negative_axis_keeps_the_opset_from_going_below_11():
+    builder = lx.GraphBuilder()
+    (flat,) = builder.emit(ops.Flatten(axis=-1), ["x"])
+    with pytest.raises(ValueError, match=r"Flatten needs ai\.onnx opset 11 or later, but Clip"):
+        builder.emit(ops.Clip(min=0), [flat])
