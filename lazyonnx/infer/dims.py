@@ -72,10 +72,13 @@ class Expr:
         terms = dict(self.terms)
         for atoms, coefficient in terms_of(other).items():
             terms[atoms] = terms.get(atoms, 0) + coefficient
-        return from_terms(terms)
+        return at_least(self.bounds[0] + bounds_of(other)[0], from_terms(terms))
 
     def __mul__(self, other: Dim) -> Dim:
-        return self if other == 1 else _multiply(self, other)
+        if other == 1:
+            return self
+        low, _ = product_bounds([self.bounds, bounds_of(other)])
+        return at_least(low, _multiply(self, other))
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -89,7 +92,7 @@ class Expr:
         return -self + other
 
     def __floordiv__(self, other: Dim) -> Dim:
-        return _divide(self, other)
+        return at_least(quotient_bounds(self.bounds, bounds_of(other))[0], _divide(self, other))
 
     def __rfloordiv__(self, other: Dim) -> Dim:
         return _divide(other, self)
@@ -157,13 +160,16 @@ def ceil_divide(a: Dim, b: Dim) -> Dim:
     return (a + b - 1) // b
 
 
-def as_size(dim: Dim) -> Dim:
-    """`dim`, remembering that it is not negative because a tensor has it."""
-    if isinstance(dim, int) or dim.bounds[0] >= 0:
+def at_least(low: float, dim: Dim) -> Dim:
+    """`dim`, remembering a bound that its terms do not show, such as 0 because a tensor has it.
+
+    The bound is a fact about one model and no part of the identity, so no cache may outlive that.
+    """
+    if isinstance(dim, int) or dim.bounds[0] >= low:
         return dim
-    size = Expr(dim.terms)
-    size.bounds = 0, dim.bounds[1]
-    return size
+    bounded = Expr(dim.terms)
+    bounded.bounds = low, dim.bounds[1]
+    return bounded
 
 
 def exact_quotient(a: Dim, b: Dim) -> Dim | None:
@@ -197,7 +203,6 @@ def _without(atoms: tuple[Atom, ...], removed: Iterable[Atom]) -> tuple[Atom, ..
     return tuple(left)
 
 
-@lru_cache(4096)
 def _multiply(a: Expr, b: Dim) -> Dim:
     terms: Terms = {}
     if len(a.terms) * len(terms_of(b)) > 1024:
@@ -209,7 +214,6 @@ def _multiply(a: Expr, b: Dim) -> Dim:
     return from_terms(terms)
 
 
-@lru_cache(4096)
 def _divide(a: Dim, b: Dim) -> Dim:
     if (exact := exact_quotient(a, b)) is not None:
         return exact
@@ -230,6 +234,8 @@ def _divide_by_int(a: Dim, b: int) -> Dim:
     terms = {atoms: c for atoms, c in terms.items() if c % b}
     if not terms:
         return whole
+    if all(c < 0 for c in terms.values()):  # -x//n is -((x + n - 1)//n)
+        return whole - (b - 1 - constant - from_terms(terms)) // b
     if (shared := math.gcd(b, *terms.values())) > 1:
         reduced = from_terms({atoms: c // shared for atoms, c in terms.items()})
         return whole + (reduced + constant // shared) // (b // shared)
@@ -248,10 +254,11 @@ def _quotient(a: Dim, b: Dim) -> Dim:
 
 
 def _remainder(a: Dim, b: Dim) -> Dim:
+    # In these forms, `x + x%2` and `x + -x%n`, which pad to a multiple, come out as that multiple.
+    if b == 2:
+        return at_least(0, 2 * ((a + 1) // 2) - a)
     if isinstance(b, int):
-        a = from_terms({atoms: c % b for atoms, c in terms_of(a).items()})
-        if isinstance(a, int):
-            return a
+        return at_least(min(0, b + 1), a - b * (a // b))
     if exact_quotient(a, b) is not None:
         return 0
     low, high = bounds_of(b)

@@ -6,7 +6,7 @@ from ..ir.datatype import DataType
 from ..schema import NEWEST, OpSchema, Parameter, find_schema, is_future
 from . import rules as rules  # importing them registers them
 from .call import RULES, Call, ContradictionError, NotKnownError, Rule
-from .dims import LONGEST, Dim, Expr
+from .dims import LONGEST, Dim, Expr, at_least
 from .values import Value, dims_text
 
 MALFORMED: tuple[type[Exception], ...] = (
@@ -105,5 +105,5 @@ def _nesting(value: Value) -> int:
 
 def _usable(dim: object) -> Dim | None:
     if isinstance(dim, Expr):
-        return dim if len(dim.text) <= LONGEST else None
+        return at_least(0, dim) if len(dim.text) <= LONGEST else None
     return dim if type(dim) is int and dim < 2**63 else None

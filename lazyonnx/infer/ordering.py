@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache, reduce
+from functools import reduce
 
 from .dims import (
     Atom,
@@ -38,7 +38,6 @@ def equal(a: Dim, b: Dim) -> bool | None:
     return False if at_most(a + 1, b) or at_most(b + 1, a) else None
 
 
-@lru_cache(4096)
 def _not_negative(dim: Dim, depth: int) -> bool:
     low, high = bounds_of(dim)
     if low >= 0 or high < 0 or not depth:
@@ -58,6 +57,16 @@ def _not_negative(dim: Dim, depth: int) -> bool:
             if _not_negative(rest * divisor + times * top + divisor - 1, depth - 1):
                 return True
     return False
+
+
+def collapsed(total: Dim) -> Dim:
+    """A sum of the parts of a dim, such as `min(1, n) + max(0, n - 1)`, as that dim."""
+    atoms = [each[0] for each in terms_of(total) if len(each) == 1]
+    if any(atom.operator == "max" for atom in atoms):
+        for whole in (each for atom in atoms if atom.operator == "min" for each in atom.operands):
+            if at_most(whole, total) and at_most(total, whole):
+                return whole
+    return total
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
@@ -99,7 +108,6 @@ def _operands(name: str, *dims: Dim) -> list[Dim]:
     return sorted(found, key=text_of)
 
 
-@lru_cache(4096)
 def broadcast(a: Dim, b: Dim) -> Dim:
     """The size that `a` and `b` broadcast to, given that they do.
 

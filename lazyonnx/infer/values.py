@@ -37,6 +37,8 @@ class Value(NamedTuple):
     """Each item of a short sequence whose length is known."""
     stored: bool = False
     """Whether this is a small initializer whose contents have not been read."""
+    fraction: tuple[tuple[Dim, ...], int] | None = None
+    """Floats that are sizes over one denominator, which are exact again once they are rounded."""
 
     @property
     def declared_shape(self) -> tuple[types.Dim, ...] | None:
@@ -131,6 +133,7 @@ def map_dims(value: Value, change: Callable[[Any], Any]) -> Value:
     return value._replace(
         shape=value.shape and tuple(map(change, value.shape)),
         contents=value.contents and tuple(map(change, value.contents)),
+        fraction=None,
         element=value.element and map_dims(value.element, change),
         items=value.items and tuple(map_dims(item, change) for item in value.items),
     )

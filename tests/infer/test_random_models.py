@@ -46,8 +46,9 @@ def arithmetic(sketch, rng):
         *map(sketch.Squeeze, (sketch.Where(test, left, right), right)), rng.choice([1, 2, -2])
     )
     floats = sketch.Mul(sketch.Cast(left, to=1), [rng.choice([0.5, 2.0, 1.5])])
-    floats = sketch.Div(floats, [rng.choice([1.0, 2.0, 3.0, 4.0])])
-    sketch.Cast(getattr(sketch, rng.choice(["Floor", "Ceil", "Abs"]))(floats), to=7)
+    if rng.random() < 0.5:
+        floats = sketch.Div(floats, [rng.choice([1.0, 2.0, 3.0, 4.0])])
+    sketch.Cast(getattr(sketch, rng.choice(["Floor", "Ceil", "Identity"]))(floats), to=7)
 
 
 def broadcasts(sketch, rng):

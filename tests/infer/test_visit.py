@@ -7,7 +7,7 @@ import lazyonnx as lx
 from lazyonnx.graph.scopes import walk
 from lazyonnx.infer import UNKNOWN, infer, operators, symbol
 from tests.infer.runtime import check, make_feeds
-from tests.infer.sketch import MICROSOFT, Sketch, kind, single
+from tests.infer.sketch import END, MICROSOFT, Sketch, kind, single
 
 MALFORMED = operators.MALFORMED
 
@@ -31,6 +31,27 @@ def test_the_expand_that_pytorch_writes_resolves(s):
     target = s.Concat(s.Shape(s.input("a,b")), [-1], axis=0)
     target = s.Where(s.Equal(target, [-1]), [1], target)
     assert s.type_of(s.Expand(s.input("1,1,4"), target)) == "FLOAT [a, b, 4]"
+
+
+def test_a_size_that_is_scaled_as_a_float_and_rounded_stays_known(s):
+    sizes = s.Cast(s.Shape(s.input("a,9")), to=1)
+    down, up = s.Mul(sizes, [0.5]), s.Ceil(s.Div(sizes, [3.0]))
+    shapes = [s.type_of(s.ConstantOfShape(s.Cast(each, to=7))) for each in (down, up)]
+    assert shapes == ["FLOAT [a//2, 4]", "FLOAT [(a + 2)//3, 3]"]
+
+
+def test_a_roll_keeps_its_dim(s):
+    x = s.input("a")
+    assert (
+        s.type_of(s.Concat(s.Slice(x, [-3], [END]), s.Slice(x, [0], [-3]), axis=0)) == "FLOAT [a]"
+    )
+
+
+def test_a_convolution_is_known_to_give_something_but_only_in_its_own_model(s):
+    convolved = s.Conv(s.input("1,1,a"), s.input("1,1,3"))
+    assert s.type_of(s.Slice(convolved, [0], [-1], [2])) == "FLOAT [1, 1, a - 3]"
+    other = Sketch()
+    assert other.type_of(other.Slice(other.input("a"), [0], [-3])) == "FLOAT [max(0, a - 3)]"
 
 
 def test_each_size_that_depends_on_values_has_its_own_symbol(s):

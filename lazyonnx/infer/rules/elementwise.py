@@ -14,6 +14,7 @@ from ..contents import FLOATS, expanded, filled, is_small
 from ..dims import Dim, Expr, exact_quotient
 from ..ordering import at_most, equal, maximum, minimum
 from ..values import Element, Value
+from .fractions import rounded, scaled
 
 
 @rule(
@@ -47,7 +48,7 @@ def cast(call: Call) -> Outputs:
     shape = call.input(0).shape
     if shape is not None and is_small(shape, dtype) and (elements := call.contents(0)) is not None:
         return filled(dtype, shape, elements)
-    return Value(dtype, shape)
+    return rounded(call.input(0), "Cast", dtype) or Value(dtype, shape)
 
 
 @rule("BitCast")
@@ -125,6 +126,8 @@ def _smaller(a: Any, b: Any) -> Any:
 
 
 def _power(a: Any, b: Any) -> Element:
+    if b == 0.5 and not isinstance(a, Expr) and math.sqrt(a).is_integer():
+        return math.sqrt(a)
     if not isinstance(b, (int, float)) or b not in (0, 1, 2):
         return None
     power: Element = (1, a, a * a)[int(b)]
@@ -193,7 +196,7 @@ def arithmetic(call: Call) -> Outputs:
         return call.shape(0)
     shape = call.broadcast(*map(call.shape, range(count)))
     if not is_small(shape) or not all(map(call.has_contents, range(count))):
-        return shape
+        return rounded(call.input(0), call.op_type, dtype) or shape
     function = ARITHMETIC[call.op_type]
     if call.op_type == "Div" and dtype in FLOATS:
         function = _divide_floats
@@ -203,6 +206,9 @@ def arithmetic(call: Call) -> Outputs:
         function = _truncated_remainder
     columns = (expanded(call.elements(i), call.shape(i), shape) for i in range(count))
     results = [_apply(function, row, dtype) for row in zip(*columns, strict=True)]
+    scales = call.op_type in ("Mul", "Div") and shape == call.shape(0)
+    if None in results and scales and (fraction := scaled(call)):
+        return fraction
     return filled(DataType.BOOL if call.op_type in _COMPARISONS else dtype, shape, results)
 
 

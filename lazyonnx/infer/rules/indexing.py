@@ -55,7 +55,7 @@ def _length_given_size(size: Dim, start: Dim, end: Dim, step: int) -> Dim | None
     if isinstance(size, Expr) and len(size.terms) == 2 and (constant := size.terms.get((), 0)) < 0:
         name = min(size.symbols)
         if (times := size.terms.get(next(iter(symbol(name).terms)), 0)) > 0:
-            least = -(constant // times)
+            least = -((constant - int(max(0, size.bounds[0]))) // times)
             shifted = (substitute(dim, {name: symbol(name) + least}) for dim in (size, start, end))
             length = _length(*shifted, step=step)
             return length and substitute(length, {name: symbol(name) - least})

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..call import Call, Outputs, rule
 from ..contents import expanded, filled, is_small, picked, strides_of, taken
-from ..dims import as_size, ceil_divide, product
-from ..ordering import equal
+from ..dims import ceil_divide, product
+from ..ordering import collapsed, equal
 from ..values import Shape, Value, dims_text
 
 
@@ -24,13 +24,13 @@ def shape_of(call: Call) -> Outputs:
     if (shape := call.input(0).shape) is None:
         return (None,)
     dims = shape[call.attribute("start", 0) : call.attribute("end", len(shape))]
-    return call.integers((len(dims),), map(as_size, dims))
+    return call.integers((len(dims),), dims)
 
 
 @rule("Size")
 def size_of(call: Call) -> Outputs:
     shape = call.input(0).shape
-    return () if shape is None else call.integers((), [as_size(product(shape))])
+    return () if shape is None else call.integers((), [product(shape)])
 
 
 @rule("Flatten")
@@ -106,8 +106,8 @@ def concatenated(call: Call, shapes: list[Shape | None], axis: int) -> Shape | N
         for at in range(len(dims)):
             if at != axis:
                 dims[at] = call.same(dims[at], other[at], "cannot join", full[0], other)
-    lengths = [None if shape is None else shape[axis] for shape in shapes]
-    dims[axis] = None if None in lengths else sum(lengths)  # type: ignore[arg-type]
+    lengths: list[Any] = [None if shape is None else shape[axis] for shape in shapes]
+    dims[axis] = None if None in lengths else collapsed(sum(lengths))
     return tuple(dims)
 
 

@@ -57,7 +57,8 @@ def _scaled(size: Dim, scale: Any) -> Dim | None:
     # A scale just under its ratio could round a whole product down.
     if float32(float(ratio)) != scale or Fraction(scale) < ratio * (1 - Fraction(1, 2**25)):
         return None
-    return size * ratio.numerator // ratio.denominator
+    whole = size * ratio.numerator % ratio.denominator == 0
+    return size * ratio.numerator // ratio.denominator if whole or ratio.denominator <= 16 else None
 
 
 def _fitted(old: list[Any], sizes: Shape, policy: str) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..call import Call, Outputs, rule
-from ..dims import Dim, ceil_divide, product
+from ..dims import Dim, at_least, ceil_divide, product
 from ..ordering import at_most, minimum
 from ..values import Shape, dims_text
 
@@ -42,6 +42,8 @@ def _slid(call: Call, shape: Shape, kernel: Shape, pool: bool = False) -> list[A
         elif ceil:
             # No window starts in the padding at the end.
             count = minimum(ceil_divide(room, stride), (size + before - 1) // stride) + 1
+        elif not pool and count is not None:  # a kernel that does not fit is an error
+            count = at_least(1, count)
         counts.append(count)
     return counts
 
