@@ -147,6 +147,8 @@ def rewrite(node: Node, op: object, opset: int | None = None) -> Node:
     version = version_at(schema, opset)
     if (node.op_type, domain_of(node)) == (schema.op_type, schema.domain):
         new = _with_values(node, op, version)
+    elif opset is not None and schema.versions and (version is None or version.deprecated):
+        raise ValueError(f"{schema.op_type} does not fit opset {opset}, which lacks it")
     else:
         attributes = attributes_in(version, op) if version else attributes_of(op)
         changes = {"op_type": schema.op_type, "domain": schema.domain or None, "overload": None}

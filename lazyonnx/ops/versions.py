@@ -105,6 +105,8 @@ class Form:
         if version.deprecated:
             return f"it is deprecated in opset {version.since}"
         reason = next(misfits(version, self.attributes, self.inputs, self.outputs), "")
+        if not reason and getattr(op, "num_outputs", None) not in (None, len(self.outputs)):
+            reason = f"it has {len(self.outputs)} outputs, which is not its num_outputs"
         return reason or _missing_input(version, op, self.inputs) or _newer_choice(version, op)
 
 

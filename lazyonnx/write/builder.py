@@ -50,6 +50,7 @@ class GraphCalls:
         self._header = mapped(self._header, functions=self._conformer.function)
         for function in self._header.functions:
             self._opsets.require(function.domain, function.name, 1, None)
+            self._opsets.add_function(function.opsets)
 
     def input(self, name: str, type: TypeLike, shape: Shape = None) -> str:
         """Declare an input, by an element type and a shape or by any `Type`."""

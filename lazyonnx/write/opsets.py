@@ -22,6 +22,7 @@ class OpsetChoice:
         self._last: dict[str, tuple[int, str]] = {}
         self._wanted: dict[str, int] = {}
         self._typed: set[str] = set()
+        self._of_functions: dict[str, int] = {}
 
     def preferred(self, domain: str) -> tuple[int, bool]:
         """The opset that a domain has unless an operator moves it, and whether that is pinned."""
@@ -30,6 +31,14 @@ class OpsetChoice:
     def want(self, domain: str, first: int) -> None:
         """Raise a domain to the opset `first`, as far as its pin and its operators allow."""
         self._wanted[domain] = max(first, self._wanted.get(domain, 1))
+
+    def add_function(self, opsets: Mapping[str, int]) -> None:
+        """A function's imports serve for the domains that the graph itself does not use.
+
+        onnxruntime reads a function's nodes in the model's opset, or else in its own newest.
+        """
+        for domain, opset in opsets.items():
+            self._of_functions[domain] = max(opset, self._of_functions.get(domain, 1))
 
     def use(self, domain: str) -> None:
         """An untyped node is of `domain`. It tells no version, so only a default can serve."""
@@ -69,4 +78,6 @@ class OpsetChoice:
             last, _ = self._last.get(domain, (_NO_LIMIT, ""))
             wanted = max(DEFAULTS.get(domain, 1), first, self._wanted.get(domain, 1))
             imports.setdefault(domain, min(wanted, last))
+        for domain, opset in self._of_functions.items():
+            imports.setdefault(domain, opset)
         return imports or {"": DEFAULTS[""]}

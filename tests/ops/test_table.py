@@ -160,6 +160,14 @@ def test_a_change_that_the_models_opset_cannot_hold_is_refused():
     payload = imported(lx.Node("ReduceMean", ["x"], ["y"]), 18).payloads[0]
     with pytest.raises(ValueError, match="does not fit opset 18"):
         payload.replace(axes=[0]).to_node()
+    for absent in (ops.Gelu(), ops.Scatter()):
+        with pytest.raises(ValueError, match="does not fit opset 18, which lacks it"):
+            dataclasses.replace(payload, op=absent).to_node()
+
+
+def test_split_has_as_many_outputs_as_it_says():
+    with pytest.raises(ValueError, match="2 outputs, which is not its num_outputs"):
+        lx.GraphBuilder().emit(ops.Split(num_outputs=3), ["x"], 2)
 
 
 @pytest.mark.parametrize(

@@ -140,3 +140,10 @@ def test_a_negative_axis_keeps_the_opset_from_going_below_11():
     (flat,) = builder.emit(ops.Flatten(axis=-1), ["x"])
     with pytest.raises(ValueError, match=r"Flatten needs ai\.onnx opset 11 or later, but Clip"):
         builder.emit(ops.Clip(min=0), [flat])
+
+
+def test_a_graph_that_only_calls_a_function_gets_the_functions_opset(build, run_model):
+    body = lx.Node("Clip", ["x"], ["y"], attributes={"min": 0.0})  # an input from opset 11
+    old = lx.Function("F", [body], ["x"], ["y"], domain="mine", opsets={"": 10})
+    data = build(lambda b: b.node("F", ["x"], ["y"], domain="mine"), functions=[old])
+    assert run_model(data, {"x": X})[0].tolist() == [0, 3]
