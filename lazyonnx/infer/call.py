@@ -180,16 +180,18 @@ class Call:
             if shape == result:
                 continue
             extra = len(shape) - len(result)
-            dims = []
+            dims: list[Dim | None] = []
             for a, b in zip((1,) * extra + result, (1,) * -extra + shape, strict=True):
-                if a is None or b is None:
+                if a == 1 or b == 1 or a == b:
+                    dims.append(b if a == 1 else a)
+                elif a is None or b is None:
                     known = b if a is None else a
-                    dims.append(known if known is not None and equal(known, 1) is False else None)
-                    continue
-                if a != b and equal(a, 1) is equal(b, 1) is equal(a, b) is False:
+                    dims.append(known if equal(known, 1) is False else None)
+                elif all(equal(x, y) is False for x, y in ((a, 1), (b, 1), (a, b))):
                     left, right = map(dims_text, shown or (result, shape))
                     raise ContradictionError(f"cannot broadcast {left} and {right}")
-                dims.append(broadcast(a, b))
+                else:
+                    dims.append(broadcast(a, b))
             result = tuple(dims)
         return result
 

@@ -20,8 +20,8 @@ MALFORMED: tuple[type[Exception], ...] = (
 
 _HIGHEST_RANK, _DEEPEST_TYPE = 64, 4
 
-_WITHOUT_SCHEMA = ("LayerNormalization", "SimplifiedLayerNormalization")
-"""onnxruntime has these in every opset of the default domain."""
+_WITHOUT_SCHEMA = ("Affine", "ImageScaler", "LayerNormalization", "SimplifiedLayerNormalization")
+"""onnxruntime has these in the default domain, in opsets that do not list them."""
 
 
 def find_rule(

@@ -32,6 +32,8 @@ def equal(a: Dim, b: Dim) -> bool | None:
         return True
     if bounds_of(a)[1] < bounds_of(b)[0] or bounds_of(b)[1] < bounds_of(a)[0]:
         return False
+    if isinstance(a, Expr) and isinstance(b, int) and a.name:
+        return None
     terms = dict(terms_of(a - b))
     if terms.pop((), 0) % (math.gcd(*terms.values()) or 1):  # such as 2*n and 1
         return False

@@ -165,15 +165,20 @@ def _retyped(old: Type | None, value: Value) -> Type | None:
 def _with_the_rest_declared(graph: Graph, types: BodyTypes) -> Graph:
     """Add a `value_info` for each output of a node that has a type and no declaration."""
     index, values = types.plan.index, types.table.values
-    firsts: dict[Value, int] = {}
-    alike = {number: firsts.setdefault(bare(values[number]), number) for number in {*types.numbers}}
-    kinds = {number: value.to_type() for value, number in firsts.items()}
-    templates = {number: ValueInfo("", kind) for number, kind in kinds.items() if kind is not None}
-    chosen = ints.vector(map(alike.__getitem__, types.numbers))
-    chosen += ints.filled(-1, len(index.names) - len(chosen))
-    ints.put(chosen, index.outputs + index.value_info + ints.vector([EMPTY, *index.redefined]), -1)
+    numbers = ints.vector(types.numbers) + ints.filled(0, len(index.names) - len(types.numbers))
+    ints.put(numbers, index.outputs + index.value_info + ints.vector([EMPTY, *index.redefined]), 0)
     made = index.node_outputs.items
-    if not (ids := ints.take(made, ints.among(ints.take(chosen, made), templates))):
+    numbers = ints.take(numbers, made)
+    plain = {number: bare(values[number]) for number in {*numbers}}
+    kinds = {value: value.to_type() for value in {*plain.values()}}
+    entries = {value: ValueInfo("", kind) for value, kind in kinds.items() if kind is not None}
+    keys = {value: key for key, value in enumerate(entries)}
+    key_of = {number: keys.get(value, -1) for number, value in plain.items()}
+    chosen = ints.vector(map(key_of.__getitem__, numbers))
+    if not (places := ints.where(lambda key: key >= 0, chosen)):
         return graph
-    added = declarations(graph, "value_info", index.names, ids, templates, ints.take(chosen, ids))
+    ids, templates = ints.take(made, places), dict(enumerate(entries.values()))
+    added = declarations(
+        graph, "value_info", index.names, ids, templates, ints.take(chosen, places)
+    )
     return graph.replace(value_info=joined(graph.value_info, added))

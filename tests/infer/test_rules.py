@@ -75,6 +75,7 @@ CASES = [
     case("FLOAT [1, 2, 2*a, 2*b]", "DepthToSpace", "1,8,a,b", blocksize=2),
     case("FLOAT [a, 1, b, 2]; FLOAT [1, b, 2]", "GRU", "a,b,3", "1,6,3", "1,6,2", hidden_size=2),
     case("FLOAT [a]; BOOL [a]", "Dropout", "a"),
+    case("FLOAT [a, 1, b, 2]", "ImageScaler", "a,1,b,2", bias=[0.0], scale=2.0, opset=8),
     case("UINT8 [a]; FLOAT []; UINT8 []", "DynamicQuantizeLinear", "a"),
     case("FLOAT16 [a, 4]; FLOAT [a, 1]", "LayerNormalization", "float16:a,4", "float16:4"),
     case("FLOAT [a, 4]", "SimplifiedLayerNormalization", "a,4", "4"),

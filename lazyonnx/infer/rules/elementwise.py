@@ -29,6 +29,12 @@ def same_shape(call: Call) -> Outputs:
     return call.shape(0)
 
 
+@rule("Affine ImageScaler")
+def withdrawn(call: Call) -> Outputs:
+    """Experimental operators of the first opsets, which start many older image models."""
+    return Value(call.input(0).dtype, call.input(0).shape)
+
+
 @rule("Identity")
 def identity(call: Call) -> Outputs:
     return call.whole(0)
