@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from . import ops as ops
     from .ops import import_model
     from .validation import Problem, validate
+    from .weights.states import state_dict
     from .write.builder import GraphBuilder
     from .write.export import export_model
     from .write.save import encode_model, save, save_tensor
@@ -45,6 +46,7 @@ _LAZY = {
     "import_model": "ops",
     "save": "write.save",
     "save_tensor": "write.save",
+    "state_dict": "weights.states",
     "validate": "validation",
 }
 _PACKAGES = ("byt5", "edit", "ops")
@@ -86,6 +88,7 @@ __all__ = [
     "open_tensor",
     "save",
     "save_tensor",
+    "state_dict",
     "validate",
 ]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import edit
 from .arguments import add_model, open_model
+from .checkpoints import add_checkpoint, with_checkpoint
 from .parsers import assignment, by_name, open_values, parse_dim, parse_shape
 from .saving import add_model_output, write_model
 
@@ -30,8 +31,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     repeated("--set-tensor", "NAME=FILE", "replace a tensor from .npy or .pb", assignment(str))
     repeated("--set-tensors", "FILE", "replace every tensor that a .safetensors file names")
     add = parser.add_argument
+    add_checkpoint(parser)
     add("--cast", action="store_true", help="convert new values to their tensor's element type")
-    add("--force", action="store_true", help="accept shapes and types that contradict the model's")
+    add(
+        "--force",
+        action="store_true",
+        help="accept shapes and types that contradict the model's, or a part of a checkpoint",
+    )
     add("--dedupe", action="store_true", help="keep one copy of equal weights")
     add("--sort", action="store_true", help="put nodes in topological order")
     add("--prune", action="store_true", help="drop what no output needs")
@@ -46,6 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     with open_model(arguments) as model:
         inputs = [model, *arguments.set_tensors, *(path for _, path in arguments.set_tensor)]
         inputs += (tensor for _, tensor in tensors[: len(arguments.set_tensor)])
+        model = with_checkpoint(model, arguments, inputs)
         model = edit.set_metadata(model, metadata)
         if arguments.set_dim:
             model = edit.set_dims(model, by_name(arguments.set_dim))

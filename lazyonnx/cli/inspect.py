@@ -62,6 +62,7 @@ def _report(model: Model, path: str) -> dict[str, Any]:
         "parameters": sum(total.parameters for total in summary.by_type.values()),
         "nbytes": sum(total.nbytes for total in summary.by_type.values()),
         "dtypes": {dtype.name: total._asdict() for dtype, total in summary.by_type.items()},
+        "packed": summary.packed._asdict(),
         "largest": [
             {"name": label, "dtype": t.dtype.name, "shape": t.shape, "nbytes": t.nbytes}
             for label, t, _ in summary.largest
@@ -96,6 +97,8 @@ def _sections(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
         for dtype, t in report["dtypes"].items()
     ]
     total = f"{report['parameters']:,}, {size_text(report['nbytes'])}"
+    if (packed := report["packed"])["tensors"]:
+        total += f"; {packed['parameters']:,} are packed into {size_text(packed['nbytes'])}"
     yield "parameters", [total, *_columns(by_type)]
     most = max((tensor["nbytes"] for tensor in report["largest"]), default=0)
     yield "largest", _columns([_with_bar(tensor, most) for tensor in report["largest"]])

@@ -29,6 +29,7 @@ COMMANDS = {
     "inspect": "summarise a model on one screen",
     "nodes": "list a model's nodes",
     "tensors": "list a model's tensors",
+    "tree": "show parameters, bytes and multiply-adds by module",
     "extract": "copy tensors to .npy, .npz, .safetensors or .pb",
     "validate": "check a model against the ONNX specification",
     "diff": "show what differs between two models",

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from ..errors import MissingNameError
 from ..ir.attribute import VALUE_FIELDS, Attribute
 from ..ir.fields import Repeated
 from ..ir.internals import attribute_list
@@ -27,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("--op", metavar="TYPE", action="append", help="only this operator; repeats")
     parser.add_argument("--name", metavar="GLOB", help="only nodes whose name matches")
+    parser.add_argument("--module", metavar="GLOB", help="only nodes in a module that matches")
     parser.add_argument("--reads", metavar="VALUE", help="only nodes that read this value")
     parser.add_argument("--writes", metavar="VALUE", help="only the node that makes this value")
     parser.add_argument("--shapes", action="store_true", help="infer and show the outputs' types")
@@ -36,21 +38,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     with open_model(arguments) as model:
         chosen = (
-            placed
-            for placed in listed_nodes(model, arguments.reads, arguments.writes)
+            (placed, module)
+            for placed, module in _in_module(model, arguments)
             if (not arguments.op or placed.node.op_type in arguments.op)
             and (arguments.name is None or matches(placed.node.name, arguments.name))
         )
         found = _infer(model) if arguments.shapes else None
-        for count, placed in enumerate(chosen):
+        for count, (placed, module) in enumerate(chosen):
             values = found and _output_values(found, placed)
             if arguments.json:
-                _print_as_json(placed, values)
+                _print_as_json(placed, module, values)
             else:
                 print(printable(_as_line(placed, values)))
             if count < 50:  # a pipe would otherwise hold back the first screen
                 sys.stdout.flush()
     return 0
+
+
+def _in_module(
+    model: Model, arguments: argparse.Namespace
+) -> Iterator[tuple[PlacedNode, str | None]]:
+    """Modules take a pass over the graph before the first line, so they are found on request."""
+    nodes, pattern = listed_nodes(model, arguments.reads, arguments.writes), arguments.module
+    if pattern is None:
+        yield from ((placed, None) for placed in nodes)
+        return
+    from ..report.modules import module_paths, nodes_in_module
+
+    found = None
+    for found in nodes_in_module(nodes, pattern):
+        yield found
+    if found is None and not any(matches(path, pattern) for path in module_paths(model)):
+        raise MissingNameError(pattern, "module", lambda: module_paths(model))
 
 
 def _infer(model: Model) -> Inference:
@@ -82,7 +101,7 @@ def _described(value: Value) -> dict[str, Any]:
     }
 
 
-def _print_as_json(placed: PlacedNode, values: list[Value] | None) -> None:
+def _print_as_json(placed: PlacedNode, module: str | None, values: list[Value] | None) -> None:
     node = placed.node
     row: dict[str, Any] = {
         "graph": placed.graph,
@@ -92,7 +111,10 @@ def _print_as_json(placed: PlacedNode, values: list[Value] | None) -> None:
         "name": node.name,
         "inputs": node.inputs,
         "outputs": node.outputs,
+        "metadata": dict(node.metadata),
     }
+    if module is not None:
+        row["module"] = module
     if values is not None:
         row["output_types"] = list(map(_described, values))
     attributes = {attribute.name: attribute for attribute in attribute_list(node)}

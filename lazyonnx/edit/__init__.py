@@ -19,6 +19,7 @@ from ..transform.renaming import rename
 from ..transform.shapes import set_dims, set_input_shapes
 from ..transform.skeletons import skeleton
 from ..transform.weights import set_tensors
+from ..weights.checkpoints import load_checkpoint
 from ..weights.deduping import dedupe
 from ..weights.mapping import map_tensors
 
@@ -30,6 +31,7 @@ __all__ = [
     "diff",
     "draw",
     "infer_shapes",
+    "load_checkpoint",
     "map_tensors",
     "open_npy",
     "open_safetensors",

@@ -9,21 +9,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property, partial
 from os.path import commonprefix
 from typing import NamedTuple
 
-from ..graph.scopes import Scope
+from ..graph.scopes import Scope, top_scopes
+from ..ir import contents
+from ..ir.model import Model
 from ..ir.node import Node
-from .selection import matches
+from .selection import PlacedNode, matches
 
 NAME_SCOPES = "pkg.torch.onnx.name_scopes"
+_REWRITES = "pkg.onnxscript.rewriter.rule_name"
 
 # The value is a Python list of the modules' paths, outermost first, and then the node's own name.
 _LISTED = re.compile(r"""(['"])(.*?)\1(?:, |\]$)""")
 # A loop over `self.layers[:n]` leaves the slice in the path, and counts from its start.
 _SLICE = re.compile(r"\.slice\((\d+|None), \w+, None\)(?:\._modules)?\.(\d+)")
 _PARAMETER = re.compile(r"((?:[\w-]+\.)*[\w-]+)\.[A-Za-z_]\w*")
+_DEEPEST = 64
 _CALL_NUMBER = re.compile(r"_[1-9]\d*$")
 
 
@@ -91,6 +95,15 @@ class Modules:
             self._inner[position] = [Modules(scope, self) for scope in scopes]
         return self._inner[position]
 
+    def walk(self) -> Iterator[Modules]:
+        """These, and those of every graph inside this body, in the order of `Scope.walk`."""
+        yield self
+        for position in contents.holding(self.scope.body.nodes, contents.GRAPH):
+            for inner in self.inside(position):
+                yield from inner.walk()
+        for scope in self.scope.default_graphs():
+            yield from Modules(scope, self).walk()
+
     @cached_property
     def _around(self) -> str:
         """The path of the node that holds this body."""
@@ -154,12 +167,32 @@ class Modules:
 
 def in_module(path: str, pattern: str) -> bool:
     """Whether a module, or one that it lies in, matches a name or a glob."""
-    return any(matches(outer, pattern) for outer in lineage(path))
+    return any(matches(outer, pattern) for outer in lineage(path) or [path])
+
+
+def nodes_in_module(nodes: Iterable[PlacedNode], pattern: str) -> Iterator[tuple[PlacedNode, str]]:
+    """Those of a model's nodes that lie in a matching module, each with its own module's path."""
+
+    @cache
+    def modules_of(scope: Scope) -> Modules:
+        return Modules(scope, None if scope.outer is None else modules_of(scope.outer))
+
+    is_chosen = cache(partial(in_module, pattern=pattern))
+    for placed in nodes:
+        if is_chosen(path := modules_of(placed.scope).of_nodes[placed.position]):
+            yield placed, path
+
+
+def module_paths(model: Model) -> list[str]:
+    """Every module that has a node, or holds one that has."""
+    bodies = (modules for scope in top_scopes(model) for modules in Modules(scope).walk())
+    paths = {path for modules in bodies for path in modules.of_nodes}
+    return sorted({outer for path in paths for outer in lineage(path) or [path]})
 
 
 def lineage(path: str) -> list[str]:
     """The paths of the modules around a module, outermost first, and its own; not the model's."""
-    steps = path.split(".") if path else []
+    steps = path.split(".", _DEEPEST) if path else []
     return [".".join(steps[: count + 1]) for count in range(len(steps))]
 
 
@@ -172,6 +205,10 @@ def named_module(name: str) -> str | None:
 def _recorded_path(node: Node) -> str | None:
     if (text := node.metadata.get(NAME_SCOPES)) is None:
         return None
+    if "FuseBatchNorm" in node.metadata.get(_REWRITES, "") and len(node.inputs) > 1:
+        # A Conv that a batch norm was folded into has the batch norm's scopes.
+        if (named := named_module(node.inputs[1])) is not None:
+            return named
     listed = _LISTED.findall(text)
     path = listed[-2][1] if len(listed) > 1 else ""
     return _SLICE.sub(lambda m: f".{int(m[2]) + (0 if m[1] == 'None' else int(m[1]))}", path)

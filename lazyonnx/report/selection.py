@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -51,8 +51,12 @@ def listed_tensors(model: Model) -> Iterator[Found]:
 
 def select_tensors(model: Model, patterns: Sequence[str]) -> dict[str, Tensor]:
     """The tensors that the names or globs pick. An exact name is never read as a glob."""
-    known = {found.name: found.tensor for found in listed_tensors(model)}
-    chosen = {} if patterns else known
+    return picked({found.name: found.tensor for found in listed_tensors(model)}, patterns)
+
+
+def picked(known: Mapping[str, Tensor], patterns: Sequence[str]) -> dict[str, Tensor]:
+    """Those of `known` that the names or globs pick, or all if there are none."""
+    chosen = {} if patterns else dict(known)
     for pattern in patterns:
         names = [pattern] if pattern in known else [n for n in known if matches(n, pattern)]
         if not names:

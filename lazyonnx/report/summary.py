@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import ints
 from ..errors import ExternalDataError
+from ..graph.scopes import walk
 from ..ints import Ints
 from ..ir import contents, payload
 from ..ir.attribute import VALUE_FIELDS, AttributeType
@@ -24,6 +25,7 @@ from ..ir.signatures import first_alike, representatives
 from ..ir.tensor import Tensor
 from ..ir.traversal import Found, locate_tensors
 from ..storage import lfs
+from .packed import PACKING, packed_weights
 
 _LARGEST = 5
 _NUMBER_FIELDS = (
@@ -55,6 +57,8 @@ class Summary(NamedTuple):
     by_type: dict[DataType, Total]
     largest: list[Found]
     data_files: list[DataFile]
+    packed: Total
+    """The weights that hold several values in a byte. `by_type` counts their values too."""
 
 
 def summarize(model: Model) -> Summary:
@@ -76,12 +80,30 @@ def summarize(model: Model) -> Summary:
         keep(largest, (nbytes, -order, found))
         if where := payload.reference(tensor):
             needed[where.location] = max(needed.get(where.location, 0), where.offset + nbytes)
+    packed = _packed(model, op_counts)
+    if packed.tensors:
+        count, parameters, total = by_type[DataType.UINT8]
+        by_type[DataType.UINT8] = Total(
+            count, parameters + packed.parameters - packed.nbytes, total
+        )
     return Summary(
         op_counts,
         dict(sorted(by_type.items(), key=lambda item: -item[1].nbytes)),
         [found for _, _, found in sorted(largest, reverse=True)],
         [_data_file(model, location, size) for location, size in needed.items()],
+        packed,
     )
+
+
+def _packed(model: Model, op_counts: Counter[str]) -> Total:
+    if op_counts.keys().isdisjoint(PACKING):
+        return Total()
+    found = {
+        (owner, name): (values, tensor.nbytes)
+        for scope in walk(model)
+        for owner, name, tensor, values in packed_weights(scope)
+    }
+    return Total(len(found), *map(sum, zip(*found.values(), strict=True)))
 
 
 def _without_repeats(model: Model) -> tuple[Model, dict[Path, int]]:

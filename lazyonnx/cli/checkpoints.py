@@ -1,0 +1,55 @@
+"""The flags of `lazyonnx edit` that load a checkpoint, and what it says about them."""
+
+from __future__ import annotations
+
+import argparse
+
+from ..formats.checkpoints import open_checkpoint
+from ..ir.model import Model
+from ..report.wording import listing, names_text, quoted
+from ..weights.checkpoints import CheckpointReport, leftover_lines, load_checkpoint
+from ..write.needs import Input
+from .display import note
+
+
+def add_checkpoint(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--checkpoint",
+        metavar="PATH",
+        help="load PyTorch weights from a .safetensors file, or a folder of shards",
+    )
+    parser.add_argument(
+        "--base",
+        metavar="PATH",
+        help="the checkpoint that MODEL was exported from; weights are then matched by value",
+    )
+
+
+def with_checkpoint(model: Model, arguments: argparse.Namespace, inputs: list[Input]) -> Model:
+    """The model with the weights of `--checkpoint`. The files that are read join `inputs`."""
+    if arguments.checkpoint is None:
+        if arguments.base is not None:
+            raise ValueError("--base needs --checkpoint")
+        return model
+    new = open_checkpoint(arguments.checkpoint)
+    base = None if arguments.base is None else open_checkpoint(arguments.base)
+    inputs += [*new.files, *(base.files if base else ())]
+    return load_checkpoint(
+        model, new.tensors, base and base.tensors, force=arguments.force, report=_show
+    )
+
+
+def _show(report: CheckpointReport) -> None:
+    matched = len(report.matched)
+    line = f"{matched:,} of the checkpoint's {matched + len(report.unused):,} weights matched"
+    if any(report.prefix):
+        line += f", with the prefix {quoted(report.prefix[0])} read as {quoted(report.prefix[1])}"
+    note(line)
+    for label, keys in (("transposed", report.transposed), ("converted", report.converted)):
+        if keys:
+            note(f"{len(keys):,} {label}: {listing([*map(quoted, keys[:2])], 2, len(keys))}")
+    for key in dict.fromkeys(report.tied.values()):
+        names = (name for name, tied in report.tied.items() if tied == key)
+        note(f"{quoted(key)} also fills {names_text(names)}, which the model ties to it")
+    for line in leftover_lines(report):
+        note(line)

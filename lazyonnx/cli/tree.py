@@ -1,0 +1,90 @@
+"""`lazyonnx tree`."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Iterator
+
+from ..report.wording import clipped, listing, printable
+from ..weights.tree import Cost, Row, Tree, module_tree, rows
+from .arguments import add_json, add_model, open_model
+from .display import print_json, size_text
+from .parsers import assignment, by_name
+
+_BAR = 12
+_WIDEST_LABEL = 48
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add = parser.add_argument
+    add("--depth", metavar="N", type=_count, help="show only this many levels of modules")
+    add(
+        "--set-dim",
+        metavar="NAME=N",
+        type=assignment(_count),
+        action="append",
+        default=[],
+        help="the size of a symbolic dim of the inputs, which is otherwise 1; repeats",
+    )
+    add_json(parser)
+    parser.epilog = "Example: lazyonnx tree gpt2.onnx --depth 4 --set-dim seq=128"
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with open_model(arguments) as model:
+        tree = module_tree(model, by_name(arguments.set_dim))
+    if arguments.json:
+        for row in rows(tree.root, arguments.depth, fold=False):
+            assumed = {} if row.depth else {"assumed_dims": dict.fromkeys(tree.assumed, 1)}
+            print_json({"module": row.path, **row.cost._asdict(), **assumed})
+        return 0
+    table = [["module", "parameters", "bytes", "", "multiply-adds", ""]]
+    table += (_cells(row, tree.root.cost) for row in rows(tree.root, arguments.depth))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for cells in table:
+        aligned = zip(cells, "<>><><", widths, strict=True)
+        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in aligned).rstrip())
+    for line in _remarks(tree):
+        print(printable(line))
+    return 0
+
+
+def _cells(row: Row, whole: Cost) -> list[str]:
+    cost = row.cost
+    label = printable(clipped(row.label, _WIDEST_LABEL)) if row.depth else "(model)"
+    return [
+        "  " * row.depth + label + (f" x{row.times}" if row.times > 1 else ""),
+        _count_text(cost.parameters),
+        size_text(cost.nbytes) if cost.nbytes else "",
+        _bar(cost.nbytes, whole.nbytes),
+        _count_text(cost.multiply_adds) + ("+?" if cost.uncounted else ""),
+        _bar(cost.multiply_adds, whole.multiply_adds),
+    ]
+
+
+def _remarks(tree: Tree) -> Iterator[str]:
+    cost = tree.root.cost
+    if not tree.root.children:
+        yield "The names and metadata of this model show no modules."
+    if tree.assumed and (cost.multiply_adds or cost.uncounted):
+        sizes = listing([f"{symbol}=1" for symbol in tree.assumed])
+        yield f"Multiply-adds are for {sizes}; --set-dim gives other sizes."
+    if cost.uncounted:
+        yield f"+? marks {cost.uncounted:,} nodes whose sizes or numbers of turns are not known."
+
+
+def _count_text(count: int) -> str:
+    """A count in three digits, as in `81.9 M`."""
+    return size_text(count).removesuffix("B").rstrip() if count else ""
+
+
+def _bar(part: int, whole: int) -> str:
+    return "#" * ((2 * _BAR * part + whole) // (2 * whole or 1))
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,18}", text.strip()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)

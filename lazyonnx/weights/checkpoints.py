@@ -1,0 +1,132 @@
+"""Puts a checkpoint's weights into the model that was exported from an earlier one."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..errors import EditError
+from ..graph.changes import keep_generators
+from ..ir.model import Model
+from ..ir.tensor import Tensor, as_tensor
+from ..report.wording import names_text, quoted
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from ..storage.atomic import StrPath
+
+    Given = StrPath | Mapping[str, Tensor | ArrayLike]
+
+
+class CheckpointReport(NamedTuple):
+    """What `load_checkpoint` did. Keys are the checkpoint's names, and weights the model's."""
+
+    matched: dict[str, list[str]]
+    """The weights that each key fills."""
+    transposed: list[str]
+    """The keys that were transposed for one of their weights."""
+    converted: list[str]
+    """The keys that got another element type."""
+    tied: dict[str, str]
+    """The parameters that the checkpoint lacks, each with the key that it is tied to."""
+    prefix: tuple[str, str]
+    """What the keys begin with, and what the model's names have in its place."""
+    unused: list[str]
+    """The keys that fill no weight."""
+    changed: list[str]
+    """Those of `unused` that the model uses in a changed form. Only `force` lets them by."""
+    kept: list[str]
+    """The model's parameters and computed weights that keep their old values."""
+
+
+def load_checkpoint(
+    model: Model,
+    path: Given,
+    base: Given | None = None,
+    *,
+    force: bool = False,
+    report: Callable[[CheckpointReport], object] | None = None,
+) -> Model:
+    """The model with the weights of a PyTorch checkpoint, renamed, transposed and converted.
+
+    `path` is a safetensors file, a folder with one or with shards and their index, or a mapping
+    of names to tensors or arrays. `base`, in the same forms, is the checkpoint that the model was
+    exported from: weights are then matched by their values, whatever their names. The new values
+    are read while the model is written.
+
+    `report` is called with a `CheckpointReport`. Without it, what is left on either side is named
+    in a UserWarning. Raises EditError if nothing matches, if a shape differs, or if the model uses
+    one of the weights only in a changed form, such as a batch norm folded into a Conv. `force`
+    leaves out those last ones and loads the rest.
+
+    >>> model = lx.open("model.onnx")
+    >>> doubled = {name: 2 * t.numpy() for name, t in lx.state_dict(model).items()}
+    >>> tuned = edit.load_checkpoint(model, doubled)
+    >>> len(list(edit.diff(model, tuned))) == len(doubled)
+    True
+    """
+    from .leftovers import changed_forms
+    from .matching import Matches
+    from .parameters import Parameters
+    from .refilling import described, with_matches
+
+    keep_generators(model)
+    new = _tensors_of(path)
+    matches = Matches(Parameters(model), new, None if base is None else _tensors_of(base))
+    used = {source.key for source in matches.sources.values()}
+    changed = changed_forms(matches, {key: new[key] for key in new if key not in used})
+    if changed and not force:
+        key, reason = next(iter(changed.items()))
+        by_value = "" if base is not None else "pass base= to match by values, "
+        raise EditError(
+            f"the model uses {names_text(changed)} only in a changed form (of {quoted(key)}: "
+            f"{reason}); export the model again, {by_value}or pass force=True to leave "
+            f"{'them' if len(changed) > 1 else 'it'} out"
+        )
+    if not used:
+        ours = (use.name for use in matches.parameters.uses if use.name and not use.folded)
+        hint = "pass base= to match by values" if base is None else "is that the model's base?"
+        raise EditError(
+            f"no weight of the checkpoint has a place in the model: it has {_sample(iter(new))}, "
+            f"and the model {_sample(ours)}; {hint}"
+        )
+    result = with_matches(model, matches, new)
+    found = described(matches, new, [*changed])
+    if report is not None:
+        report(found)
+    else:
+        for line in leftover_lines(found):
+            warnings.warn(line, stacklevel=2)
+    return result
+
+
+def leftover_lines(report: CheckpointReport) -> Iterator[str]:
+    """A sentence for each kind of weight that was not loaded."""
+    changed = set(report.changed)
+    for label, names in (
+        ("left out, although the model uses them in a changed form", report.changed),
+        ("in the checkpoint only", [key for key in report.unused if key not in changed]),
+        ("in the model only, and kept as they were", report.kept),
+    ):
+        if names:
+            yield f"{len(names):,} {label}: {names_text(names)}"
+
+
+def _tensors_of(given: Given) -> dict[str, Tensor]:
+    from ..formats.checkpoints import open_checkpoint
+    from ..ir import payload
+
+    if isinstance(given, (str, os.PathLike)):
+        return open_checkpoint(given).tensors
+    tensors = {key: payload.counted(as_tensor(value, key)) for key, value in given.items()}
+    for tensor in tensors.values():
+        payload.layout_of(tensor)  # refuses strings
+    return tensors
+
+
+def _sample(names: Iterator[str]) -> str:
+    first = next(names, None)
+    return "no named weights" if first is None else f"names such as {quoted(first)}"
