@@ -205,10 +205,10 @@ def named_module(name: str) -> str | None:
 def _recorded_path(node: Node) -> str | None:
     if (text := node.metadata.get(NAME_SCOPES)) is None:
         return None
-    if "FuseBatchNorm" in node.metadata.get(_REWRITES, "") and len(node.inputs) > 1:
-        # A Conv that a batch norm was folded into has the batch norm's scopes.
-        if (named := named_module(node.inputs[1])) is not None:
-            return named
+    # A Conv that a batch norm was folded into has the batch norm's scopes.
+    fused = "FuseBatchNorm" in node.metadata.get(_REWRITES, "") and len(node.inputs) > 1
+    if fused and (named := named_module(node.inputs[1])) is not None:
+        return named
     listed = _LISTED.findall(text)
     path = listed[-2][1] if len(listed) > 1 else ""
     return _SLICE.sub(lambda m: f".{int(m[2]) + (0 if m[1] == 'None' else int(m[1]))}", path)
