@@ -16,10 +16,10 @@ from lazyonnx.ir.message import KINDS
 PUBLIC = {
     "lazyonnx": """
         Attribute AttributeType DataType Dimension ExternalDataError FormatError Function Graph
-        GraphBuilder LazyOnnxError MapType Model ModelWriter Node OpaqueType OptionalType
-        Problem SaveError SequenceType SparseTensor SparseTensorType Tensor TensorAnnotation
-        TensorType TrainingInfo Type ValidationError ValueInfo decode_model encode_model
-        export_model import_model open open_tensor save save_tensor validate
+        GraphBuilder LazyOnnxError MapType Model ModelWriter Node OpaqueType OptionalType Problem
+        SaveError SequenceType SparseTensor SparseTensorType Tensor TensorAnnotation TensorType
+        TrainingInfo Type ValidationError ValueInfo decode_model encode_model export_model
+        import_model open open_tensor save save_tensor state_dict validate
     """,
     "lazyonnx.ops": """
         ArrayFeatureExtractor Binarizer Cast CastMap CategoryMapper Concat Constant
@@ -30,8 +30,9 @@ PUBLIC = {
         operator
     """,
     "lazyonnx.edit": """
-        Difference EditError cut dedupe diff draw infer_shapes map_tensors open_npy open_safetensors
-        prune rename set_dims set_input_shapes set_metadata set_tensors skeleton sort
+        Difference EditError cut dedupe diff draw infer_shapes load_checkpoint map_tensors open_npy
+        open_safetensors prune rename set_dims set_input_shapes set_metadata set_tensors skeleton
+        sort
     """,
     "lazyonnx.byt5": """
         BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID corrupt_spans
@@ -41,16 +42,17 @@ PUBLIC = {
 }
 FLAGS = {
     "inspect": "--data-dir --json",
-    "nodes": "--data-dir --json --name --op --reads --shapes --writes",
+    "nodes": "--data-dir --json --module --name --op --reads --shapes --writes",
     "tensors": "--data-dir --duplicates --json --name --stats --values",
-    "extract": "--all --data-dir --output",
+    "tree": "--data-dir --depth --json --set-dim",
+    "extract": "--all --data-dir --output --state-dict",
     "validate": "--data-dir --json --shapes",
     "diff": "--atol --data-dir-a --data-dir-b --json --no-values --rtol",
     "repack": "--data-dir --data-name --output --shard-size --weights",
     "edit": """
-        --cast --data-dir --data-name --dedupe --force --infer-shapes --output --prune
-        --remove-metadata --rename --set-dim --set-metadata --set-shape --set-tensor --set-tensors
-        --shard-size --sort --weights
+        --base --cast --checkpoint --data-dir --data-name --dedupe --force --infer-shapes --output
+        --prune --remove-metadata --rename --set-dim --set-metadata --set-shape --set-tensor
+        --set-tensors --shard-size --sort --weights
     """,
     "cut": "--data-dir --data-name --inputs --output --outputs --shard-size --type --weights",
     "skeleton": "--data-dir --output",

@@ -17,7 +17,9 @@ from .display import progress_line
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
-    parser.add_argument("names", metavar="NAME", nargs="*", help="a name or a glob")
+    # With nargs="*", argparse would refuse names that follow a flag.
+    names = parser.add_argument("names", metavar="NAME", nargs="+", help="a name or a glob")
+    names.required, names.default = False, []
     parser.add_argument("--all", action="store_true", help="take every tensor")
     parser.add_argument(
         "--state-dict",

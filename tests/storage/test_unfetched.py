@@ -112,6 +112,9 @@ LINES = [
     "nodes MODEL --reads r7 --shapes",
     "tensors MODEL --values",
     "tensors MODEL --duplicates",
+    "tree MODEL --json",
+    "nodes MODEL --module m",
+    "extract MODEL --state-dict raw floats -o OUT/t.safetensors",
     "draw MODEL",
     "diff MODEL LOCAL",
     "diff OTHER MODEL",
@@ -149,6 +152,14 @@ def test_a_command_gives_the_same(addresses, folder, cli, tmp_path, line):
 
 READERS = {
     "map": lambda model: lx.encode_model(edit.map_tensors(model, lambda t: t.numpy())),
+    "checkpoint": lambda model: lx.encode_model(
+        edit.load_checkpoint(
+            model,
+            {"w": np.ones(LARGE // 4, "f4")},
+            {"w": awkward().graph.initializers["raw"]},
+            report=repr,
+        )
+    ),
     "encode": lx.encode_model,
     "equal": lambda model: model.graph.nodes == awkward().graph.nodes,
     "arrays": lambda model: [tensor.numpy().tolist() for tensor in model.tensors()],
