@@ -78,7 +78,7 @@ def apparent_format(head: bytes) -> str | None:
         if 2 * sum(line.startswith("{") for line in lines) >= len(lines):
             return "jsonl"
     first = text.lstrip("\r\n").partition("\n")[0]
-    for delimiter in ",;\t":
+    for delimiter in ",;\t|":
         name, found, _ = first.partition(delimiter)
         if not found or not _COLUMN_NAME.fullmatch(name.strip('"')):
             continue
@@ -92,6 +92,11 @@ def _is_table(text: str, delimiter: str, is_cut: bool) -> bool:
     rows = filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
     try:
         header = next(rows)
+        names_text = "text" in (name.strip(' "').lower() for name in header)
+        if names_text:  # or else a space after a comma, or a bar, is more likely to be prose
+            header = [name.strip(' "') for name in header]
+        elif delimiter == "|":
+            return False
         if len(header) < 2 or not all(map(_COLUMN_NAME.fullmatch, header)):
             return False
         widths = [len(row) for row in itertools.islice(rows, 21)]
@@ -99,5 +104,5 @@ def _is_table(text: str, delimiter: str, is_cut: bool) -> bool:
         return False
     if is_cut:
         widths = widths[:-1]
-    enough = len(widths) >= 2 or ("text" in header and (is_cut or bool(widths)))
+    enough = len(widths) >= 2 or (names_text and (is_cut or bool(widths)))
     return enough and sum(map(bool, header)) >= len(header) / 2 and set(widths) <= {len(header)}

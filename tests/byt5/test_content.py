@@ -130,3 +130,11 @@ def test_compressed_bytes_are_refused_in_any_format(write, refusal, options):
 
 def test_valid_text_is_read_whatever_it_looks_like_if_the_format_says_so(write, tokenized):
     assert tokenized(write("a", "a\0b\0c\0d\0"), format="text")[0] == ["a\0b\0c\0d\0"]
+
+
+@pytest.mark.parametrize("rows", ["Id, Text\n1, a\n2, b\n", "id|text\n1|a\n2|b\n"])
+def test_a_table_with_spaces_or_bars_is_known_by_its_text_column(write, tokenized, refusal, rows):
+    assert "looks like CSV" in str(refusal(write("export", rows)))
+    assert tokenized(write("export", rows), format="csv")[0] == ["a", "b"]
+    prose = rows.lower().replace("text", "you")
+    assert tokenized(write("prose", prose))[0] == prose.splitlines()
