@@ -68,8 +68,10 @@ def _in_module(
     found = None
     for found in nodes_in_module(nodes, pattern):
         yield found
-    if found is None and not any(matches(path, pattern) for path in module_paths(model)):
-        raise MissingNameError(pattern, "module", lambda: module_paths(model))
+    if found is None:
+        paths = module_paths(model)
+        if not any(matches(path, pattern) for path in paths):
+            raise MissingNameError(pattern, "module", paths.copy)
 
 
 def _infer(model: Model) -> Inference:

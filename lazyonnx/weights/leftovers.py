@@ -55,6 +55,11 @@ class _Evidence:
             if use not in matches.sources:
                 self._unexplained.setdefault(use.module, []).append(use)
                 self._computed[use.name or ""] = use
+        self._guessed: dict[tuple[object, ...], list[Use]] = {}
+        """The uses that got no key, and whose names come from the graph. By shape and ending."""
+        for use in parameters.uses:
+            if use.name and use.name != use.weight.name and use not in matches.sources:
+                self._guessed.setdefault((use.shape, *use.name.split(".")[-2:]), []).append(use)
 
     def about(self, key: str, tensor: Tensor) -> str | None:
         name = self._matches.prefix.name_for(key)
@@ -68,6 +73,11 @@ class _Evidence:
             return "the model's weight of that name differs from the base"
         if name in self._arguments:
             return f"the export rearranged it for {self._arguments[name]}"
+        # The legacy exporter's scopes leave out a module that is never called, as a ModuleDict.
+        for use in self._guessed.get((tensor.shape, *name.split(".")[-2:]), ()):
+            steps = iter(name.split("."))
+            if all(step in steps for step in str(use.name).split(".")):
+                return f"it may be {quoted(use.weight.name)}, whose full name is lost"
         # What is computed from a parameter is read in its module or, if no node is left of that
         # module, in the nearest one around it.
         nearest = next(path for path in reversed(["", *lineage(module)]) if path in self._modules)

@@ -47,7 +47,7 @@ def _best_prefix(keys: Collection[str], names: Collection[str]) -> Prefix:
         if "" in theirs:
             votes.update(Prefix("", each) for each in ours if each)
     if not votes:
-        votes = _replacements(key_ends, name_ends)
+        votes = _replacements(key_ends, name_ends, len(names) // 2 + 1)
     (best, most), *others = votes.most_common(2) or [(Prefix(), 0)]
     if votes[Prefix()] == most:
         return Prefix()
@@ -62,12 +62,12 @@ def _best_prefix(keys: Collection[str], names: Collection[str]) -> Prefix:
 
 
 def _replacements(
-    key_ends: dict[str, list[str]], name_ends: dict[str, list[str]]
+    key_ends: dict[str, list[str]], name_ends: dict[str, list[str]], least: int
 ) -> Counter[Prefix]:
     """Votes for putting one prefix in place of another.
 
-    That must pair all that one side has under its prefix, and change no layer's number. Else an
-    encoder's weights could fill a decoder.
+    That must make `least` pairs, pair all that one side has under its prefix, and change no
+    layer's number. Else an encoder's weights could fill a decoder, or one layer's another.
     """
     votes: Counter[Prefix] = Counter()
     for ending, theirs in key_ends.items():
@@ -82,7 +82,8 @@ def _replacements(
     for prefix, count in votes.items():
         # `a.x.` as `b.x.` says no more than `a.` as `b.` does.
         implied = prefix.keys.split(".")[-2] == prefix.names.split(".")[-2]
-        if not implied and count in (key_counts[prefix.keys], name_counts[prefix.names]):
+        complete = count in (key_counts[prefix.keys], name_counts[prefix.names])
+        if complete and count >= least and not implied:
             whole[prefix] = count
     return whole
 
