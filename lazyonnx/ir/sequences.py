@@ -48,8 +48,9 @@ class Messages(Sequence[M]):
     def __add__(self, other: Sequence[M]) -> Messages[M]:
         return joined(self, other) if isinstance(other, (Messages, tuple, list)) else NotImplemented
 
-    def __radd__(self, other: Sequence[M]) -> Messages[M]:
-        return joined(other, self) if isinstance(other, (tuple, list)) else NotImplemented
+    def __radd__(self, other: tuple[M, ...]) -> Messages[M]:
+        # Python would call this for `a_list += messages` too, and the list would not grow.
+        return joined(other, self) if isinstance(other, tuple) else NotImplemented
 
     def item(self, position: int) -> M:
         """The message at a position that is known to be in range."""
@@ -93,7 +94,7 @@ class Views(_Lazy[M]):
         self._spans, self._outline = spans, outline
         self._records: Records | None = None
         self.contents: Ints | None = None
-        """What `contents.contents_of` found."""
+        """The flags that `contents.contents_at` has found so far."""
 
     def __iter__(self) -> Iterator[M]:
         if self._outline.is_scanned:
@@ -249,7 +250,7 @@ def joined(*lists: Sequence[M]) -> Messages[M]:
             else:
                 numbers.append(0)
                 shifts.append(len(held))
-                held += iter(part)
+                held += part
         which += ints.take(numbers, each.which)
         positions += ints.apply(operator.add, each.positions, ints.take(shifts, each.which))
     return Spliced([Listed(held), *(part for _, part in stored.values())], which, positions)

@@ -95,13 +95,21 @@ def test_lists_take_names_and_join_with_any_list():
     extra, opened = Node("Neg", ["y"], ["z"], name="last"), layers().graph
     for body in (opened, lx.Graph("g", [*opened.nodes], [*opened.inputs])):
         assert body.inputs["x"] == body.inputs[0] and "x" in body.inputs
-        longer = body.replace(nodes=[extra] + body.nodes[:1] + body.nodes + [extra])  # noqa: RUF005
+        longer = body.replace(nodes=(extra,) + body.nodes[:1] + body.nodes + [extra])  # noqa: RUF005
         assert reread(lx.Model(longer)).graph.nodes == (extra, body.nodes[0], *body.nodes, extra)
         assert longer.nodes["last"] == extra and longer.producer("a").name == "relu"
         with pytest.raises(KeyError, match="did you mean 'relu'"):
             body.nodes["rellu"]
         with pytest.raises(TypeError, match="nodes takes Node, not ValueInfo"):
             body.replace(nodes=body.nodes + body.inputs)
+
+
+def test_a_list_grows_in_place_by_a_graphs_nodes():
+    opened = layers().graph
+    for nodes in (opened.nodes, opened.nodes[:], opened.nodes + ()):  # noqa: RUF005
+        gathered = alias = []
+        gathered += nodes
+        assert gathered is alias and alias == [*opened.nodes]
 
 
 @pytest.mark.parametrize(
