@@ -24,6 +24,7 @@ from ..storage.entries import (
 from ..storage.external import DataFolder, check_location
 from ..storage.mapped import Identity
 from .needs import Needs
+from .options import shard_names
 
 # Windows maps files at multiples of 64 KiB, so runtimes can map large tensors on every system.
 _LARGE, _LARGE_ALIGNMENT, _ALIGNMENT = 1 << 20, 1 << 16, 64
@@ -155,7 +156,7 @@ class DataFiles:
         """Those of the unused files that are named as this save names its own. They can go."""
         own = re.escape(os.path.basename(self._path)) + r"(\.\w+)?\.data"
         if self.name is not None:
-            own += "|" + re.escape(self.name) + r"(_\d+)?"
+            own += "|" + shard_names(self.name)
         is_own, folder = re.compile(own).fullmatch, self._folder.folder
         # Most often the folder has no such file, and the old model need not be read.
         names = first_names(folder)

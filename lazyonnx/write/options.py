@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Literal, NamedTuple, get_args
 
 from ..storage.atomic import StrPath
 
 Weights = Literal["auto", "inline", "external"]
+
+
+def shard_names(data_name: str) -> str:
+    """A pattern for the files that are written under a `data_name`."""
+    return re.escape(data_name) + r"(_\d+)?"
 
 
 class Options(NamedTuple):
@@ -34,8 +40,11 @@ class Options(NamedTuple):
                 raise ValueError('data_name= is for external weights, not weights="inline"')
             if not name.strip(".") or any(mark in name for mark in "/\\:\0"):
                 raise ValueError(f"data_name= takes a file name with no folder, not {name!r}")
-            if name.casefold() == os.path.basename(path).casefold():
+            own = os.path.basename(path).casefold()
+            if name.casefold() == own:
                 raise ValueError(f"data_name= cannot be {name!r}, the name of the model itself")
+            if shard_size and re.fullmatch(shard_names(name.casefold()), own):
+                raise ValueError(f"data_name= cannot be {name!r}: a shard would replace the model")
         return self._replace(weights="external") if shard_size or name else self
 
     @property

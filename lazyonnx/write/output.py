@@ -69,7 +69,7 @@ class Output:
             options.data_name,
             spare_old=bool(self._replaced) and not afresh,
         )
-        self._side = SideFiles(self._folder, [read for read in inputs if isinstance(read, Model)])
+        self._side = SideFiles(self._path, [read for read in inputs if isinstance(read, Model)])
         self._needs.check_destination()
         self._remove_leftovers()
         self._journal = Journal(self._path)

@@ -61,11 +61,11 @@ def _named_by(nodes: Iterable[Node]) -> Iterator[str]:
 
 
 class SideFiles:
-    """Brings the side files of the `inputs` to an output's `folder`, under the same names."""
+    """Brings the side files of the `inputs` to an output at `path`, under the same names."""
 
-    def __init__(self, folder: str, inputs: Iterable[Model]) -> None:
+    def __init__(self, path: str, inputs: Iterable[Model]) -> None:
         self.files: list[AtomicFile] = []
-        self._folder = folder
+        self._folder, self._output = os.path.split(path)
         self._homes = {
             location: source.data
             for model in inputs
@@ -80,6 +80,8 @@ class SideFiles:
     def bring(self, written: Model, keep: Keep, create: Callable[[str], AtomicFile]) -> None:
         """Copy those that the `written` model names, and `keep` those that are there already."""
         for location in filter(self._homes.__contains__, side_files(written)):
+            if os.path.normpath(location).casefold() == self._output.casefold():
+                raise SaveError(f"an {_OPERATOR} node's file is {location!r}; choose another name")
             home = self._homes[location]
             if isinstance(home, DataFolder) and home.folder == self._folder:
                 path = os.path.join(self._folder, location)

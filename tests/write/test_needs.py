@@ -96,3 +96,9 @@ def test_a_reference_given_by_hand_may_precede_its_file(folder):
     lx.save(lx.Model(lx.Graph(initializers=[tensor])), "m.onnx")
     (folder / "later").write_bytes(b"abcd")
     assert lx.open("m.onnx").graph.initializers["w"].raw() == b"abcd"
+
+
+def test_a_model_cannot_take_the_name_of_one_of_its_shards(tmp_path):
+    with pytest.raises(ValueError, match="a shard would replace the model"):
+        lx.save(MODEL, tmp_path / "w_1", data_name="w", shard_size=1)
+    assert not {"w", "w_1"} & {*os.listdir(tmp_path)}

@@ -57,3 +57,9 @@ def test_a_save_that_cannot_bring_one_is_refused():
         with pytest.raises(lx.SaveError, match=r"'one.bin' of an EPContext node is missing"):
             lx.save(model, "out/m.onnx")
     assert os.listdir("out") == []
+
+
+def test_a_model_cannot_take_the_name_of_its_side_file():
+    with pytest.raises(lx.SaveError, match=r"node's file is 'one.bin'; choose another name"):
+        lx.save(lx.open("m.onnx"), "out/one.bin")
+    assert os.listdir("out") == []
