@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from ..errors import SaveError
 from ..ir.tensor import Tensor
 from ..progress import Progress, Tally
-from ..storage.atomic import AtomicFile, StrPath
+from ..storage.atomic import StrPath
+from ..storage.journal import lone_output
 from ..write.save import save_tensor
 from .npy import write_npy, write_npz
 from .safetensors import write_safetensors
@@ -25,7 +26,7 @@ def extract(
         raise SaveError(f"{os.fspath(path)} must end in .npy, .npz, .safetensors or .pb")
     tally = Tally(progress, sum(tensor.nbytes for tensor in tensors.values()))
     if extension in _MANY:
-        with AtomicFile(path, tally) as file:
+        with lone_output(path, tally) as file:
             keys = _MANY[extension](file, tensors)
         return {name: key for name, key in zip(tensors, keys, strict=True) if name != key}
     if len(tensors) != 1:
@@ -35,6 +36,6 @@ def extract(
     if extension == ".pb":
         save_tensor(tensor.replace(name=name), path, progress=progress)
     else:
-        with AtomicFile(path, tally) as file:
+        with lone_output(path, tally) as file:
             write_npy(file, tensor)
     return {}

@@ -14,7 +14,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from .atomic import remove, temporary_name
+from ..progress import Tally
+from .atomic import AtomicFile, StrPath, entry_path, remove, temporary_name
 from .entries import first_names, identity_at
 from .locks import try_lock
 from .mapped import Identity, open_regular
@@ -49,6 +50,17 @@ class Journal:
             self._file.close()
             self._file = None
             remove([self._path])
+
+
+@contextlib.contextmanager
+def lone_output(path: StrPath, tally: Tally) -> Iterator[AtomicFile]:
+    """An output of one file. What a killed run to the same path left behind is removed first."""
+    list(dead_saves(entry_path(path)))
+    with (
+        contextlib.closing(Journal(entry_path(path))) as journal,
+        AtomicFile(path, tally, temporary=journal.temporary_name()) as file,
+    ):
+        yield file
 
 
 def dead_saves(path: str) -> Iterator[list[str]]:

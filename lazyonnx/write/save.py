@@ -10,7 +10,8 @@ from ..ir.model import Model
 from ..ir.tensor import Tensor
 from ..ir.traversal import may_have_external_data
 from ..progress import Progress, Tally
-from ..storage.atomic import AtomicFile, StrPath
+from ..storage.atomic import StrPath
+from ..storage.journal import lone_output
 from ..storage.mapped import pieces
 from . import sink
 from .encoder import Encoder
@@ -121,7 +122,7 @@ def save_tensor(tensor: Tensor, path: StrPath, *, progress: Progress | None = No
     _require(tensor, Tensor)
     chunks = payload.chunks_of(tensor)
     total = None if progress is None or (chunks and chunks.open_ended) else tensor.nbytes
-    with AtomicFile(path, Tally(progress, total)) as file:
+    with lone_output(path, Tally(progress, total)) as file:
         output = sink.Sink(file, sink.SIZE_LIMIT, "write a tensor this large as .npy")
         Encoder(output, Inlining()).root(tensor)
         output.drain()

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import DataType
+from lazyonnx.formats import extraction
 from lazyonnx.formats.safetensors import TYPE_NAMES
 from tests import samples
 
@@ -100,3 +103,18 @@ def test_the_model_is_not_overwritten(cli, tmp_path):
     lx.save(samples.runnable(), tmp_path / "m.pb")
     assert cli("extract", tmp_path / "m.pb", "plain", "-o", tmp_path / "m.pb").status == 2
     assert lx.open(tmp_path / "m.pb").graph.name == "g"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="leftovers are known by their locks")
+@pytest.mark.parametrize("to", ["w.npy", "w.pb", "w.safetensors"])
+def test_what_a_killed_extraction_leaves_goes_at_the_next(tmp_path, to):
+    script = """
+import os, sys, lazyonnx as lx
+from lazyonnx.formats.extraction import extract
+os.replace = lambda *paths: os._exit(9)
+extract({"w": lx.Tensor("w", lx.DataType.UINT8, [1], b"a")}, sys.argv[1])
+"""
+    assert subprocess.run([sys.executable, "-c", script, tmp_path / to]).returncode == 9
+    assert os.listdir(tmp_path)
+    extraction.extract({"w": lx.Tensor.from_array([1])}, tmp_path / to)
+    assert os.listdir(tmp_path) == [to]
