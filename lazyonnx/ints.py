@@ -76,6 +76,21 @@ def where(test: Callable[..., Any], *vectors: Ints) -> Ints:
     return vector(compress(count(), map(test, *vectors)))
 
 
+def nonzero(values: Ints) -> Ints:
+    """The positions of the items that are not 0."""
+    return where(lambda value: value != 0, values)
+
+
+def zero(values: Ints) -> Ints:
+    """The positions of the items that are 0."""
+    return where(lambda value: value == 0, values)
+
+
+def others(positions: Ints, length: int) -> Ints:
+    """The numbers below `length` that are not among `positions`."""
+    return zero(marks(positions, length))
+
+
 def apply(function: Callable[..., Any], *vectors: Ints) -> Ints:
     """`function` of the vectors' items at each position."""
     if _numpy(len(vectors[0])):

@@ -101,7 +101,7 @@ class Side(Scope):
     def focus(self, same: Ints) -> Ints:
         """Set `nodes` to all but those `same`, and return the values that matter to them."""
         index = self.index
-        rest = ints.where(lambda flag: flag == 0, ints.marks(same, len(index.nodes)))
+        rest = ints.others(same, len(index.nodes))
         self.nodes, self.unpaired = dict(zip(rest, index.nodes.at(rest), strict=True)), [*rest]
         return index.reads.take(rest).items + index.inputs + index.outputs
 
@@ -110,7 +110,7 @@ class Side(Scope):
         ints.put(wanted, other.initializers + other.sparse_initializers, 0)
         ints.put(wanted, read, 1)
         weights = self.index.initializers + self.index.sparse_initializers
-        chosen = ints.where(lambda flag: flag != 0, ints.take(wanted, weights))
+        chosen = ints.nonzero(ints.take(wanted, weights))
         self.weights = {*map(other.names.text, ints.take(weights, chosen))}
 
     def reads(self, position: int) -> list[str]:

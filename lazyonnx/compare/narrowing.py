@@ -24,12 +24,7 @@ def differing(a: Sequence[Any], b: Sequence[Any]) -> Iterator[int]:
 
 def _same_pairs(a: Sequence[Any], left: Ints, b: Sequence[Any], right: Ints) -> Ints:
     """Of the pairs `a[left[n]]` and `b[right[n]]`, the indices of those that cannot differ."""
-    different = ints.marks(ints.vector(differing(selected(a, left), selected(b, right))), len(left))
-    return ints.where(lambda flag: flag == 0, different)
-
-
-def _others(positions: Ints, length: int) -> Ints:
-    return ints.where(lambda flag: flag == 0, ints.marks(positions, length))
+    return ints.others(ints.vector(differing(selected(a, left), selected(b, right))), len(left))
 
 
 def unlike_by_name(
@@ -47,7 +42,8 @@ def unlike_by_name(
     left = ints.where(lambda own, first, j: (own == first) & (j >= 0), own, first, partner)
     right = ints.take(partner, left)
     same = _same_pairs(a, left, b, right)
-    left, right = _others(ints.take(left, same), len(a)), _others(ints.take(right, same), len(b))
+    left = ints.others(ints.take(left, same), len(a))
+    right = ints.others(ints.take(right, same), len(b))
     return [*selected(a, left)], [*selected(b, right)]
 
 
@@ -57,7 +53,7 @@ def same_nodes(a: Index, b: Index) -> tuple[Ints, Ints]:
     Those are nodes of the same bytes that touch no node, input or weight that one graph lacks, and
     read nothing from an outer graph.
     """
-    left = ints.where(lambda count: count > 0, a.node_outputs.lengths())
+    left = ints.nonzero(a.node_outputs.lengths())
     values = ints.take(a.node_outputs.items, ints.take(a.node_outputs.offsets, left))
     right = ints.take(b.producers, values)
     sole = ints.where(
@@ -71,14 +67,14 @@ def same_nodes(a: Index, b: Index) -> tuple[Ints, Ints]:
     producers = a.producers + ints.filled(UNDEFINED, count - len(a.producers))
     doubtful = ints.where(lambda x, y: (x == UNDEFINED) | (y == UNDEFINED), producers, b.producers)
     unsure, wanted = ints.marks(doubtful, count), ints.filled(0, count, "b")
-    for index, settled in ((a, left), (b, right)):
-        rest = _others(settled, len(index.nodes))
+    for index, paired in ((a, left), (b, right)):
+        rest = ints.others(paired, len(index.nodes))
         ints.put(unsure, index.node_outputs.take(rest).items, 1)
         ints.put(wanted, index.reads.take(rest).items, 1)
     unsure[0] = wanted[0] = 0  # omitted inputs and outputs
     near = ints.filled(0, len(a.nodes), "b")
     for rows, flags in ((a.reads, unsure), (a.node_outputs, wanted)):
-        touching = ints.where(lambda flag: flag != 0, ints.take(flags, rows.items))
+        touching = ints.nonzero(ints.take(flags, rows.items))
         ints.put(near, ints.take(rows.owners, touching), 1)
-    far = ints.where(lambda flag: flag == 0, ints.take(near, left))
+    far = ints.zero(ints.take(near, left))
     return ints.take(left, far), ints.take(right, far)

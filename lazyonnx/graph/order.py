@@ -19,8 +19,8 @@ def early_reads(index: Index) -> Ints:
 def successors(index: Index) -> Rows:
     """For each node, those that read its outputs: once for each read."""
     made = ints.where(lambda source: source >= 0, index.sources)
-    readers = ints.take(index.reads.owners, made)
-    return ints.grouped(ints.take(index.sources, made), readers, len(index.nodes))
+    consumers = ints.take(index.reads.owners, made)
+    return ints.grouped(ints.take(index.sources, made), consumers, len(index.nodes))
 
 
 def predecessors(index: Index) -> list[list[int]]:
@@ -37,16 +37,16 @@ def topological_order(index: Index) -> Ints:
     if not early_reads(index):
         return ints.counting(0, len(index.nodes))
     following = successors(index)
-    offsets, readers = following.offsets, following.items
-    waiting = ints.tally(readers, len(index.nodes))
-    ready = ints.where(lambda count: count == 0, waiting).tolist()
+    offsets, consumers = following.offsets, following.items
+    waiting = ints.tally(consumers, len(index.nodes))
+    ready = ints.zero(waiting).tolist()
     order, pop, push = ints.vector(), heapq.heappop, heapq.heappush
     while ready:
         order.append(node := pop(ready))
-        for reader in readers[offsets[node] : offsets[node + 1]]:
-            waiting[reader] = left = waiting[reader] - 1
+        for consumer in consumers[offsets[node] : offsets[node + 1]]:
+            waiting[consumer] = left = waiting[consumer] - 1
             if not left:
-                push(ready, reader)
+                push(ready, consumer)
     return order
 
 

@@ -30,7 +30,7 @@ def op_counts(body: Body, nested: bool) -> Counter[str]:
             flags.remember(nodes)
         ids = columns[0].values
         tally, firsts = ints.tally(ids, len(names)), ints.first_positions(ids, len(names))
-        for number in sorted(ints.where(lambda count: count > 0, tally), key=firsts.__getitem__):
+        for number in sorted(ints.nonzero(tally), key=firsts.__getitem__):
             counts[names.text(number)] += tally[number]
     return counts
 

@@ -18,10 +18,10 @@ from .uses import with_annotations_renamed, with_uses_renamed
 
 
 def names_among(index: Index, names: Collection[str]) -> list[str]:
-    """Those of `names` that occur in a body. It costs the shorter of the two lists."""
+    """Those of `names` that occur in a body, sorted. It costs the shorter of the two lists."""
     index.value_info  # noqa: B018  (adds the names that are only declared)
     few, many = (names, index.names) if len(names) < len(index.names) else (index.names, names)
-    return [name for name in few if name in many]
+    return sorted(name for name in few if name in many)
 
 
 def renamed(body: B, index: Index, names: Mapping[str, str]) -> B:
@@ -74,7 +74,7 @@ def rename_within(
     def change(scope: Scope, body: Body) -> Body:
         if scope is root:
             return own(body, scope.index, names)
-        present = sorted(names_among(scope.index, concerned))
+        present = names_among(scope.index, concerned)
         changes = {old: new for old in present if (new := new_name(scope, old)) != old}
         return renamed(body, scope.index, changes)
 

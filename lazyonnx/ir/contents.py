@@ -167,6 +167,6 @@ def heavy(views: Views[Any], positions: Ints, least: int | None) -> Ints:
     if views.kind is not Tensor:
         flags = contents_at(views, positions)
     else:  # a large one needs no look at its header, which lies on a page of its own
-        flags, small = large[:], ints.where(lambda flag: flag == 0, large)
+        flags, small = large[:], ints.zero(large)
         ints.put(flags, small, contents_at(views, ints.take(positions, small)))
     return ints.where(lambda found, wanted: found & (wanted | EXTERNAL), flags, large)

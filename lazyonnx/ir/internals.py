@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..errors import FormatError
 from ..wire.scan import Spans, scan
 from .fields import Numbers
 from .holders import Pairs
@@ -137,11 +136,6 @@ def read_through(message: Message, skipping: Container[str] = ()) -> None:
 def fields_of(kind: Message | type[Message]) -> Mapping[str, Field[Any]]:
     """The declared fields by name, in order of their numbers."""
     return kind._fields
-
-
-def error_at(message: Message, reason: str) -> FormatError:
-    """An error at a message's place in its file."""
-    return message._error(reason)
 
 
 def needs_ir_version(model: Model) -> bool:

@@ -62,9 +62,9 @@ def only_live(
     made = index.node_outputs
     ints.put(stays, made.items, ints.take(live.nodes, made.owners))
     ints.put(stays, index.initializers + index.sparse_initializers, 0)
-    ints.put(stays, ints.where(lambda needed: needed != 0, live.values), 1)
+    ints.put(stays, ints.nonzero(live.values), 1)
 
-    body = kept_at(body, "nodes", ints.where(lambda flag: flag != 0, live.nodes))
+    body = kept_at(body, "nodes", ints.nonzero(live.nodes))
     fields = {"value_info": declared}
     if isinstance(body, Graph):
         fields |= {f: getattr(index, f) for f in ("inputs", "initializers", "sparse_initializers")}
@@ -75,7 +75,7 @@ def only_live(
     for field, values in fields.items():
         kept = ints.take(stays, values)
         ints.put(kept, ints.among(values, {*(undeclared if field == "value_info" else fed)}), 0)
-        body = kept_at(body, field, ints.where(lambda flag: flag != 0, kept))
+        body = kept_at(body, field, ints.nonzero(kept))
     return body
 
 

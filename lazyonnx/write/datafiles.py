@@ -116,7 +116,7 @@ class DataFiles:
         if not self.keep(location, path, tensor):
             raise SaveError(f"tensor {tensor!r} refers to {path}, which this save would replace")
 
-    def settle(self) -> dict[str, str]:
+    def recheck(self) -> dict[str, str]:
         """Check, under the folder's lock, what was decided before it, and mend what can be.
 
         Returns the new name of each file whose first name another writer has taken since.

@@ -120,7 +120,7 @@ class Output:
         with folder_lock(self._folder):
             if self._replaced and identity_at(self._path) not in (self._destination, None):
                 raise self._overtaken()
-            if renamed := self._data.settle():
+            if renamed := self._data.recheck():
                 self._rewrite(Renaming(renamed))
             self._side.check_names()
             stale, saved = self._data.stale(), Saved([], [])

@@ -95,7 +95,7 @@ def test_lists_take_names_and_join_with_any_list():
     extra, opened = Node("Neg", ["y"], ["z"], name="last"), layers().graph
     for body in (opened, lx.Graph("g", [*opened.nodes], [*opened.inputs])):
         assert body.inputs["x"] == body.inputs[0] and "x" in body.inputs
-        longer = body.replace(nodes=(extra,) + body.nodes[:1] + body.nodes + [extra])  # noqa: RUF005
+        longer = body.replace(nodes=(extra,) + body.nodes[:1] + body.nodes + [extra])
         assert reread(lx.Model(longer)).graph.nodes == (extra, body.nodes[0], *body.nodes, extra)
         assert longer.nodes["last"] == extra and longer.producer("a").name == "relu"
         with pytest.raises(KeyError, match="did you mean 'relu'"):
