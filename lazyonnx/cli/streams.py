@@ -6,7 +6,6 @@ import contextlib
 import errno
 import io
 import os
-import select
 import sys
 from typing import NoReturn
 
@@ -41,6 +40,8 @@ def prepare_streams() -> None:
 
 def reader_has_left() -> bool:
     """Whether a broken pipe is that of standard output, as far as the system can tell."""
+    import select
+
     with contextlib.suppress(OSError, AttributeError):
         watch = select.poll()
         watch.register(sys.stdout, select.POLLOUT)

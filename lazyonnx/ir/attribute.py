@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
@@ -216,6 +215,8 @@ def _single_type(name: str, value: Any) -> AttributeType:
         return _PLAIN[type(value)]
     if isinstance(value, (str, bytes)):
         return AttributeType.STRING
+    import numbers
+
     if isinstance(value, numbers.Integral) or type(value).__name__.startswith("bool"):
         return AttributeType.INT
     if isinstance(value, numbers.Real):

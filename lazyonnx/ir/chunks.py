@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -43,6 +42,8 @@ class Chunks:
         return window(elements.encode(self._counted(arrays, name), self._dtype), start, stop)
 
     def _counted(self, arrays: Iterable[Any], name: str) -> Iterator[Any]:
+        import math
+
         import numpy as np
 
         count, wanted = 0, math.prod(self.shape[self.open_ended :])
@@ -75,6 +76,8 @@ class Computed(Chunks):
         self._rows = rows
 
     def draw(self, name: str, start: int = 0, stop: int | None = None) -> Iterator[memoryview]:
+        import math
+
         if 0 in self.shape:
             return iter(())
         bits = LAYOUTS[self._dtype].bits * math.prod(self.shape[1:])

@@ -11,8 +11,6 @@ from .graph import Function, Graph
 from .holders import Many, Metadata, One, Opsets, Pairs
 from .message import Message
 from .tensor import Tensor
-from .traversal import find_tensors
-from .versions import lowest_ir_version
 
 
 class TrainingInfo(Message):
@@ -30,6 +28,8 @@ class TrainingInfo(Message):
 class _IrVersion(Integer[int]):
     def __get__(self, model: Any, owner: type | None = None) -> Any:
         if model is not None and model._needs_ir_version:
+            from .versions import lowest_ir_version
+
             return lowest_ir_version(model)
         return super().__get__(model, owner)
 
@@ -61,6 +61,8 @@ class Model(Message):
 
     def tensors(self) -> Iterator[Tensor]:
         """Every initializer, attribute tensor and sparse part, subgraphs and functions included."""
+        from .traversal import find_tensors
+
         return (found.tensor for found in find_tensors(self))
 
     def close(self) -> None:

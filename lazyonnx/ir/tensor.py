@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from ..errors import FormatError
@@ -168,6 +167,8 @@ class Tensor(Message):
 
     def __getitem__(self, index: Any) -> Any:
         """Index like an array. A leading int or slice decodes only the rows that it spans."""
+        from numbers import Integral
+
         first, *others = index if isinstance(index, tuple) and index else (index,)
         if isinstance(first, Integral) and not isinstance(first, bool):
             first = int(first)

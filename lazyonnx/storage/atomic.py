@@ -18,7 +18,6 @@ from typing import Self
 
 from ..errors import SaveError
 from ..progress import Tally
-from .locks import try_lock
 
 StrPath = str | os.PathLike[str]
 Bytes = bytes | bytearray | memoryview
@@ -55,6 +54,8 @@ class AtomicFile:
         except OSError as error:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         if temporary is None:
+            from .locks import try_lock
+
             try_lock(self._file.fileno())  # or a save would take it for a killed one's journal
         self._status = os.fstat(self._file.fileno())
         if mode is not None:
