@@ -4,7 +4,9 @@ import ast
 import importlib
 import inspect
 import re
+import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import pytest
@@ -127,3 +129,16 @@ def test_imports_point_downward_and_reach_only_numpy_and_the_standard_library():
                 elif node.level == 2 and (path.parent.name, path.stem, first) not in UPWARD:
                     assert layers.index(first) < layers.index(path.parent.name), path
     assert outside - sys.stdlib_module_names == {"numpy"}
+
+
+def test_importing_leaves_out_what_opening_a_local_model_does_not_need():
+    code = "import sys, lazyonnx; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    loaded = set(done.stdout.split())
+    later = "graph ir.columns ir.traversal ir.versions storage.entries storage.locks storage.places"
+    assert "lazyonnx.ir.reading" in loaded
+    assert not loaded & {"numpy", "numbers", *(f"lazyonnx.{name}" for name in later.split())}
+
+
+def test_the_annotations_of_open_can_be_resolved():
+    assert typing.get_type_hints(lx.open)["return"] is lx.Model

@@ -15,14 +15,15 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from functools import partial
+from typing import Any, NoReturn
 
 from .. import __version__
 from ..errors import LazyOnnxError, MissingNameError
 from ..report.wording import printable
 from .display import note
 from .flags import with_flags
-from .opening import show_warnings
+from .opening import show_warnings, without_secrets
 from .streams import drop_what_cannot_be_written, prepare_streams, reader_has_left
 
 COMMANDS = {
@@ -46,9 +47,22 @@ REPORTED: tuple[type[Exception], ...] = (LazyOnnxError, MissingNameError, OSErro
 """The errors that are the file's or the user's, and get one line. Any other is a bug."""
 
 
+# argparse makes a formatter for each argument. To size one, it imports shutil, which takes 2 ms.
+_UNSIZED = partial(argparse.HelpFormatter, width=80)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(formatter_class=_UNSIZED, **options)
+
+    def format_help(self) -> str:
+        if self.formatter_class is _UNSIZED:
+            self.formatter_class = argparse.HelpFormatter
+        return super().format_help()
+
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
+        message = printable(without_secrets(message))
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -87,7 +101,7 @@ def _run(argv: Sequence[str]) -> int:
         if isinstance(error, BrokenPipeError) and reader_has_left():
             return int(arguments.status)
         message = _describe(error)
-    note(with_flags(message, arguments))
+    note(with_flags(without_secrets(message), arguments))
     return 2
 
 
@@ -95,7 +109,9 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = _Parser(prog="lazyonnx", description="Work on ONNX models of any size.")
     parser.add_argument("--version", action="version", version=f"lazyonnx {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
+    # The others are only for the help, and each takes 0.15 ms to set up.
+    for name in [chosen] if chosen in COMMANDS else COMMANDS:
+        summary = COMMANDS[name]
         # An abbreviated flag would stop working when a later release adds a similar one.
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name == chosen:

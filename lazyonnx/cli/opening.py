@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import sys
 import warnings
 
@@ -15,6 +16,11 @@ from .display import progress_line
 
 def open_address(address: str, data_dir: str | None) -> Model:
     return reading.open(address, data_dir=data_dir, progress=_Unpacking())
+
+
+def without_secrets(message: str) -> str:
+    """Drop the password and query of each URL. One given in the wrong place is quoted whole."""
+    return re.sub(r"://(?:[^/\s]*@)?([^\s?]*)(?:\?\S*?(?=[:',]*(?!\S)))?", r"://\1", message)
 
 
 def show_warnings() -> None:

@@ -8,12 +8,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from ..errors import FormatError
 from ..progress import Progress
 from ..storage import lfs
 from ..storage.atomic import Bytes, StrPath
+from ..storage.external import DataDir
 from ..storage.packings import HEAD, packing_of
 from ..wire.scalars import LENGTH, Input, WireError
 from ..wire.scan import scan
@@ -21,9 +22,6 @@ from .message import MAX_DEPTH, Holder, M, Message
 from .model import Model
 from .source import Source
 from .tensor import Tensor
-
-if TYPE_CHECKING:
-    from ..storage.places import DataDir
 
 # What people most often have in place of a model, by how the file begins.
 _IMPOSTORS = {

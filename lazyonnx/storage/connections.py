@@ -6,6 +6,7 @@ import base64
 import contextlib
 import http.client
 import os
+import socket
 import ssl
 import threading
 import urllib.request
@@ -85,6 +86,7 @@ class Connections:
     def __init__(self) -> None:
         self.closed = threading.Event()
         self._idle: dict[tuple[int, Host], list[http.client.HTTPConnection]] = {}
+        self._in_use: dict[http.client.HTTPConnection, tuple[int, socket.socket]] = {}
         self._proxies: dict[Host, _Proxy | None] = {}
         weakref.finalize(self, _close_all, self._idle)
 
@@ -105,12 +107,17 @@ class Connections:
                 connection, reused = self._connect(url.host, proxy), False
             try:
                 connection.request("GET", target, headers=dict(headers))
+                self._in_use[connection] = os.getpid(), connection.sock
+                if self.closed.is_set():  # too late for `close` to have seen it
+                    raise ConnectionAbortedError
                 reply = connection.getresponse()
                 break
             except BaseException as error:
+                self._in_use.pop(connection, None)
                 connection.close()
                 # A server may close a connection while it is idle, which is no fault.
-                if not (reused and isinstance(error, (ConnectionError, ssl.SSLEOFError))):
+                stale = reused and isinstance(error, (ConnectionError, ssl.SSLEOFError))
+                if not stale or self.closed.is_set():
                     raise
         reusable = False
         try:
@@ -120,6 +127,7 @@ class Connections:
                     reply.read()
             reusable = reply.isclosed() and not (reply.length or reply.will_close)
         finally:
+            del self._in_use[connection]
             reply.close()
             if reusable and not self.closed.is_set():
                 idle.append(connection)
@@ -127,7 +135,13 @@ class Connections:
                 connection.close()
 
     def close(self) -> None:
+        """Close idle connections, and wake the threads that wait for a reply on the others."""
         self.closed.set()
+        for process, used in self._in_use.copy().values():
+            if process == os.getpid():
+                with contextlib.suppress(OSError):
+                    # A TLS socket's own method would drop its state under the reading thread.
+                    socket.socket.shutdown(used, socket.SHUT_RDWR)
         _close_all(self._idle)
 
     def _connect(self, host: Host, proxy: _Proxy | None) -> http.client.HTTPConnection:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import ntpath
 import os
 import posixpath
 import stat
+from collections.abc import Callable
+from typing import IO
 
 from ..errors import ExternalDataError
 from .atomic import StrPath
-from .entries import identity_at
 from .mapped import Identity, Region, map_descriptor, map_untracked, open_regular
 from .pairing import Pairing
+
+DataDir = StrPath | Callable[[str], IO[bytes]]
+"""A folder, its URL, or a function that opens a location."""
 
 _ADVICE = "; if you trust it, open the model with data_dir= set to the folder that holds the data"
 
@@ -25,7 +28,7 @@ def check_location(location: str, tensor: str) -> None:
     path = location.replace("\\", "/")
     if not path or "\0" in path:
         reason = "is not a file name"
-    elif path.startswith("/") or ntpath.splitdrive(path)[0]:
+    elif path.startswith("/") or path[1:2] == ":":  # as in C:
         reason = "is absolute; a location must be relative to the model's folder or to data_dir="
     elif any(posixpath.normpath(form).split("/")[0] == ".." for form in (path, location)):
         reason = "leaves the model's folder; a location must stay under it or under data_dir="
@@ -87,6 +90,8 @@ class DataFolder:
 
     def is_unchanged(self, location: str, path: str) -> bool:
         """Whether `path`, which `location` resolves to, is still the file that the model meant."""
+        from .entries import identity_at
+
         mapped = self._by_location.get(location) or self._by_path.get(path)
         if (identity := identity_at(path)) is not None:
             return identity == mapped.identity if mapped else self._belongs(location, identity)

@@ -147,18 +147,14 @@ class Mirror:
                 self.claimed.remove(at, end)
                 self._changed.notify_all()
 
-    def _after_fork(self) -> None:
-        """The threads that held claims and locks do not exist in the child."""
-        self._scratch.writing = threading.Lock()
-        self._start_afresh()
-
 
 _MIRRORS: weakref.WeakSet[Mirror] = weakref.WeakSet()
 
 
 def _after_fork() -> None:
+    """The threads that held claims do not exist in the child."""
     for mirror in _MIRRORS:
-        mirror._after_fork()
+        mirror._start_afresh()
 
 
 if hasattr(os, "register_at_fork"):

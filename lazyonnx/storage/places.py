@@ -17,7 +17,7 @@ from typing import IO, TYPE_CHECKING, Any
 from ..errors import FormatError
 from ..progress import Progress
 from .atomic import StrPath
-from .external import DataFolder
+from .external import DataDir, DataFolder
 from .mapped import Region, map_descriptor, open_regular
 from .packings import HEAD, packing_of
 from .session import Session
@@ -27,8 +27,6 @@ from .unpacking import decompressed, limited
 if TYPE_CHECKING:
     from .archives import Archive
     from .sites import Site
-
-DataDir = StrPath | Callable[[str], IO[bytes]]
 
 _SCHEME = re.compile(r"([A-Za-z][\w+.-]+)://")
 _WEB_SCHEMES = ("http", "https", "hf")
@@ -63,6 +61,7 @@ class Place:
         """Of a local file. Whoever makes a source of this place closes it."""
         self._headers, self.suffix = headers, suffix
         self._site: Site | None = None
+        self._local_file: str | None = None
         try:
             if isinstance(where, (str, bytes, os.PathLike)):
                 outer, member = _split(where)
@@ -70,6 +69,8 @@ class Place:
             else:
                 self.name, member = f"<{type(where).__name__}>", None
                 region = self.session.open_file(where, self.name, model=True)
+                if isinstance(name := getattr(where, "name", None), str):
+                    self._local_file = os.path.join(os.getcwd(), name)
             self.region = self._unpack(region, member)
             if data_dir is not None:
                 self.data = self._data_in(data_dir)
@@ -82,7 +83,8 @@ class Place:
     def _open_address(self, address: str, *, typed: bool) -> Region:
         special = typed and not os.path.lexists(address)
         if special and address == "-":
-            self.name = "standard input"
+            # On Linux that is a link to the file that input is redirected from.
+            self.name, self._local_file = "standard input", "/dev/stdin"
             if sys.stdin is None or sys.stdin.isatty():
                 raise FormatError("nothing is piped in", self.name)
             return self.session.spool(sys.stdin.buffer, self.name, model=True)
@@ -91,7 +93,7 @@ class Place:
         self.descriptor, identity = open_regular(address)
         buffer = map_descriptor(self.descriptor, identity.size, address)
         self.name = self.address = path = os.path.join(os.getcwd(), address)
-        self.version, self.container = identity, path if packing_of(buffer[:HEAD]) else None
+        self.version, self._local_file = identity, path
         region = Region(buffer, 0, identity.size, path, identity)
         self.data = DataFolder(os.path.dirname(path), region)
         return region
@@ -106,7 +108,7 @@ class Place:
         self.name = address if address[:3].lower() == "hf:" else str(url)
         self.address, self.version = str(site.pinned(url)), (file.size, file.version)
         folder = url._replace(path=url.path[: url.path.rindex("/") + 1], query="")
-        self.data = self.session.url_folder(site, folder)
+        self.data = self.session.url_folder(site, folder, file)
         return region
 
     def _unpack(self, region: Region, member: str | None) -> Region:
@@ -115,6 +117,7 @@ class Place:
             head = region.buffer[region.start : min(region.end, region.start + HEAD)]
             if (packing := packing_of(head)) is None:
                 break
+            self.container = self._local_file
             if depth == _MOST_PACKINGS or (entered and packing in ("zip", "tar")):
                 raise FormatError("this is an archive inside another; unpack it first", self.name)
             if packing in ("zip", "tar"):
@@ -128,7 +131,8 @@ class Place:
                 chunks = limited(stream, None, self.name, model=True)
                 region = self.session.scratches.spool(chunks, None)
         if member and not entered:
-            raise FormatError(f"this is no zip or tar archive, so it has no {member!r}", self.name)
+            # The member is not quoted: it may be the rest of a signature that holds `::`.
+            raise FormatError("this is no zip or tar archive, so it has no ::MEMBER", self.name)
         return region
 
     def _enter(self, archive: Archive, member: str | None) -> Region:
@@ -192,9 +196,9 @@ def _split(where: Any) -> tuple[str, str | None]:
     if os.path.lexists(text):
         return text, None
     if isinstance(where, str) and _SCHEME.match(text):
-        # The `::` of an IPv6 host is none of ours.
-        found = re.fullmatch(r"(?s)([^/]*//[^/]*/.*?)::(.*)", text)
-        return (found[1], found[2]) if found else (text, None)
+        # The `::` of an IPv6 host is none of ours. A query after the member is the archive's.
+        found = re.fullmatch(r"(?s)([^/]*//[^/]*/.*?)::([^?]*)(.*)", text)
+        return (found[1] + found[3], found[2]) if found else (text, None)
     splits = [(text[: m.start()], text[m.end() :]) for m in re.finditer("::", text)]
     existing = [split for split in splits if os.path.isfile(split[0])]
     return next(iter(existing or splits), (text, None))

@@ -10,13 +10,13 @@ import mmap
 import os
 import sys
 import tempfile
-import threading
 import weakref
 from collections.abc import Iterable
 
 from ..errors import FetchError
 from ..progress import Progress
 from .atomic import Bytes
+from .forks import ProcessLock
 from .mapped import Map, Region, map_without_descriptor
 
 # A plain map holds a descriptor, and a model may have a data file for each tensor.
@@ -30,9 +30,8 @@ class Scratch:
         self._file = tempfile.TemporaryFile(buffering=0, prefix="lazyonnx-")  # noqa: SIM115
         self._close = weakref.finalize(self, self._file.close)
         self._size = 0
-        self._growing = threading.Lock()
-        self.writing = threading.Lock()
-        """Keeps `close` from giving the descriptor away in the middle of a write."""
+        self._growing = ProcessLock()
+        self._writing = ProcessLock()  # or `close` could give the descriptor away during a write
 
     def allot(self, size: int, name: str) -> int:
         """The offset of a new stretch of `size` bytes, which takes no space until it is written."""
@@ -49,7 +48,7 @@ class Scratch:
     def write(self, offset: int, data: Bytes) -> None:
         rest = memoryview(data)
         try:
-            with self.writing:
+            with self._writing:
                 while rest:
                     if hasattr(os, "pwrite"):  # a forked child shares the position
                         done = os.pwrite(self._file.fileno(), rest, offset)
@@ -69,7 +68,7 @@ class Scratch:
         return kind(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
 
     def close(self) -> None:
-        with self.writing:
+        with self._writing:
             self._close()
 
 

@@ -6,13 +6,13 @@ import errno
 import io
 import os
 import stat
-import threading
 from collections.abc import Generator
 from typing import IO, TYPE_CHECKING
 from urllib.parse import quote
 
 from ..errors import FetchError
 from ..progress import Progress
+from .forks import ProcessLock
 from .mapped import PIECE, Region, map_descriptor, map_untracked
 from .mirror import Mirror, Origin
 from .readahead import FIRST_WINDOW, MirrorMap
@@ -56,16 +56,23 @@ class Session:
         head, file.head = file.head, b""
         return file.whole or self._mirror(file, head)
 
-    def url_folder(self, site: Site, folder: Url) -> Siblings:
-        """The files under a URL that ends with a slash."""
+    def url_folder(self, site: Site, folder: Url, model: WebFile | None = None) -> Siblings:
+        """The files under a URL that ends with a slash. They are those of the `model` beside them.
+
+        A file's version is known only from its first use. If the model has been replaced by then,
+        the file may be the new model's.
+        """
         from .web import MissingFileError
 
         def open_file(path: str) -> Region:
             url = folder._replace(path=folder.path + quote(path, errors="surrogateescape"))
             try:
-                return self.open_url(site, url, model=False)
+                region = self.open_url(site, url, model=False)
             except MissingFileError:
                 raise FileNotFoundError(errno.ENOENT, path) from None
+            if model is not None and site.commit is None:
+                model.require_unchanged()
+            return region
 
         return Siblings(str(folder), open_file)
 
@@ -112,11 +119,16 @@ class _SeekableFile:
     parallel = 0
 
     def __init__(self, file: IO[bytes], name: str) -> None:
-        self.name, self._file, self._lock = name, file, threading.Lock()
+        self.name, self._file, self._lock = name, file, ProcessLock()
+        self._process = os.getpid()
         file.seek(0, io.SEEK_END)
         self.size = file.tell()
 
     def read(self, start: int, end: int) -> Generator[bytes, None, None]:
+        # Two processes would share the file's position, or its socket, and get each other's bytes.
+        if os.getpid() != self._process and not isinstance(self._file, io.BytesIO):
+            reason = "a file object cannot be read after a fork; open the model in each process"
+            raise FetchError(f"{self.name}: {reason}")
         while start < end:
             with self._lock:
                 self._file.seek(start)

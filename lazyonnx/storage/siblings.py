@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import posixpath
 import re
-import threading
 from collections.abc import Callable
 
 from ..errors import ExternalDataError, FormatError
 from .external import check_location
+from .forks import ProcessLock
 from .mapped import Region
 
 _URL = re.compile(r"^[A-Za-z][\w+.-]*:|::|://")
@@ -29,7 +29,7 @@ class Siblings:
         self._where, self._open_file, self._measure = where, open_file, measure
         self._opened: dict[str, Region] = {}
         self._missing: set[str] = set()
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
 
     def open(self, location: str, tensor: str) -> Region:
         """A whole data file, of which nothing need be fetched yet."""

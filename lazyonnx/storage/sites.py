@@ -41,6 +41,8 @@ class Site:
     """The host that the user named. `headers` go to it, and to no other."""
 
     root = "/"
+    commit: str | None = None
+    """The revision that all files come from, if the site has revisions."""
 
     def __init__(self, host: Host, headers: Mapping[str, str]) -> None:
         self.host = host
@@ -82,19 +84,18 @@ class Hub(Site):
             host, {"Authorization": f"Bearer {token}", **headers} if token else headers
         )
         self._repository = repository
-        self._commit: str | None = None
         self.root = f"{repository}/resolve/{quote(unquote(revision), safe='')}/"
 
     def pinned(self, url: Url) -> Url:
-        if self._commit is None:
+        if self.commit is None:
             return url
         file = url.path.removeprefix(self.root)
-        return url._replace(path=f"{self._repository}/resolve/{self._commit}/{file}")
+        return url._replace(path=f"{self._repository}/resolve/{self.commit}/{file}")
 
     def notice(self, reply: Message) -> None:
         commit = reply.get("X-Repo-Commit", "")
-        if self._commit is None and re.fullmatch(r"[0-9a-f]{40}", commit):
-            self._commit = commit
+        if self.commit is None and re.fullmatch(r"[0-9a-f]{40}", commit):
+            self.commit = commit
 
     def refusal(self, status: int, reply: Message, url: Url) -> str:
         code = reply.get("X-Error-Code")

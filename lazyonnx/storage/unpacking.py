@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import io
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
@@ -77,22 +76,13 @@ def unpacked(open_stream: Callable[[], Any], stored: Region, name: str) -> Itera
     try:
         with fetching(stored), open_stream() as stream:
             yield from chunks_of(stream)
-    except FetchError:
+    except (FetchError, MemoryError):
         raise
-    except (EOFError, OSError, zlib.error, NotImplementedError) as error:
-        raise _damaged(error, name) from None
-    except Exception as error:
-        # Naming these classes would import modules that a Python may lack.
-        if type(error).__module__ not in ("_lzma", "zipfile", "tarfile"):
-            raise
-        raise _damaged(error, name) from None
+    except Exception as error:  # the decompressors' errors have no other base in common
+        raise FormatError(f"the compressed data is damaged or cut short: {error}", name) from None
 
 
 def decompressed(region: Region, module: str, name: str) -> Iterator[bytes]:
     """What a gzip, bzip2 or xz file holds."""
     opener = importlib.import_module(module).open
     return unpacked(lambda: opener(RegionFile(region)), region, name)
-
-
-def _damaged(error: Exception, name: str) -> FormatError:
-    return FormatError(f"the compressed data is damaged or cut short: {error}", name)

@@ -9,22 +9,24 @@ import contextlib
 import re
 import socket
 import ssl
-import threading
 import time
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException, HTTPResponse, IncompleteRead
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import urljoin
 
 from ..errors import DownloadWarning, FetchError
 from .atomic import Bytes
 from .connections import Connections, Url
+from .forks import ProcessLock
 from .mapped import PIECE, Region, pieces
 from .scratch import Scratches
 from .sites import Site
 from .unpacking import limited
+
+T = TypeVar("T")
 
 PAUSES = (0.25, 0.5, 1.0, 2.0)
 """The seconds before each new try, unless the server says how long to wait."""
@@ -50,6 +52,9 @@ class _Busy(Exception):
         self.seconds = seconds
 
 
+_FAULTS = (OSError, HTTPException, _Busy)
+
+
 class _Route(NamedTuple):
     url: Url
     trusted: bool
@@ -72,7 +77,7 @@ class WebFile:
         self._scratches = scratches
         self._redirected: _Route | None = None
         self._ranges_ignored = self._opened = False
-        self._counting, self._downloading = threading.Lock(), threading.Lock()
+        self._counting, self._downloading = ProcessLock(), ProcessLock()
         self.head = b"".join(map(bytes, self._read(0, first)))
         if self.size < 0 or (self._ranges_ignored and first > PROBE):
             self.download()  # the first try was cut off
@@ -87,27 +92,49 @@ class WebFile:
 
     def download(self) -> Region:
         """The whole file, in one request."""
+
+        def keep(reply: HTTPResponse) -> Region:
+            self._check_whole(reply)
+            return self._keep_whole(reply)
+
         with self._downloading:
-            failures = 0
-            while self.whole is None:
-                try:
-                    with self._reply({}) as reply:
-                        self._check_whole(reply)
-                        self._keep_whole(reply)
-                except (OSError, HTTPException, _Busy) as error:
-                    self._pause(error, failures)
-                    failures += 1
-            return self.whole
+            return self.whole or self._request({}, keep)
+
+    def require_unchanged(self) -> None:
+        """Ask for one byte, to see that the server still has this version."""
+
+        def check(reply: HTTPResponse) -> None:
+            if reply.status == 206:
+                next(self._body(reply, self._check_range(reply, 0, 1)))
+            else:
+                self._check_whole(reply)
+
+        self._request(self._range_headers(0, 1), check)
+
+    def _request(self, headers: dict[str, str], take: Callable[[HTTPResponse], T]) -> T:
+        """What `take` makes of a reply. After a passing fault, the request starts again."""
+        failures = 0
+        while True:
+            try:
+                with self._reply(headers) as reply:
+                    return take(reply)
+            except _FAULTS as error:
+                self._pause(error, failures)
+                failures += 1
+
+    def _range_headers(self, start: int, end: int) -> dict[str, str]:
+        headers = {"Range": f"bytes={start}-{end - 1}"}
+        return {**headers, "If-Range": self.version[1]} if self._has_strong_etag() else headers
+
+    def _has_strong_etag(self) -> bool:
+        return self.version[0] == "ETag" and not self.version[1].startswith("W/")
 
     def _read(self, at: int, end: int) -> Iterator[Bytes]:
         """A range, resumed where a connection drops. It stops short if ranges are ignored."""
         failures = 0
         while at < end and not self._ranges_ignored:
-            headers = {"Range": f"bytes={at}-{end - 1}"}
-            if self.version[0] == "ETag" and not self.version[1].startswith("W/"):
-                headers["If-Range"] = self.version[1]
             try:
-                with self._reply(headers) as reply:
+                with self._reply(self._range_headers(at, end)) as reply:
                     if reply.status != 206:
                         yield from self._without_range(reply, at, end)
                         return
@@ -115,7 +142,7 @@ class WebFile:
                     for chunk in self._body(reply, end - at):
                         at, failures = at + len(chunk), 0
                         yield chunk
-            except (OSError, HTTPException, _Busy) as error:
+            except _FAULTS as error:
                 self._pause(error, failures)
                 failures += 1
 
@@ -130,18 +157,20 @@ class WebFile:
         if self.size < 0 or (first and asked > PROBE):
             self._keep_whole(reply)
 
-    def _keep_whole(self, reply: HTTPResponse) -> None:
+    def _keep_whole(self, reply: HTTPResponse) -> Region:
         reason = "the server ignores range requests, so the whole file is downloaded"
         warnings.warn(f"{self.name}: {reason}", DownloadWarning, stacklevel=2)
         size = None if self.size < 0 else self.size
         chunks = limited(self._body(reply, size), size, self.name)
-        self.whole = self._scratches.spool(chunks, size)
-        self.size = self.whole.size
+        self.whole = whole = self._scratches.spool(chunks, size)
+        self.size = whole.size
+        return whole
 
     def _body(self, reply: HTTPResponse, size: int | None) -> Iterator[memoryview]:
         buffer = memoryview(bytearray(PIECE if size is None else min(size, PIECE)))
         while size != 0:
             count = reply.readinto(buffer[:size])
+            self._require_open()
             if not count:
                 if size is None:
                     return
@@ -158,6 +187,7 @@ class WebFile:
         start = _Route(self._site.pinned(self._url), True)
         route = remembered or start
         for _ in range(_MOST_REDIRECTS + 2):
+            self._require_open()
             sent = {"User-Agent": "lazyonnx", **(self._site.headers if route.trusted else {})}
             sent |= {"Accept-Encoding": "identity", **headers}
             with self._connections.get(route.url, sent) as reply:
@@ -229,7 +259,7 @@ class WebFile:
             return
         name, value = self.version
         # Under If-Range, a partial reply vouches for the version by itself.
-        vouched = reply.status == 206 and name == "ETag" and not value.startswith("W/")
+        vouched = reply.status == 206 and self._has_strong_etag()
         found = headers.get(name, value if vouched else "")
         if size not in (None, self.size) or found.removeprefix("W/") != value.removeprefix("W/"):
             raise self._error("the file has changed on the server since it was opened")
@@ -238,6 +268,7 @@ class WebFile:
         """Wait before another try, or raise if that would not help."""
         if isinstance(error, FetchError):
             raise error
+        self._require_open()
         self._redirected = None
         reason, lasting = _describe(error)
         if lasting:
@@ -247,7 +278,10 @@ class WebFile:
         seconds = error.seconds if isinstance(error, _Busy) else None
         if seconds is not None and seconds > _LONGEST_PAUSE:
             raise self._error(f"{reason}, and says to try again in {seconds:.0f} s") from None
-        if self._connections.closed.wait(max(seconds or 0, PAUSES[failures])):
+        self._connections.closed.wait(max(seconds or 0, PAUSES[failures]))
+
+    def _require_open(self) -> None:
+        if self._connections.closed.is_set():
             raise ValueError(f"{self.name} is closed") from None
 
     def _error(self, reason: str) -> FetchError:

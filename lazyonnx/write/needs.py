@@ -84,6 +84,9 @@ class Needs:
 
     def check_destination(self) -> None:
         """Refuse to put the model where a file is that another one needs."""
+        archive, is_member, _ = self.path.partition("::")
+        if is_member and any(archive in Entries(own_file(read)) for read in self._inputs):
+            raise SaveError(f"a model cannot be written into {archive}; choose a plain file")
         if not os.path.lexists(self.path):
             return
         if any(self.path in Entries(own_file(read)) for read in self._inputs):

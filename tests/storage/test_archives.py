@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 import tarfile
+import zipfile
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ import pytest
 import lazyonnx as lx
 from lazyonnx.storage import scratch, unpacking
 from lazyonnx.storage.ranges import RangeSet
+from tests.storage.forking import in_a_child
 from tests.storage.models import pack, pointing_at
 
 KINDS = ["zip", "deflated zip", "tar", "tar:gz"]
@@ -236,3 +238,43 @@ def test_a_range_set_agrees_with_a_set():
         end, adding = min(end, start + 6), rng.random() < 0.5
         (ranges.add if adding else ranges.remove)(start, end)
         (plain.update if adding else plain.difference_update)(range(start, end))
+
+
+def test_an_archive_is_not_replaced_through_a_file_object_or_a_member(bundle, layers, cli):
+    path = bundle("zip", {"m.onnx": layers.bytes["inline.onnx"]})
+    with open(path, "rb") as file, pytest.raises(lx.SaveError, match="packed in"):
+        lx.save(lx.open(file), path)
+    status, _, error = cli("repack", f"{path}::m.onnx", "-o", f"{path}::m.onnx")
+    assert status == 2 and "cannot be written into" in error
+    assert zipfile.is_zipfile(path) and os.listdir(os.path.dirname(path)) == ["bundle"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does /dev/stdin name the file")
+def test_an_archive_on_standard_input_is_not_replaced(bundle, layers):
+    path = bundle("zip", {"m.onnx": layers.bytes["inline.onnx"]})
+    with open(path, "rb") as file:
+        command = [sys.executable, "-m", "lazyonnx", "repack", "-", "-o", path]
+        done = subprocess.run(command, stdin=file, capture_output=True, check=False)
+    assert b"packed in" in done.stderr and zipfile.is_zipfile(path)
+
+
+@pytest.mark.parametrize("end", ["?sig=secret::m.onnx", "::m.onnx?sig=secret"])
+def test_a_query_may_come_before_or_after_the_member(serve, layers, cli, end):
+    model = layers.bytes["inline.onnx"]
+    server = serve({"/b": pack("zip", {"m.onnx": model}), "/m": model})
+    assert cli("validate", f"{server.url}/b{end}")[:2] == (0, f"{server.url}/b::m.onnx: valid\n")
+    assert {request.target for request in server.requests} == {"/b?sig=secret"}
+    status, _, error = cli("validate", f"{server.url}/m?sig=a::secret")
+    assert status == 2 and "secret" not in error
+
+
+def test_a_child_does_not_share_the_position_of_a_file_object(layers):
+    def is_refused():
+        with pytest.raises(OSError, match="after a fork"):
+            layers.are_in(model)
+        return True
+
+    with open(layers.folder / "inline.onnx", "r+b") as file, lx.open(file) as model:
+        assert in_a_child(is_refused) and layers.are_in(model)
+    with lx.open(io.BytesIO(layers.bytes["inline.onnx"])) as model:
+        assert in_a_child(lambda: layers.are_in(model))

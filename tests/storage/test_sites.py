@@ -78,6 +78,14 @@ def test_no_output_repr_or_pickle_holds_a_secret(server, cli, with_secret, tmp_p
     assert [text for text in shown if SECRET in text] == []
 
 
+@pytest.mark.parametrize("line", ["URL", "inspect URL URL", "repack URL -o URL"])
+def test_a_url_in_the_wrong_place_loses_its_secrets(server, cli, line):
+    plain = server.url + "/models/inline.onnx"
+    url = plain.replace("://", "://user:secret@") + "?sig=secret"
+    status, _, error = cli(*line.replace("URL", url).split())
+    assert status == 2 and plain in error and "secret" not in error
+
+
 def test_a_header_that_cannot_be_sent_is_not_quoted(server):
     with pytest.raises(OSError, match="HTTP forbids") as caught:
         lx.open(server.url + OUTER, headers={"X-Key": SECRET + "\n"})

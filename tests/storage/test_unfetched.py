@@ -12,6 +12,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
+from lazyonnx.cli.main import COMMANDS
 from lazyonnx.ir.internals import source_of, spans_of
 from lazyonnx.storage import readahead, session
 from lazyonnx.wire.scan import scan
@@ -109,6 +110,7 @@ LINES = [
     "nodes MODEL --json",
     "tensors MODEL --stats --json",
     "validate MODEL",
+    "validate MODEL --shapes",
     "nodes MODEL --reads r7 --shapes",
     "tensors MODEL --values",
     "tensors MODEL --duplicates",
@@ -148,6 +150,17 @@ def test_a_command_gives_the_same(addresses, folder, cli, tmp_path, line):
         text = re.sub(r', "fetched": \d+', "", text.replace(address, "MODEL"))
         results.append((text, written(out)))
     assert results[0] == results[1]
+
+
+def test_every_command_that_reads_a_model_is_among_the_lines():
+    read_none = {"tokenize", "detokenize"}
+    tried = {line.split()[0] for line in LINES if "MODEL" in line.split()}
+    assert tried | {"skeleton"} == COMMANDS.keys() - read_none
+
+
+def test_skeleton_refuses_a_model_on_a_server(addresses, cli, tmp_path):
+    status, _, error = cli("skeleton", addresses[1], "-o", tmp_path / "m.onnx")
+    assert status == 2 and "points into a file" in error and not written(tmp_path)
 
 
 READERS = {

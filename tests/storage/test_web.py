@@ -4,6 +4,7 @@ import gc
 import itertools
 import os
 import pickle
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +12,8 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.storage import connections
+from lazyonnx.storage import connections, web
+from tests.storage.forking import in_a_child
 from tests.storage.models import Layers, pack, pointing_at
 
 INLINE, OUTER, DATA = "/models/inline.onnx", "/models/outer.onnx", "/models/outer.onnx.data"
@@ -31,7 +33,9 @@ def times(count, act):
 def test_every_weight_arrives_and_no_byte_twice(server, layers, path):
     with lx.open(server.url + path) as model:
         assert layers.are_in(model) and layers.are_in(model)
-    for (name, _, end), (other, start, _) in itertools.pairwise(sorted(server.sent)):
+    sent = sorted(set(server.sent) - {(OUTER, 0, 1)})  # that byte shows the model's version
+    assert len(sent) == len(server.sent) - (path == OUTER)
+    for (name, _, end), (other, start, _) in itertools.pairwise(sent):
         assert name != other or end <= start
 
 
@@ -48,7 +52,7 @@ def test_one_tensor_costs_the_graph_and_itself_on_one_connection(server, layers)
         array = weight(model)
     assert np.array_equal(array, layers.arrays["w7"])  # after `close`
     assert server.bytes_sent(DATA) <= array.nbytes + 64
-    assert (len(server.requests), len(server.clients)) == (3, 1)
+    assert (len(server.requests), len(server.clients)) == (4, 1)
 
 
 def test_a_row_costs_only_itself(server, layers):
@@ -172,17 +176,63 @@ def test_closing_leaves_no_temporary_file(server, layers, path):
         tensor.numpy()
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_reads_on_without_harming_its_parent(server, layers):
     with lx.open(server.url + OUTER) as model:
         weight(model)
-        if not (child := os.fork()):
-            try:
-                os._exit(0 if layers.are_in(model) else 1)
-            finally:
-                os._exit(2)
-        assert layers.are_in(model) and os.waitpid(child, 0)[1] == 0
+        assert in_a_child(lambda: layers.are_in(model), lambda: layers.are_in(model))
+        assert layers.are_in(model)
+
+
+def test_a_child_does_not_wait_for_a_thread_of_its_parent(server, layers):
+    asked, forked = threading.Event(), threading.Event()
+    with lx.open(server.url + OUTER) as model, ThreadPoolExecutor(1) as pool:
+        server.intercept = times(1, lambda _: asked.set() or not forked.wait(60))
+        reading = pool.submit(weight, model)
+        assert asked.wait(60)
+        assert in_a_child(lambda: layers.are_in(model), forked.set)
+        assert np.array_equal(reading.result(), layers.arrays["w7"])
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_closing_ends_the_threads_that_wait_for_the_server(server, monkeypatch, ranges):
+    monkeypatch.setattr(connections, "TIMEOUT", 600)
+    asked, over = threading.Event(), threading.Event()
+
+    def stall(handler):
+        size = len(server.files[DATA])
+        if not ranges:
+            handler.answer(200, {"Content-Length": size, "ETag": None}, b"some")
+        asked.set()
+        return over.wait(600)
+
+    server.ranges, server.etags = ranges, False
+    monkeypatch.setattr(web.warnings, "warn", lambda *_, **__: None)
+    model = lx.open(server.url + OUTER)
+    assert model.graph.initializers["b0"].shape and not lx.validate(model)
+    server.intercept, pool = stall, ThreadPoolExecutor(1)
+    try:
+        reading = pool.submit(weight, model)
+        assert asked.wait(60)
+        fetching = [t for t in threading.enumerate() if t.name.endswith("(_work)")]
+        model.close()
+        assert "is closed" in str(reading.exception(60))
+        for thread in fetching:
+            thread.join(60)
+            assert not thread.is_alive()
+    finally:
+        over.set()
+        pool.shutdown()
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_graph_is_not_paired_with_the_data_of_a_later_version(server, layers, ranges):
+    server.ranges = ranges
+    with lx.open(server.url + OUTER) as model:
+        server.files[OUTER] = layers.bytes["outer.onnx"].replace(b"layers", b"others")
+        server.files[DATA] = bytes(len(server.files[DATA]))
+        for _ in range(2):
+            with pytest.raises(OSError, match=r"outer\.onnx: the file has changed"):
+                weight(model)
 
 
 def test_a_pickle_opens_the_same_version_or_none(server, layers):
