@@ -21,7 +21,7 @@ from tests.infer.test_real_models import whole_counts
 onnx = pytest.importorskip("onnx")
 
 FOLDER = os.environ.get("LAZYONNX_MODELS")
-MODELS = sorted(Path(FOLDER).glob("*.onnx")) if FOLDER else []
+MODELS = sorted(Path(FOLDER).resolve().glob("*.onnx")) if FOLDER else []
 SPEECH = ("kokoro", "piper")
 """Models in which many sizes depend on values."""
 
@@ -110,7 +110,9 @@ def test_onnxruntime_agrees_on_every_value_at_two_sizes(path):
     assert found.contradictions == []
 
 
-def test_the_time_with_loading(path, report):
+def test_the_time_with_loading(path, out, monkeypatch, report):
+    monkeypatch.chdir(out)  # where onnxruntime's tool saves a copy of a model that it gives up on
+
     def best(work, rounds):
         contender = measure.Contender(lambda: work(path), None)
         for _ in range(rounds):
