@@ -64,6 +64,11 @@ def as_stored(message: M) -> M:
     return type(message)._view(source, message._spans, message._depth)
 
 
+def root_of(kind: type[M], source: Source) -> M:
+    """A view of the message that is the whole of a source."""
+    return kind._view(source, (source.whole.start, source.whole.end), 0)
+
+
 def stretches_of(message: Message) -> Iterable[tuple[int, int, int]]:
     """The key, start and end of each record of a view, or of each stretch of them with one key."""
     assert message._source is not None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..ir import payload
-from ..ir.internals import given_fields, source_of, stored_size, tensor_fields
+from ..ir.internals import given_fields, root_of, source_of, stored_size, tensor_fields
 from ..ir.model import Model
 from ..ir.tensor import Tensor
 from ..ir.traversal import may_have_external_data
@@ -44,7 +44,7 @@ def save(
     """
     _require(model, Model)
     options = Options(weights, shard_size, align, data_name)
-    with _output_for(model, path, options, [model], progress) as output:
+    with _output_for(model, path, options, _origins(model), progress) as output:
         _write(model, output)
         output.commit()
 
@@ -64,6 +64,14 @@ def save_derived(
         output.require_current_inputs()
         _write(model, output)
         return output.commit(report=True)
+
+
+def _origins(model: Model) -> list[Input]:
+    """The model and, if its graph was taken from another, that one."""
+    source = source_of(model.graph)
+    if source is None or source is source_of(model) or source.data is None:
+        return [model]
+    return [model, root_of(Model, source)]
 
 
 def _output_for(

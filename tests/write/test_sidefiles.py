@@ -39,6 +39,12 @@ def test_side_files_travel_with_their_nodes(cli):
     assert brought() == {"out/one.bin": b"one", "out/npu/two.bin": b"two"}
 
 
+def test_they_travel_with_a_graph_that_is_put_in_a_new_model():
+    opened = lx.open("m.onnx")
+    lx.save(lx.Model(opened.graph, opsets=opened.opsets), "out/m.onnx")
+    assert brought() == {"out/one.bin": b"one", "out/npu/two.bin": b"two"}
+
+
 def test_beside_the_source_they_are_shared_and_never_overwritten(cli):
     assert "one.bin" in cli("edit", "m.onnx", "-o", "n.onnx").err
     assert cli("repack", "m.onnx", "-o", "npu/two.bin").status == 2
