@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from ..errors import LazyOnnxError, SaveError
-from ..ir import reading
+from ..ir import fingerprints, reading
 from ..ir.internals import as_stored, source_of
 from ..ir.message import Message
 from ..ir.model import Model
 from ..ir.source import Source
-from ..ir.traversal import find_tensors, may_have_external_data
+from ..ir.traversal import find_tensors, may_contain, may_have_external_data
 from ..storage.atomic import StrPath, entry_path
 from ..storage.entries import Entries, entries_behind, identity_at
 from ..storage.external import DataFolder
@@ -74,8 +74,8 @@ class Needs:
 
     def refresh(self) -> None:
         """Look at the folder again: another writer may have committed."""
-        vars(self).pop("old", None)
-        vars(self).pop("_of_neighbours", None)
+        for name in ("old", "_borrowed", "_of_neighbours"):
+            vars(self).pop(name, None)
 
     def gather(self, data_file: str, model_file: str | None) -> None:
         """Count a data file that tensors are read from, unless they are the old model's."""
@@ -110,7 +110,12 @@ class Needs:
 
     def by_others(self, path: str) -> bool:
         """Whether any model other than the old one needs a file."""
-        return self.by_inputs(path) or path in self._of_neighbours
+        return self.by_inputs(path) or path in self._of_neighbours or path in self._borrowed
+
+    @cached_property
+    def _borrowed(self) -> Entries:
+        """If the old model is a skeleton, the files of its original, wherever that lies."""
+        return Entries(_behind(os.path.dirname(self.path), _marked_locations_at(self.path)))
 
     @cached_property
     def _of_inputs(self) -> Entries:
@@ -162,6 +167,14 @@ def _locations_at(path: str) -> list[str]:
     with contextlib.suppress(OSError, LazyOnnxError), reading.open_plain(path) as model:
         return list(_locations(model))
     return []
+
+
+def _marked_locations_at(path: str) -> Iterator[str]:
+    with contextlib.suppress(OSError, LazyOnnxError), reading.open_plain(path) as model:
+        if may_contain(model, fingerprints.KEY.encode()):
+            for _, tensor, _ in find_tensors(model):
+                if fingerprints.expected_state(tensor) is not None:
+                    yield tensor.external_data.get("location", "")
 
 
 def _is_model(path: str) -> bool:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from ..errors import FormatError
 from ..ir import payload
 from ..ir.datatype import LAYOUTS
-from ..ir.fingerprints import unmarked
+from ..ir.fingerprints import expected_state, unmarked
 from ..ir.internals import as_stored, given_fields, source_of, stored_size
 from ..ir.tensor import DataLocation, Tensor
 from ..storage.entries import identity_at
@@ -151,6 +151,8 @@ class Policy(Placement):
             self._data.protect(path, tensor.name)
             self._data.needs.gather(path, source.path if source else None)
             seen = identity_at(path)
+            if seen is not None and expected_state(tensor) is not None:
+                payload.stored(tensor)  # refuses a stale skeleton, which other programs misread
             # An earlier save may have replaced the file. Then only the map has the weights.
             intact = not moving and folder.is_unchanged(location, path)
             kept[location] = intact and self._data.keep(location, path, tensor.name, seen)

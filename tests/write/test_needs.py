@@ -102,3 +102,20 @@ def test_a_model_cannot_take_the_name_of_one_of_its_shards(tmp_path):
     with pytest.raises(ValueError, match="a shard would replace the model"):
         lx.save(MODEL, tmp_path / "w_1", data_name="w", shard_size=1)
     assert not {"w", "w_1"} & {*os.listdir(tmp_path)}
+
+
+def test_replacing_a_skeleton_leaves_its_original_alone(cli, folder):
+    original = contents(folder / "b")
+    assert cli("repack", "s.onnx", "-o", "s.onnx") == (0, "", "")  # and never says to delete it
+    edit.skeleton(lx.open("b/whole.onnx"), "b/s.onnx")
+    refusal = cli("repack", "b/s.onnx", "-o", "b/s.onnx", "--data-name", "whole.onnx")
+    assert refusal.status == 2 and "another model needs it" in refusal.err
+    assert original.items() <= contents(folder / "b").items()
+
+
+def test_no_edit_of_a_stale_skeleton_is_saved(cli, folder):
+    assert cli("edit", "s.onnx", "-o", "t.onnx", "--prune").status == 0
+    lx.save(MODEL.replace(producer_name="moves every weight"), "b/whole.onnx")
+    refusal = cli("edit", "s.onnx", "-o", "u.onnx", "--prune")
+    assert refusal.status == 2 and "make the skeleton again" in refusal.err
+    assert not os.path.exists("u.onnx")
