@@ -7,7 +7,7 @@ from typing import Any
 
 from ..storage.mapped import Region
 from .datatype import LAYOUTS, DataType
-from .sequences import Once
+from .streams import Once
 
 
 class Chunks:
@@ -99,3 +99,11 @@ def window(pieces: Iterable[Any], start: int, stop: int | None) -> Iterator[Any]
         at += len(piece)
         if stop is not None and at > stop:
             return
+
+
+def concatenated(parts: Iterable[memoryview]) -> memoryview:
+    """The pieces as one read-only view of a copy."""
+    joined = bytearray()
+    for part in parts:
+        joined += part
+    return memoryview(joined).toreadonly()

@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 
 from ..wire.scalars import varint
 from ..wire.scan import clip, payloads
+from .by_name import ByName
 from .fields import Integer, Text
 from .message import Holder, M, Message
-from .sequences import ByName, Listed, Messages, Spliced, Stream, Views
+from .sequences import Listed, Messages, Spliced, Views
 from .source import Source
+from .streams import Stream
 
 T = TypeVar("T")
 

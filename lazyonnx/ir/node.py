@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 from ..wire.scalars import decode_text
 from ..wire.scan import Index, Spans, scan
 from .attribute import Attribute, attributes_from
+from .by_name import ByName
 from .devices import NodeDeviceConfiguration
 from .fields import Text, Texts
 from .holders import Many, Metadata, Named
 from .message import NOTHING, Message
-from .sequences import ByName
 from .source import Source
 
 if TYPE_CHECKING:

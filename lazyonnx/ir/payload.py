@@ -10,21 +10,16 @@ which alone can spend a generator.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import ExternalDataError, FormatError
+from ..errors import ExternalDataError
 from ..storage import lfs
-from ..storage.comparing import same_pieces, same_region
 from ..storage.mapped import PIECE, Region, pieces
 from ..wire.lists import holds_data
-from ..wire.scalars import LENGTH
-from .chunks import Chunks, window
+from .chunks import Chunks, concatenated, window
 from .datatype import LAYOUTS, DataType, Layout
 from .fields import Numbers
 from .fingerprints import is_stale
-from .message import Field, Message
-from .source import Source
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -40,61 +35,6 @@ STORAGE_FIELDS = (
     "external_data",
     "data_location",
 )
-
-
-class RawData(Field[memoryview]):
-    """`raw_data`. What is kept is bytes that nobody can change, a `Region`, or `Chunks`."""
-
-    default = memoryview(b"")
-
-    def __init__(self, number: int) -> None:
-        super().__init__(number, LENGTH)
-
-    def region(self, message: Message) -> Region | None:
-        if self.name in message._given or message._source is None:
-            kept = message._given.get(self.name)
-            if isinstance(kept, (bytes, memoryview)):
-                return Region(kept, 0, len(kept))
-            return kept if isinstance(kept, Region) else None
-        entry = message._fields_found().get(self.key)
-        return entry and message._source.whole.part(entry[2], entry[3])
-
-    def read(self, message: Message, source: Source) -> memoryview:
-        region = self.region(message)
-        return self.default if region is None else region.view()
-
-    def accept(self, value: Any) -> bytes | memoryview | Region | Chunks:
-        if isinstance(value, (bytes, Region, Chunks)):
-            return value
-        view = memoryview(value)
-        shareable = view.readonly and view.c_contiguous and view.nbytes
-        return view.cast("B") if shareable else view.tobytes()
-
-    def present(self, kept: Any) -> memoryview:
-        if isinstance(kept, Region):
-            return kept.view()
-        if isinstance(kept, Chunks):
-            region = kept.region("")
-            return region.view() if region else _joined(kept.draw(""))
-        return memoryview(kept)
-
-    def same(self, one: Any, other: Any) -> bool:
-        """Whether `raw_data` is the same, and with it the bytes of two external tensors."""
-        if one.data_location and other.data_location and not _same_external(one, other):
-            return False
-        if (mine := self.region(one)) and (theirs := self.region(other)):
-            return same_region(mine, theirs)
-        chunks = chunks_of(one)
-        if chunks is not None and chunks is chunks_of(other):
-            return True
-        return same_pieces(self._pieces(one), self._pieces(other))
-
-    def _pieces(self, tensor: Tensor) -> Iterator[memoryview]:
-        if (chunks := chunks_of(tensor)) is None:
-            region = self.region(tensor)
-        elif (region := chunks.region(tensor.name)) is None:
-            return chunks.draw(tensor.name)
-        return iter(()) if region is None else _pieces(region)
 
 
 class Reference(NamedTuple):
@@ -199,7 +139,7 @@ def raw_range(tensor: Tensor, start: int, stop: int) -> memoryview:
     """`raw_pieces` as one view, which for a `readable` tensor is no copy."""
     if (region := readable(tensor)) is not None:
         return _range(region, start, stop).view()
-    return _joined(raw_pieces(tensor, start, stop))
+    return concatenated(raw_pieces(tensor, start, stop))
 
 
 def raw_regions(tensor: Tensor) -> Iterator[Region]:
@@ -234,30 +174,12 @@ def counted(tensor: Tensor) -> Tensor:
     return tensor.replace(raw_data=region, shape=chunks.shape)
 
 
-def _same_external(one: Tensor, other: Tensor) -> bool:
-    """A tensor that has no folder is only a reference, and so are two whose data is unreadable."""
-    if not all(tensor._source and tensor._source.data for tensor in (one, other)):
-        return True
-    regions: list[Region] = []
-    for tensor in (one, other):
-        with suppress(ExternalDataError, FormatError):
-            regions += filter(None, [stored(tensor)])
-    return same_region(*regions) if len(regions) == 2 else not regions
-
-
 def _pieces(region: Region, size: int = PIECE) -> Iterator[memoryview]:
     return pieces(region.buffer, region.start, region.end, size)
 
 
 def _range(region: Region, start: int, stop: int | None) -> Region:
     return region.part(region.start + start, region.end if stop is None else region.start + stop)
-
-
-def _joined(parts: Iterator[memoryview]) -> memoryview:
-    joined = bytearray()
-    for part in parts:
-        joined += part
-    return memoryview(joined).toreadonly()
 
 
 def mismatch(tensor: Tensor, held: str, needed: str) -> Exception:

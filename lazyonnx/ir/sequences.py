@@ -1,23 +1,21 @@
-"""Lists of messages: in a file, given by hand, spliced from those, or from a generator."""
+"""Lists of messages: in a file, given by hand, or spliced from those."""
 
 from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, groupby, zip_longest
-from types import GeneratorType
-from typing import Any, ClassVar, overload
-from weakref import WeakSet
+from typing import Any, overload
 
 from .. import ints
-from ..errors import MissingNameError
 from ..ints import Ints
 from ..wire.lists import read_last_text
 from ..wire.outline import FEWEST_IN_BULK, SLAB, Outline, Records
 from ..wire.scan import Spans, scan
-from .message import Holder, M, Message
+from .by_name import ByName
+from .message import M
 from .source import STOP_BITS, Source
 
 _SINGLES_IN_A_BATCH = 256
@@ -60,6 +58,10 @@ class Messages(Sequence[M]):
         """The messages at positions that are known to be in range."""
         return map(self.item, positions)
 
+    def _names(self, keep_offsets: bool) -> Iterator[str]:
+        """The `name` of every message. With `keep_offsets`, a lookup by position comes next."""
+        return map(operator.attrgetter("name"), self)
+
     @cached_property
     def _by_name(self) -> ByName[M]:
         return ByName(self, "item")
@@ -75,16 +77,16 @@ class Listed(Messages[M], tuple[M, ...]):  # type: ignore[misc]
         return Listed, (tuple(self),)
 
 
-class _Lazy(Messages[M]):
+class Lazy(Messages[M]):
     """Compares like the tuple that a hand-built message would hold."""
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, (_Lazy, tuple, list)):
+        if not isinstance(other, (Lazy, tuple, list)):
             return NotImplemented
         return self is other or all(a == b for a, b in zip_longest(self, other))
 
 
-class Views(_Lazy[M]):
+class Views(Lazy[M]):
     """The messages of one field of a view. Iterating keeps nothing; indexing keeps offsets."""
 
     def __init__(
@@ -134,8 +136,13 @@ class Views(_Lazy[M]):
             for batch, bounds in self.records.batches(self.source, positions)
         )
 
-    def names(self, *, keep_offsets: bool = False) -> Iterator[list[str]]:
-        """The `name` of every message, in batches, without making the messages."""
+    def _names(self, keep_offsets: bool) -> Iterator[str]:
+        if "name" not in self.kind._fields:
+            return super()._names(keep_offsets)
+        return chain.from_iterable(self._name_batches(keep_offsets))
+
+    def _name_batches(self, keep_offsets: bool) -> Iterator[list[str]]:
+        """Names are read from the bytes, without making the messages."""
         source, key = self.source, self.kind._fields["name"].key
         records = Records(source) if keep_offsets and not self._outline.is_scanned else None
         singles: list[str] = []
@@ -176,7 +183,7 @@ class Views(_Lazy[M]):
                 yield kind._views(source, value, depth)
 
 
-class Spliced(_Lazy[M]):
+class Spliced(Lazy[M]):
     """A changed list: item `n` is `parts[which[n]][positions[n]]`.
 
     A message that is unchanged costs two ints, and the writer copies such messages in runs.
@@ -267,135 +274,3 @@ def spliced(messages: Sequence[M], changes: Mapping[int, Sequence[M]]) -> Messag
         done = position + 1
     order += ints.counting(done, count)
     return selected(joined(messages, added), order)
-
-
-class Stream(_Lazy[M]):
-    """Messages from a generator. Reading keeps them; only `spend` lets them go."""
-
-    def __init__(self, items: Iterator[Any], field: Holder[Any]) -> None:
-        self.kind = field.kind
-        self._items = Once(items)
-        self._field = field
-        self._kept: list[M] = []
-        self._rest: Iterator[M] | None = None
-
-    def __iter__(self) -> Iterator[M]:
-        at = 0
-        while at < len(self._kept) or self._draw():
-            yield self._kept[at]
-            at += 1
-
-    def __len__(self) -> int:
-        while self._draw():
-            pass
-        return len(self._kept)
-
-    def __repr__(self) -> str:
-        return f"<{self._field.name} from a generator>"
-
-    def item(self, position: int) -> M:
-        len(self)
-        return self._kept[position]
-
-    def spend(self) -> Iterator[M]:
-        """The messages for a writer. Unless some were read before, none is kept."""
-        return self._take() if self._rest is None else iter(self)
-
-    def _draw(self) -> bool:
-        """Keep one more message, if there is one."""
-        rest, self._rest = self._rest or self._take(), None
-        # If the generator raises, it stays spent: what came before must not pass for all of it.
-        message = next(rest, None)
-        self._rest = rest
-        if message is not None:
-            self._kept.append(message)
-        return message is not None
-
-    def _take(self) -> Iterator[M]:
-        return self._field.checked(self._items.take(self._field.name))
-
-
-class Once:
-    """An iterator that may be drawn once, so that a second use cannot pass for an empty list."""
-
-    _drawn: ClassVar[WeakSet[Any]] = WeakSet()
-
-    def __init__(self, items: Iterator[Any]) -> None:
-        self._unspent = [items]
-
-    def take(self, what: str) -> Iterator[Any]:
-        items = self._unspent.pop() if self._unspent else None
-        if isinstance(items, GeneratorType):  # the same one may have been given twice
-            if items.gi_frame is None or items in self._drawn:
-                items = None
-            else:
-                self._drawn.add(items)
-        if items is None:
-            raise ValueError(
-                f"the generator given for {what} is spent; give a list to use it twice"
-            )
-        return items
-
-
-class ByName(Mapping[str, M]):
-    """Messages by their names, in file order. A name that repeats is listed each time, and
-    looking it up gives the last, as it does in `onnx`."""
-
-    def __init__(self, messages: Sequence[M], noun: str) -> None:
-        self.messages = messages
-        self._noun = noun
-        self._positions: dict[str, int] | None = None
-
-    def __getitem__(self, name: str) -> M:
-        positions = self._all_positions()
-        if name not in positions:
-            raise MissingNameError(name, self._noun, positions.keys)
-        return self.messages[positions[name]]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._all_positions()
-
-    def __iter__(self) -> Iterator[str]:
-        return self._names(keep_offsets=False)
-
-    def __len__(self) -> int:
-        return len(self.messages)
-
-    def __bool__(self) -> bool:
-        return bool(self.messages)
-
-    def __repr__(self) -> str:
-        return repr(dict(self.items()) if isinstance(self.messages, tuple) else self.messages)
-
-    def values(self) -> ValuesView[M]:
-        return _Values(self)
-
-    def items(self) -> ItemsView[str, M]:
-        return _Items(self)
-
-    def _names(self, keep_offsets: bool) -> Iterator[str]:
-        if isinstance(self.messages, Views) and "name" in self.messages.kind._fields:
-            return chain.from_iterable(self.messages.names(keep_offsets=keep_offsets))
-        return map(_name, self.messages)
-
-    def _all_positions(self) -> dict[str, int]:
-        if self._positions is None:
-            self._positions = {name: at for at, name in enumerate(self._names(keep_offsets=True))}
-        return self._positions
-
-
-_name: Any = operator.attrgetter("name")
-
-
-class _Values(ValuesView[Any]):
-    _mapping: ByName[Message]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._mapping.messages)
-
-
-class _Items(ItemsView[str, Any]):
-    _mapping: ByName[Message]
-
-    def __iter__(self) -> Iterator[tuple[str, Any]]:
-        return ((_name(message), message) for message in self._mapping.messages)

@@ -13,6 +13,7 @@ from .datatype import LAYOUTS, DataType, data_type
 from .fields import Choice, Integer, Numbers, Text, Texts
 from .holders import Metadata, One, Pairs
 from .message import Message
+from .raw_data import RawData
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -57,7 +58,7 @@ class Tensor(Message):
     string_data = Texts(6)
     int64_data = Numbers[int](7, "q", packed=True)
     name = Text(8)
-    raw_data = payload.RawData(9)
+    raw_data = RawData(9)
     double_data = Numbers[float](10, "d", packed=True)
     uint64_data = Numbers[int](11, "Q", packed=True)
     doc_string = Text(12)

@@ -9,7 +9,7 @@ from typing import Any
 from .datatype import LAYOUTS
 from .holders import message_fields
 from .message import Message
-from .sequences import Stream
+from .streams import Stream
 
 OLDEST = 3
 WEIGHTS_APART = 4

@@ -22,8 +22,9 @@ from ..ir.internals import (
 from ..ir.message import MAX_DEPTH, Field, Holder, Message
 from ..ir.model import Model
 from ..ir.runs import Run, runs
-from ..ir.sequences import Stream, Views, is_stored
+from ..ir.sequences import Views, is_stored
 from ..ir.source import Source
+from ..ir.streams import Stream
 from ..ir.tensor import Tensor
 from ..wire.scalars import padded_varint, varint
 from ..wire.scan import ranges
