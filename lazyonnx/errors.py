@@ -55,6 +55,10 @@ class FetchError(LazyOnnxError, OSError):
     """Bytes that are elsewhere cannot be had: a server refuses, fails, or has another version."""
 
 
+class ForbiddenError(FetchError):
+    """The server does not let us read a file."""
+
+
 class DownloadWarning(UserWarning):
     """A whole file is downloaded, although only parts of it were asked for."""
 

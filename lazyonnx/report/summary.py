@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .. import ints
-from ..errors import ExternalDataError
+from ..errors import ExternalDataError, ForbiddenError
 from ..graph.scopes import walk
 from ..ints import Ints
 from ..ir import contents, payload
@@ -151,6 +151,8 @@ def _data_file(model: Model, location: str, needed: int) -> DataFile:
             return DataFile(location, needed, size, "a Git LFS pointer: run `git lfs pull`")
     except ExternalDataError as error:
         return DataFile(location, needed, None, f"refused: it {error.reason}")
+    except ForbiddenError as error:  # as beside a signed URL, which opens only the model
+        return DataFile(location, needed, None, str(error))
     if size is None:
         return DataFile(location, needed, None, "missing")
     return DataFile(location, needed, size, "too short" if size < needed else None)

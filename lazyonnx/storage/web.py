@@ -17,7 +17,7 @@ from http.client import HTTPException, HTTPResponse, IncompleteRead
 from typing import NamedTuple, TypeVar
 from urllib.parse import urljoin
 
-from ..errors import DownloadWarning, FetchError
+from ..errors import DownloadWarning, FetchError, ForbiddenError
 from .atomic import Bytes
 from .connections import Connections, Url
 from .forks import ProcessLock
@@ -42,6 +42,14 @@ _CONTENT_RANGE = re.compile(r"bytes (\d{1,19})-(\d{1,19})/(\d{1,19})")
 
 class MissingFileError(FetchError):
     """The server has no such file."""
+
+
+_REFUSALS: dict[int, type[FetchError]] = {
+    401: ForbiddenError,
+    403: ForbiddenError,
+    404: MissingFileError,
+    410: MissingFileError,
+}
 
 
 class _Busy(Exception):
@@ -226,8 +234,7 @@ class WebFile:
             reason = self._site.refusal(status, reply.headers, self._url)
         else:
             reason = f"it redirects to {route.url.host}, which refuses the request"
-        kind = MissingFileError if status in (404, 410) else FetchError
-        return kind(f"{self.name}: {reason} (HTTP {status})")
+        return _REFUSALS.get(status, FetchError)(f"{self.name}: {reason} (HTTP {status})")
 
     def _check_range(self, reply: HTTPResponse, start: int, end: int) -> int:
         """Refuse a partial reply that is not the range asked for. Returns where it ends."""
@@ -270,7 +277,7 @@ class WebFile:
             raise error
         self._require_open()
         self._redirected = None
-        reason, lasting = _describe(error)
+        reason, lasting = _describe(error, reached=self._opened)
         if lasting:
             raise self._error(reason) from None
         if failures >= len(PAUSES):
@@ -288,8 +295,8 @@ class WebFile:
         return FetchError(f"{self.name}: {reason}")
 
 
-def _describe(error: Exception) -> tuple[str, bool]:
-    """What went wrong, and whether it will go wrong again."""
+def _describe(error: Exception, *, reached: bool) -> tuple[str, bool]:
+    """What went wrong, and whether it will again. A server that was `reached` may be restarting."""
     if isinstance(error, _Busy):
         return str(error), False
     if isinstance(error, ssl.SSLCertVerificationError):
@@ -298,7 +305,7 @@ def _describe(error: Exception) -> tuple[str, bool]:
     if isinstance(error, TimeoutError):
         return "the server does not answer in time", False
     if isinstance(error, (ConnectionRefusedError, socket.gaierror)):
-        return f"cannot connect to the server or its proxy: {error.strerror}", True
+        return f"cannot connect to the server or its proxy: {error.strerror}", not reached
     if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
         return f"TLS fails: {error.reason}", False
     if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(error)):

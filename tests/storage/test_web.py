@@ -4,6 +4,7 @@ import gc
 import itertools
 import os
 import pickle
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -61,20 +62,20 @@ def test_a_row_costs_only_itself(server, layers):
     assert server.bytes_sent(DATA) <= 1024 + 64
 
 
-def test_the_headers_of_repeating_layers_are_fetched_before_they_are_reached(serve, tmp_path):
-    server = serve(Layers(tmp_path, count=60).under("/"), delay=0.005)
-    waiting, most = set(), []
+def test_the_headers_of_repeating_layers_are_fetched_before_they_are_reached(
+    serve, tmp_path, monkeypatch
+):
+    server = serve(Layers(tmp_path, count=60).under("/"))
+    read, in_background = web.WebFile.read, []
 
-    def count(handler):
-        waiting.add(handler)
-        time.sleep(0.005)
-        most.append(len(waiting))
-        waiting.remove(handler)
+    def noted(*arguments):
+        in_background.append(threading.current_thread() is not threading.main_thread())
+        return read(*arguments)
 
-    server.intercept = count
+    monkeypatch.setattr(web.WebFile, "read", noted)
     with lx.open(server.url + "/inline.onnx") as model:
         assert len(list(model.graph.initializers)) == 120
-    assert max(most) >= 4 and len(server.requests) < 75
+    assert sum(in_background) >= 16 and len(in_background) < 75
     assert server.bytes_sent() < len(server.files["/inline.onnx"]) / 10
 
 
@@ -300,6 +301,27 @@ def test_dropped_connections_resume_where_they_stopped(server, layers):
     with lx.open(server.url + INLINE) as model:
         assert layers.are_in(model)
     assert server.bytes_sent() == len(layers.bytes["inline.onnx"])
+
+
+def test_a_server_that_restarts_is_tried_again(server, layers, monkeypatch):
+    connect, refusals = socket.create_connection, [ConnectionRefusedError(111, "refused")] * 2
+
+    def restarting(*arguments):
+        if refusals:
+            raise refusals.pop()
+        return connect(*arguments)
+
+    with lx.open(server.url + OUTER) as model:
+        weight(model, "b0")
+        server.hang_up()
+        monkeypatch.setattr(socket, "create_connection", restarting)
+        assert np.array_equal(weight(model), layers.arrays["w7"]) and not refusals
+
+
+def test_inspect_reports_a_data_file_that_the_signature_does_not_open(server, cli):
+    server.intercept = lambda h: "sig" not in h.asked.target and h.answer(403)
+    status, text, _ = cli("inspect", f"{server.url}{OUTER}?sig=1")
+    assert status == 0 and "outer.onnx.data: the server forbids access (HTTP 403)" in text
 
 
 def test_idle_connections_may_be_closed(server, layers, monkeypatch):
