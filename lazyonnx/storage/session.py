@@ -62,7 +62,7 @@ class Session:
         A file's version is known only from its first use. If the model has been replaced by then,
         the file may be the new model's.
         """
-        from .web import MissingFileError
+        from .faults import MissingFileError
 
         def open_file(path: str) -> Region:
             url = folder._replace(path=folder.path + quote(path, errors="surrogateescape"))

@@ -7,19 +7,16 @@ from __future__ import annotations
 
 import contextlib
 import re
-import socket
-import ssl
-import time
 import warnings
 from collections.abc import Callable, Generator, Iterator
-from email.utils import parsedate_to_datetime
-from http.client import HTTPException, HTTPResponse, IncompleteRead
+from http.client import HTTPResponse, IncompleteRead
 from typing import NamedTuple, TypeVar
 from urllib.parse import urljoin
 
-from ..errors import DownloadWarning, FetchError, ForbiddenError
+from ..errors import DownloadWarning, FetchError
 from .atomic import Bytes
 from .connections import Connections, Url
+from .faults import FAULTS, REFUSALS, Busy, describe, is_page, retry_after
 from .forks import ProcessLock
 from .mapped import PIECE, Region, pieces
 from .scratch import Scratches
@@ -38,29 +35,6 @@ _LONGEST_PAUSE = 60
 _MOST_REDIRECTS = 10
 _PARALLEL = 16
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,19})-(\d{1,19})/(\d{1,19})")
-
-
-class MissingFileError(FetchError):
-    """The server has no such file."""
-
-
-_REFUSALS: dict[int, type[FetchError]] = {
-    401: ForbiddenError,
-    403: ForbiddenError,
-    404: MissingFileError,
-    410: MissingFileError,
-}
-
-
-class _Busy(Exception):
-    """A reply that says to try again."""
-
-    def __init__(self, status: int, seconds: float | None) -> None:
-        super().__init__(f"the server answers HTTP {status}")
-        self.seconds = seconds
-
-
-_FAULTS = (OSError, HTTPException, _Busy)
 
 
 class _Route(NamedTuple):
@@ -126,7 +100,7 @@ class WebFile:
             try:
                 with self._reply(headers) as reply:
                     return take(reply)
-            except _FAULTS as error:
+            except FAULTS as error:
                 self._pause(error, failures)
                 failures += 1
 
@@ -150,7 +124,7 @@ class WebFile:
                     for chunk in self._body(reply, end - at):
                         at, failures = at + len(chunk), 0
                         yield chunk
-            except _FAULTS as error:
+            except FAULTS as error:
                 self._pause(error, failures)
                 failures += 1
 
@@ -202,8 +176,8 @@ class WebFile:
                 if route.trusted:
                     self._site.notice(reply.headers)
                 if reply.status in (408, 429) or reply.status >= 500:
-                    raise _Busy(reply.status, _retry_after(reply))
-                if reply.status in (200, 206, 416) and not _is_page(reply):
+                    raise Busy(reply.status, retry_after(reply))
+                if reply.status in (200, 206, 416) and not is_page(reply):
                     self._redirected = None if route is start else route
                     yield reply
                     return
@@ -234,7 +208,7 @@ class WebFile:
             reason = self._site.refusal(status, reply.headers, self._url)
         else:
             reason = f"it redirects to {route.url.host}, which refuses the request"
-        return _REFUSALS.get(status, FetchError)(f"{self.name}: {reason} (HTTP {status})")
+        return REFUSALS.get(status, FetchError)(f"{self.name}: {reason} (HTTP {status})")
 
     def _check_range(self, reply: HTTPResponse, start: int, end: int) -> int:
         """Refuse a partial reply that is not the range asked for. Returns where it ends."""
@@ -277,12 +251,12 @@ class WebFile:
             raise error
         self._require_open()
         self._redirected = None
-        reason, lasting = _describe(error, reached=self._opened)
+        reason, lasting = describe(error, reached=self._opened)
         if lasting:
             raise self._error(reason) from None
         if failures >= len(PAUSES):
             raise self._error(f"{reason}; gave up after {failures + 1} tries") from None
-        seconds = error.seconds if isinstance(error, _Busy) else None
+        seconds = error.seconds if isinstance(error, Busy) else None
         if seconds is not None and seconds > _LONGEST_PAUSE:
             raise self._error(f"{reason}, and says to try again in {seconds:.0f} s") from None
         self._connections.closed.wait(max(seconds or 0, PAUSES[failures]))
@@ -293,40 +267,3 @@ class WebFile:
 
     def _error(self, reason: str) -> FetchError:
         return FetchError(f"{self.name}: {reason}")
-
-
-def _describe(error: Exception, *, reached: bool) -> tuple[str, bool]:
-    """What went wrong, and whether it will again. A server that was `reached` may be restarting."""
-    if isinstance(error, _Busy):
-        return str(error), False
-    if isinstance(error, ssl.SSLCertVerificationError):
-        advice = "to trust a private authority, set SSL_CERT_FILE"
-        return f"the server's certificate is refused: {error.verify_message}; {advice}", True
-    if isinstance(error, TimeoutError):
-        return "the server does not answer in time", False
-    if isinstance(error, (ConnectionRefusedError, socket.gaierror)):
-        return f"cannot connect to the server or its proxy: {error.strerror}", not reached
-    if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
-        return f"TLS fails: {error.reason}", False
-    if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(error)):
-        return f"the proxy refuses the connection (HTTP {tunnel[1]})", int(tunnel[1]) < 500
-    cause = error.strerror if isinstance(error, OSError) else None
-    return f"the connection was lost{f': {cause}' if cause else ''}", False
-
-
-def _is_page(reply: HTTPResponse) -> bool:
-    """Whether a reply is HTML, by its start as well as its type, which servers often get wrong."""
-    whole = reply.status == 200 or reply.headers.get("Content-Range", "").startswith("bytes 0-")
-    if not whole or reply.headers.get_content_type() != "text/html":
-        return False
-    return re.match(rb"(\xef\xbb\xbf)?\s*<", reply.peek(64)) is not None
-
-
-def _retry_after(reply: HTTPResponse) -> float | None:
-    text = reply.headers.get("Retry-After", "").strip()
-    try:
-        if text.isdecimal():
-            return float(text)
-        return parsedate_to_datetime(text).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return None

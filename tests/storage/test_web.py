@@ -346,9 +346,11 @@ def test_retry_after_is_obeyed(server):
 
 def test_a_silent_server_times_out(server, monkeypatch):
     monkeypatch.setattr(connections, "TIMEOUT", 0.02)
-    server.delay = 0.5
+    over = threading.Event()
+    server.intercept = lambda _: over.wait(60)
     with pytest.raises(OSError, match="does not answer in time"):
         lx.open(server.url + OUTER)
+    over.set()
 
 
 @pytest.mark.parametrize("expiry", ["refusal", "page"])
