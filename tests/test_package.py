@@ -32,9 +32,10 @@ PUBLIC = {
         operator
     """,
     "lazyonnx.edit": """
-        Difference EditError cut dedupe diff draw infer_shapes load_checkpoint map_tensors open_npy
-        open_safetensors prune rename set_dims set_input_shapes set_metadata set_tensors skeleton
-        sort
+        Difference EditError add_outputs cut dedupe diff draw freeze_inputs infer_shapes
+        inline_functions load_checkpoint make_batch_dynamic map_tensors merge open_npy
+        open_safetensors prune rename replace_uses rewrite set_dims set_input_shapes set_metadata
+        set_tensors skeleton sort split
     """,
     "lazyonnx.byt5": """
         BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID corrupt_spans
@@ -52,11 +53,17 @@ FLAGS = {
     "diff": "--atol --data-dir-a --data-dir-b --json --no-values --rtol",
     "repack": "--data-dir --data-name --output --shard-size --weights",
     "edit": """
-        --base --cast --checkpoint --data-dir --data-name --dedupe --force --infer-shapes --output
-        --prune --remove-metadata --rename --set-dim --set-metadata --set-shape --set-tensor
-        --set-tensors --shard-size --sort --weights
+        --add-output --base --cast --checkpoint --data-dir --data-name --dedupe --dynamic-batch
+        --force --freeze-input --hide-weight-inputs --infer-shapes --inline-functions --ir-version
+        --output --prune --remove-metadata --remove-output --rename --set-dim --set-metadata
+        --set-shape --set-tensor --set-tensors --shard-size --sort --unique-node-names --weights
     """,
     "cut": "--data-dir --data-name --inputs --output --outputs --shard-size --type --weights",
+    "split": "--after --data-dir --data-name --output --shard-size --type --weights",
+    "merge": """
+        --connect --data-dir-a --data-dir-b --data-name --keep-output --output --shard-size
+        --weights
+    """,
     "skeleton": "--data-dir --output",
     "draw": "--around --data-dir --depth --format --max-nodes",
     "tokenize": """
@@ -97,7 +104,7 @@ def test_each_public_class_function_and_method_has_a_docstring(name):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_flags_are_these(cli, command):
     flags = re.findall(
-        r"^  (?:-\w(?: \w+)?, )?(--[\w-]+)", cli(command, "--help").out, re.MULTILINE
+        r"^  (?:-\w(?: \w+)*, )?(--[\w-]+)", cli(command, "--help").out, re.MULTILINE
     )
     assert sorted(set(flags) - {"--help"}) == FLAGS[command].split()
 

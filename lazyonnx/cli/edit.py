@@ -11,6 +11,7 @@ from .arguments import add_model, open_model
 from .checkpoints import add_checkpoint, with_checkpoint
 from .parsers import assignment, by_name, open_values, parse_dim, parse_shape
 from .saving import add_model_output, write_model
+from .surgery import add_surgery, finished, restructured
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--sort", action="store_true", help="put nodes in topological order")
     add("--prune", action="store_true", help="drop what no output needs")
     add("--infer-shapes", action="store_true", help="declare the type and shape of every value")
+    add_surgery(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -49,11 +51,14 @@ def run(arguments: argparse.Namespace) -> int:
     metadata = by_name([*arguments.set_metadata, *removed])
     tensors = [(name, open_values(path)) for name, path in arguments.set_tensor]
     tensors += (item for f in arguments.set_tensors for item in edit.open_safetensors(f).items())
+    frozen = by_name((name, open_values(path)) for name, path in arguments.freeze_input)
     with open_model(arguments) as model:
         inputs = [model, *arguments.set_tensors, *(path for _, path in arguments.set_tensor)]
         inputs += (tensor for _, tensor in tensors[: len(arguments.set_tensor)])
         model = with_checkpoint(model, arguments, inputs)
+        inputs += (*frozen.values(), *(path for _, path in arguments.freeze_input))
         model = edit.set_metadata(model, metadata)
+        model = restructured(model, arguments, frozen)
         if arguments.set_dim:
             model = edit.set_dims(model, by_name(arguments.set_dim))
         if arguments.set_shape:
@@ -72,5 +77,5 @@ def run(arguments: argparse.Namespace) -> int:
             model = edit.sort(model)
         if arguments.infer_shapes:
             model = edit.infer_shapes(model)
-        write_model(arguments, model, inputs)
+        write_model(arguments, finished(model, arguments), inputs)
     return 0

@@ -155,6 +155,7 @@ def _may_come_first(scope: Scope, name: str) -> bool:
     """Whether an outer body defines `name`, other than by the very node that holds this one."""
     if (outer := scope.outer) is None:
         return False
-    if outer.index.defines(name):
-        return outer.index.producer(outer.index.names.add(name)) != scope.position
+    index = outer.index
+    if index.defines(name) and index.producer(index.names.add(name)) != scope.position:
+        return True
     return _may_come_first(outer, name)

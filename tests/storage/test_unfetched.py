@@ -125,6 +125,9 @@ LINES = [
     "repack MODEL -o OUT/m.onnx --weights inline",
     "repack MODEL -o OUT/m.onnx --weights external",
     "cut MODEL --outputs r9 -o OUT/m.onnx",
+    "split MODEL --after r9 -o OUT/a.onnx OUT/b.onnx",
+    "merge MODEL OTHER --connect y=x -o OUT/m.onnx",
+    "edit MODEL --add-output r? --unique-node-names --ir-version 11 -o OUT/m.onnx",
     "edit MODEL --set-metadata a=b -o OUT/m.onnx",
     "edit MODEL --dedupe --infer-shapes -o OUT/m.onnx",
     "edit MODEL --prune --sort --rename raw=new --set-dim N=2 -o OUT/m.onnx",
@@ -174,6 +177,9 @@ READERS = {
         )
     ),
     "encode": lx.encode_model,
+    "rewrite": lambda model: lx.encode_model(
+        edit.rewrite(model, lambda node, builder: builder.node("Identity", node.outputs))
+    ),
     "equal": lambda model: model.graph.nodes == awkward().graph.nodes,
     "arrays": lambda model: [tensor.numpy().tolist() for tensor in model.tensors()],
     "rows": lambda model: [t[-1:].tolist() for t in model.tensors() if t.shape],

@@ -7,7 +7,10 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.graph.scopes import walk
+from lazyonnx.graph.scopes import rewrite_bodies, walk
+from lazyonnx.transform.inputs import hide_weight_inputs
+from lazyonnx.transform.ir_version import set_ir_version
+from lazyonnx.transform.node_names import unique_node_names
 from tests.random_models import feed, random_model
 
 SEEDS = range(30)
@@ -28,6 +31,37 @@ def refilled(model, chance):
     return edit.set_tensors(model, {t.name: t.numpy() for t in model.graph.initializers.values()})
 
 
+def rewritten(model, chance):
+    def equivalent(node, builder):
+        if node.op_type == "Identity":
+            return node.inputs
+        if node.op_type == "Neg":
+            return builder.node("Mul", [*node.inputs, builder.initializer("v1", np.float32(-1))])
+        # Any other node, with its subgraphs, stays under new names.
+        return builder.node("Identity", node.outputs) if chance.random() < 0.5 else None
+
+    return edit.rewrite(model, equivalent)
+
+
+def rebatched(model, _):
+    static = edit.set_input_shapes(model, {"x": [1, 4], "z": [1, 4]}, force=True)
+    return edit.make_batch_dynamic(static, "N")
+
+
+def with_weights_hidden(model, _):
+    weights = model.graph.initializers.values()
+    listed = [lx.ValueInfo(each.name, lx.TensorType(each.dtype, each.shape)) for each in weights]
+    graph = model.graph.replace(inputs=model.graph.inputs + listed)
+    return hide_weight_inputs(model.replace(graph=graph))
+
+
+def with_unique_names(model, _):
+    def named(scope, body):
+        return body.replace(nodes=[node.replace(name=node.op_type) for node in body.nodes])
+
+    return unique_node_names(rewrite_bodies(model, named))
+
+
 # Each takes a model and a source of chance, and must keep the inputs and the order of the outputs.
 EDITS = {
     "rename": renamed,
@@ -36,6 +70,12 @@ EDITS = {
     "set_dims": lambda model, _: edit.set_dims(model, {"N": 2}),
     "set_input_shapes": lambda model, _: edit.set_input_shapes(model, {"x": [2, 4]}),
     "set_tensors": refilled,
+    "rewrite": rewritten,
+    "inline_functions": lambda model, _: edit.inline_functions(model),
+    "make_batch_dynamic": rebatched,
+    "hide_weight_inputs": with_weights_hidden,
+    "unique_node_names": with_unique_names,
+    "set_ir_version": lambda model, _: set_ir_version(set_ir_version(model, 11), 10),
     "cut": lambda model, _: edit.cut(model),
 }
 

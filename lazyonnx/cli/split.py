@@ -1,0 +1,49 @@
+"""`lazyonnx split`: two stages that run in turn."""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+from .. import edit
+from ..ir.traversal import may_have_external_data
+from ..report.wording import names_text
+from ..write.needs import refuse_overwriting
+from .arguments import add_model, open_model
+from .display import note
+from .parsers import add_types, by_name
+from .saving import add_model_output, write_model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    help = "the module, node or value that the first stage ends with"
+    parser.add_argument("--after", metavar="NAME", required=True, help=help)
+    add_model_output(parser, "the two models to write", ("FIRST", "SECOND"))
+    add_types(parser)
+    parser.epilog = "Example: lazyonnx split gpt2.onnx --after transformer.h.2 -o a.onnx b.onnx"
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths = [*map(os.path.realpath, arguments.output)]
+    if paths[0] == paths[1]:
+        raise ValueError("the two stages need two different files")
+    if arguments.data_name and os.path.dirname(paths[0]) == os.path.dirname(paths[1]):
+        raise ValueError("with --data-name, the two stages need two different folders")
+    with open_model(arguments) as model:
+        stages = edit.split(model, arguments.after, types=by_name(arguments.type))
+        for path, real in zip(arguments.output, paths, strict=True):
+            refuse_overwriting(path, [model])
+            # These fail now, rather than after one stage is written.
+            os.scandir(os.path.dirname(real)).close()
+            if os.path.isdir(real):
+                raise ValueError(f"{path} is a folder")
+        # Laid out afresh, a stage shares no data file that holds the other's weights too.
+        tensors = model.tensors() if may_have_external_data(model) else ()
+        align = any(tensor.data_location for tensor in tensors) or None
+        for stage, path in zip(stages, arguments.output, strict=True):
+            write_model(arguments, stage, [model], path=path, align=align)
+        outputs = [value.name for value in stages[0].graph.outputs]
+        crossing = [name for name in outputs if name in stages[1].graph.inputs]
+        note(f"the first stage gives the second {names_text(crossing) or 'nothing'}")
+    return 0

@@ -1,0 +1,182 @@
+"""Makes a model that was exported for one batch size take any."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ..errors import EditError
+from ..graph.bodies import Body
+from ..graph.changes import keep_generators, updated
+from ..graph.scopes import Scope, rewrite_bodies
+from ..infer import Inference, infer
+from ..ir.domains import call_key, domain_of, function_key, imported_opsets
+from ..ir.graph import Function
+from ..ir.model import Model
+from ..ir.types import TensorType, Type, ValueInfo
+from ..report.wording import node_text, quoted
+from ..schema import find_schema
+from .batch_axes import BatchAxes, Site
+from .batch_faults import batch_fault
+from .batch_mending import mended, site_at
+from .declarations import map_declarations
+from .inferring import with_types
+from .pruning import prune
+from .shapes import retyped
+
+_MOST_TRIES = 40
+
+
+def make_batch_dynamic(model: Model, symbol: str) -> Model:
+    """The model for a batch of any size, which is called `symbol`, in place of a fixed one.
+
+    The batch is the first dim of the first input, and of every input whose first dim is the same.
+    Outputs and declarations follow, and so do the shapes of Reshape, Expand and Resize nodes that
+    hold the old size. A constant for one sample, such as a class token, is repeated for each.
+    Inference then confirms that each sample is computed as it was alone.
+
+    Raises EditError, which names the node, where the batch cannot be traced or samples would mix,
+    and if no input has a fixed first dim.
+
+    >>> static = edit.set_dims(lx.open("model.onnx"), {"N": 1})
+    >>> edit.make_batch_dynamic(static, "batch").graph.outputs[0].type.shape
+    ('batch', 10)
+    """
+    keep_generators(model)
+    batching = _Batching(model, symbol)
+    best, waiting = None, list[dict[Site, int]]([{}])
+    for _ in range(_MOST_TRIES):
+        if not isinstance(result := batching.attempt(waiting.pop()), _Fault):
+            return result
+        if best is None or result.position > best.position:
+            best, waiting = result, [*result.alternatives()]
+        if not waiting:
+            break
+    assert best is not None
+    raise EditError(f"the batch cannot be traced: {best.message}")
+
+
+class _Fault(NamedTuple):
+    position: int
+    """That of the main graph's node which is at fault, or holds the one that is."""
+    message: str
+    choices: Mapping[Site, int]
+    open_sites: Mapping[Site, int]
+    """The sites up to the fault, with how many options each has."""
+
+    def alternatives(self) -> Iterator[dict[Site, int]]:
+        """Each change of one choice. The nearest to the fault come last."""
+        for site, count in self.open_sites.items():
+            for option in range(count):
+                if option != self.choices.get(site, 0):
+                    yield {**self.choices, site: option}
+
+
+class _Batching:
+    def __init__(self, model: Model, name: str) -> None:
+        self.model, self.name, self.main = model, name, Scope(model.graph)
+        self.functions = {function_key(f): Scope(f) for f in model.functions}
+        index = self.main.index
+        pairs = zip(model.graph.inputs, index.inputs, strict=True)
+        fed = [each for each, value in pairs if index.weight_positions[value] < 0]
+        shapes = {v.name: v.type.shape or () for v in fed if isinstance(v.type, TensorType)}
+        sizes = [s[0] for s in shapes.values() if s and isinstance(s[0], int) and s[0] > 0]
+        if not name:
+            raise EditError("the batch needs a symbol, such as N")
+        if not sizes:
+            raise EditError("no input has a fixed first dim, so there is no batch to make dynamic")
+        if any(name in shape[1:] for shape in shapes.values()):
+            raise EditError(f"the model already has a dim {quoted(name)}; choose another symbol")
+        self.size = sizes[0]
+        self.inputs = [each for each in fed if shapes.get(each.name, ())[:1] == (self.size,)]
+        self._tidy = prune(model) is model
+        self._failing = {each.message for each in infer(model).contradictions if each.conditional}
+
+    def attempt(self, choices: Mapping[Site, int]) -> Model | _Fault:
+        """The dynamic model, if these choices lead to one."""
+        batch = BatchAxes(self.name, self.size, choices)
+        traced = infer(self.model, inputs=self._types(self.name), adjust=batch.adjust)
+        sites: dict[Site, int] = {}
+        faults = [*self._faults(self.main, traced, batch, sites, set())][:1]
+        model = mended(self.model, traced, batch, self.inputs[0].name)
+        # With a symbol, a dim that must be 1 is no contradiction. With a size, it is.
+        for each in infer(model, inputs=self._types(2 * self.size + 5)).contradictions:
+            if not each.declared and each.message not in self._failing:
+                faults.append((self._position_in(model, each.where), each.message))
+                break
+        if faults:
+            position, message = min(faults, key=lambda fault: fault[0])
+            earlier = {
+                site: len(batch.options[site]) for site, at in sites.items() if at <= position
+            }
+            return _Fault(position, message, choices, earlier)
+        types = self._types(self.name)
+        model = prune(model) if self._tidy else model
+        model = model.replace(graph=retyped(model.graph, types))
+        model = rewrite_bodies(model, _without_shapes_in_functions)
+        return with_types(model, infer(model, inputs=types), add=False)
+
+    def _types(self, size: int | str) -> dict[str, Type]:
+        types: dict[str, Type] = {}
+        for each in self.inputs:
+            kind = each.type
+            assert isinstance(kind, TensorType) and kind.dims
+            types[each.name] = kind.replace(
+                shape=[updated(kind.dims[0], value=size), *kind.dims[1:]]
+            )
+        return types
+
+    def _position_in(self, model: Model, where: str) -> int:
+        """The old position of the main graph's node at a place in the mended model."""
+        if (found := re.match(r"graph\.node\[(\d+)", where)) is None:
+            return len(self.main.index.nodes)
+        outputs, index = model.graph.nodes[int(found[1])].outputs, self.main.index
+        return max(index.producer(index.names.find(name) or 0) for name in (*outputs, ""))
+
+    def _faults(
+        self,
+        scope: Scope,
+        traced: Inference,
+        batch: BatchAxes,
+        sites: dict[Site, int],
+        entered: set[Scope],
+        top: int | None = None,
+    ) -> Iterator[tuple[int, str]]:
+        """The first fault in a body, if any. `sites` gets the position of each that is passed."""
+        if (types := traced.of(scope)) is None or scope in entered:
+            return
+        entered.add(scope)
+        opsets = imported_opsets(self.model)
+        for at, node in enumerate(scope.body.nodes):
+            position = at if top is None else top
+            inner = [*scope.inside(at, node)]
+            schema = find_schema(domain_of(node), node.op_type, opsets.get(domain_of(node), 0))
+            if schema is None and call_key(node) in self.functions:
+                inner.append(self.functions[call_key(node)])
+            for each in inner:
+                for fault in self._faults(each, traced, batch, sites, entered, position):
+                    yield fault
+                    return
+            reason = ""
+            if (site := site_at(node, types)) is not None and site in batch.options:
+                sites.setdefault(site, position)
+                if not batch.options[site]:
+                    reason = "mixes the samples"
+            inputs = [
+                types.named(name, read=node.op_type.startswith("Cum")) for name in node.inputs
+            ]
+            outputs = [types.named(name) for name in node.outputs if name]
+            if reason := reason or batch_fault(batch, node, schema, inputs, outputs, bool(inner)):
+                yield position, f"{node_text(node)} {reason}"
+                return
+
+
+def _without_shapes_in_functions(scope: Scope, body: Body) -> Body:
+    def without_shape(value: ValueInfo) -> ValueInfo:
+        shaped = isinstance(kind := value.type, TensorType) and kind.shape is not None
+        return value.replace(type=kind.replace(shape=None)) if shaped and kind else value
+
+    while scope.outer is not None:
+        scope = scope.outer
+    return map_declarations(body, without_shape) if isinstance(scope.body, Function) else body
