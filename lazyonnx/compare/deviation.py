@@ -26,7 +26,7 @@ def holds_values(tensor: Tensor) -> bool:
     """False for a tensor that was stripped to its name, type and shape."""
     if tensor.data_location or payload.chunks_of(tensor):
         return True
-    typed = (fields_of(Tensor)[name] for name in payload.STORAGE_FIELDS[1:-2])
+    typed = (fields_of(Tensor)[name] for name in payload.TYPED_FIELDS)
     raw = Tensor.raw_data.region(tensor)  # its size is known without fetching it
     return bool(raw and raw.size) or any(field.is_set(tensor) for field in typed)
 

@@ -24,17 +24,10 @@ from .fingerprints import is_stale
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-STORAGE_FIELDS = (
-    "raw_data",
-    "float_data",
-    "int32_data",
-    "int64_data",
-    "double_data",
-    "uint64_data",
-    "string_data",
-    "external_data",
-    "data_location",
-)
+NUMBER_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
+TYPED_FIELDS = (*NUMBER_FIELDS, "string_data")
+INLINE_FIELDS = ("raw_data", *TYPED_FIELDS)
+STORAGE_FIELDS = (*INLINE_FIELDS, "external_data", "data_location")
 
 
 class Reference(NamedTuple):
@@ -63,7 +56,7 @@ def filled_fields(tensor: Tensor) -> list[str]:
             return keys[0] in found
         return any(holds_data(found, key) for key in keys)
 
-    held = list(filter(is_filled, STORAGE_FIELDS[:-2]))
+    held = list(filter(is_filled, INLINE_FIELDS))
     return [*held, "external_data"] if tensor.data_location else held
 
 

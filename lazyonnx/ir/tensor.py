@@ -218,7 +218,7 @@ class Tensor(Message):
 
     def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
         # New values must not be hidden by a storage that ranks above theirs.
-        inline = payload.STORAGE_FIELDS[:-2]
+        inline = payload.INLINE_FIELDS
         if self._exists and any(values.get(name) is not None for name in inline):
             values = dict.fromkeys(payload.STORAGE_FIELDS) | values
         accepted = super()._accept(values)

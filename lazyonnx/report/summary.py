@@ -28,14 +28,6 @@ from ..storage import lfs
 from .packed import PACKING, packed_weights
 
 _LARGEST = 5
-_NUMBER_FIELDS = (
-    "raw_data",
-    "float_data",
-    "int32_data",
-    "int64_data",
-    "double_data",
-    "uint64_data",
-)
 _TO_A_TENSOR: Any = Node.attributes, VALUE_FIELDS[AttributeType.TENSOR]
 
 
@@ -113,7 +105,7 @@ def _without_repeats(model: Model) -> tuple[Model, dict[Path, int]]:
     the first of a kind, how many were left out.
     """
     graph, repeats = model.graph, dict[Path, int]()
-    values = [fields_of(Tensor)[name] for name in _NUMBER_FIELDS]
+    values = [fields_of(Tensor)[name] for name in ("raw_data", *payload.NUMBER_FIELDS)]
     for field, inside in ((Graph.initializers, ()), (Graph.nodes, _TO_A_TENSOR)):
         if not in_bulk(messages := field.children(graph)):
             continue
