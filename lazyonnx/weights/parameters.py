@@ -16,7 +16,7 @@ from ..graph.scopes import top_scopes
 from ..ir.datatype import LAYOUTS, DataType, data_type
 from ..ir.model import Model
 from ..ir.node import Node
-from ..report.modules import Modules, Reader, named_module
+from ..report.modules import Modules, Reader, lineage, named_module
 from .provenance import Call, Signature
 from .stored import Weight, stored_weights
 
@@ -110,6 +110,8 @@ class Parameters:
             return None
         if weight.tensor.dtype in _QUANTIZED and "weight" in name.rpartition(".")[2]:
             return None
+        if weight.field == "nodes" and not is_float(weight.tensor.dtype):
+            return None
         plain = not state and weight.field == "initializers"
         return name if plain or named_module(name) is not None else None
 
@@ -117,6 +119,8 @@ class Parameters:
         found = list(_followed(weight, modules, weight.name, ()))
         if weight.field == "initializers" or own:
             found = [self._named(use, own, len(found) > 1) for use in found]
+        if own and not self.signature.state and any(u.module == named_module(own) for u in found):
+            found = [self._borrowed(use, own) for use in found]
         if own and not any(use.name == own or use.folded for use in found):
             first = next((use for use in found if use.name), Use(weight, None))
             found.append(Use(weight, None, name=own, transposed=first.transposed))
@@ -139,6 +143,18 @@ class Parameters:
         if use.weight.tensor.dtype in _QUANTIZED or not role:
             return use
         return self._by_place(use, role)
+
+    def _borrowed(self, use: Use, own: str) -> Use:
+        """Where another module reads a parameter as its own, as a tied head does, name it so."""
+        assert use.reader is not None
+        home, _, role = own.rpartition(".")
+        related = not use.module or use.module in lineage(home) or home in lineage(use.module)
+        if related or use.name != own or _role(use.reader.node, use.slot) != role:
+            return use
+        if use.reader.node.op_type in ("MatMul", "Gemm") and role == "weight":
+            linear = _linear_orientation(use) is False and self._is_only_matrix(use)
+            return replace(use, name=f"{use.module}.weight") if linear else use
+        return replace(use, name=f"{use.module}.{role}")
 
     def _by_call(self, use: Use, own: str | None, call: Call, role: str, shared: bool) -> Use:
         """Name a use by the arguments of the operator that the exporter saw."""

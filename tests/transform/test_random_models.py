@@ -1,6 +1,8 @@
 """Random models go through every edit, and onnxruntime must compute the same outputs."""
 
 import random
+import warnings
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import pytest
 import lazyonnx as lx
 from lazyonnx import edit
 from lazyonnx.graph.scopes import rewrite_bodies, walk
+from lazyonnx.report.selection import listed_tensors
 from lazyonnx.transform.inputs import hide_weight_inputs
 from lazyonnx.transform.ir_version import set_ir_version
 from lazyonnx.transform.node_names import unique_node_names
@@ -62,6 +65,18 @@ def with_unique_names(model, _):
     return unique_node_names(rewrite_bodies(model, named))
 
 
+def reloaded(model, chance):
+    """Other values go in by name, and the old ones come back by value."""
+    names = Counter(found.name.partition("#")[0] for found in listed_tensors(model))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        old = {k: t for k, t in lx.state_dict(model).items() if t.dtype == 1 and names[k] == 1}
+        if not old:
+            return model
+        new = {k: t.numpy() + chance.random() for k, t in old.items()}
+        return edit.load_checkpoint(edit.load_checkpoint(model, new), old, base=new)
+
+
 # Each takes a model and a source of chance, and must keep the inputs and the order of the outputs.
 EDITS = {
     "rename": renamed,
@@ -70,6 +85,7 @@ EDITS = {
     "set_dims": lambda model, _: edit.set_dims(model, {"N": 2}),
     "set_input_shapes": lambda model, _: edit.set_input_shapes(model, {"x": [2, 4]}),
     "set_tensors": refilled,
+    "load_checkpoint": reloaded,
     "rewrite": rewritten,
     "inline_functions": lambda model, _: edit.inline_functions(model),
     "make_batch_dynamic": rebatched,

@@ -64,11 +64,12 @@ def test_equal_weights_that_were_stored_once_are_parted(exporter, dropped, compu
     computes(again, checkpoint(2))
 
 
-def test_a_table_that_a_transpose_shares_is_parted_when_it_is_untied(run_model):
+@pytest.mark.parametrize("read", ["embed.weight", "head.weight"])
+def test_a_table_that_a_transpose_shares_is_parted_when_it_is_untied(run_model, read):
     nodes = [
         lx.Node("Gather", ["embed.weight", "ids"], ["h"], name="/embed/Gather"),
         lx.Node("Identity", ["embed.weight"], ["head.weight"]),
-        lx.Node("Transpose", ["head.weight"], ["t"], name="/head/Transpose"),
+        lx.Node("Transpose", [read], ["t"], name="/head/Transpose"),
         lx.Node("MatMul", ["h", "t"], ["y"], name="/head/MatMul"),
     ]
     old, embed, head = (checkpoint(seed)["embed.weight"] for seed in range(3))
@@ -76,6 +77,13 @@ def test_a_table_that_a_transpose_shares_is_parted_when_it_is_untied(run_model):
     model, _ = load(model, {"embed.weight": embed, "head.weight": head})
     (found,) = run_model(lx.encode_model(model), {"ids": IDS})
     np.testing.assert_allclose(found, embed[IDS] @ head.T, atol=1e-5)
+
+
+@EXPORTERS
+def test_a_deduped_model_takes_a_checkpoint_whose_weights_all_differ(exporter, computes):
+    model = edit.dedupe(export(checkpoint(0, fresh_norms=True), exporter))
+    new = checkpoint(1) | {"head.weight": checkpoint(2)["head.weight"]}
+    computes(load(model, new)[0], new)
 
 
 def test_the_table_that_an_encoder_and_a_decoder_share_is_found():
