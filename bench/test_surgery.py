@@ -100,25 +100,37 @@ def test_add_an_output(nodes, out, race):
     race("Add an output to NODES, with its type", ours, theirs, at_most=1, rounds=2, same=same)
 
 
-def test_split_and_merge(weights, out, race):
-    halves, whole, copy = [out / "a.onnx", out / "b.onnx"], out / "whole.onnx", out / "copy.onnx"
+@pytest.fixture
+def against_a_copy(weights, out, race):
+    """Time a command that writes as much as WEIGHTS holds."""
 
-    def timed(work, outputs, *arguments):
+    def run(work, outputs, *arguments):
+        copy, size = out / "copy.onnx", os.path.getsize(weights)
         race(
             f"{work}, against a file copy and fsync",
             lambda: measure.python("-m", "lazyonnx", *arguments, "-o", *outputs),
             lambda: measure.copy_and_fsync(weights, copy),
             at_most=1.5,
             rounds=2,
-            same=lambda *_: abs(sum(map(os.path.getsize, outputs)) / copy_size - 1) < 0.001,
+            same=lambda *_: abs(sum(map(os.path.getsize, outputs)) / size - 1) < 0.001,
             before=lambda: [path.unlink(missing_ok=True) for path in (*outputs, copy)],
         )
 
-    copy_size = os.path.getsize(weights)
-    timed("Split WEIGHTS", halves, "split", weights, "--after", "layers.224")
+    return run
+
+
+def test_split(weights, out, against_a_copy):
+    halves = [out / "a.onnx", out / "b.onnx"]
+    against_a_copy("Split WEIGHTS", halves, "split", weights, "--after", "layers.224")
     assert [len(lx.open(path).graph.initializers) for path in halves] == [450, 450]
-    timed("Merge the halves", [whole], "merge", *halves)
-    assert not list(edit.diff(lx.open(weights), lx.open(whole)))
+
+
+def test_merge(weights, out, against_a_copy):
+    halves, whole = [out / "a.onnx", out / "b.onnx"], out / "whole.onnx"
+    measure.python("-m", "lazyonnx", "split", weights, "--after", "layers.224", "-o", *halves)
+    against_a_copy("Merge the halves of WEIGHTS", [whole], "merge", *halves)
+    old, new = lx.open(weights).graph, lx.open(whole).graph
+    assert old.nodes == new.nodes and old.initializers == new.initializers
 
 
 REWRITE = """

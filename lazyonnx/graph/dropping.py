@@ -19,6 +19,5 @@ def without_named(body: B, index: Index, names: Iterable[str], *fields: str) -> 
     for field in fields:
         ids = getattr(index, field)
         if gone := ints.among(ids, values):
-            kept = ints.where(lambda flag: flag == 0, ints.marks(gone, len(ids)))
-            body = kept_at(body, field, kept)
+            body = kept_at(body, field, ints.others(gone, len(ids)))
     return body

@@ -105,6 +105,10 @@ def _mixes(
         return not isinstance(axis, int) or at == axis % rank
     if op_type in RECURRENT:
         return at != 1 - attribute("layout", 0)
+    if op_type == "GatherND":
+        return at >= attribute("batch_dims", 0)
+    if op_type == "BatchNormalization":
+        return bool(attribute("training_mode", 0))
     if op_type == "Trilu":
         return at >= rank - 2
     if op_type == "Flatten":

@@ -37,7 +37,7 @@ def make_batch_dynamic(model: Model, symbol: str) -> Model:
     Inference then confirms that each sample is computed as it was alone.
 
     Raises EditError, which names the node, where the batch cannot be traced or samples would mix,
-    and if no input has a fixed first dim.
+    and if the first input has no fixed first dim.
 
     >>> static = edit.set_dims(lx.open("model.onnx"), {"N": 1})
     >>> edit.make_batch_dynamic(static, "batch").graph.outputs[0].type.shape
@@ -81,14 +81,14 @@ class _Batching:
         pairs = zip(model.graph.inputs, index.inputs, strict=True)
         fed = [each for each, value in pairs if index.weight_positions[value] < 0]
         shapes = {v.name: v.type.shape or () for v in fed if isinstance(v.type, TensorType)}
-        sizes = [s[0] for s in shapes.values() if s and isinstance(s[0], int) and s[0] > 0]
+        size = next((shape[0] for shape in shapes.values() if shape), None)
         if not name:
             raise EditError("the batch needs a symbol, such as N")
-        if not sizes:
-            raise EditError("no input has a fixed first dim, so there is no batch to make dynamic")
+        if not isinstance(size, int) or size < 1:
+            raise EditError("the model has no fixed batch: its first input has no fixed first dim")
         if any(name in shape[1:] for shape in shapes.values()):
             raise EditError(f"the model already has a dim {quoted(name)}; choose another symbol")
-        self.size = sizes[0]
+        self.size = size
         self.inputs = [each for each in fed if shapes.get(each.name, ())[:1] == (self.size,)]
         self._tidy = prune(model) is model
         self._failing = {each.message for each in infer(model).contradictions if each.conditional}

@@ -32,8 +32,8 @@ class Draft(NamedTuple):
     domain: str | None = None
     attributes: Mapping[str, Any] | None = None
 
-    def replace(self, *, name: str) -> Draft:
-        return Draft(*self[:3], name, *self[4:])
+    def replace(self, *, name: str | None = None, outputs: Sequence[str] = ()) -> Draft:
+        return Draft(*self[:2], outputs or self.outputs, name or self.name, *self[4:])
 
     def node(self) -> Node:
         return Node(*self[:3], name=self.name, domain=self.domain, attributes=self.attributes)

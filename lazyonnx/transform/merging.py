@@ -15,6 +15,7 @@ from ..graph.scopes import Scope, walk
 from ..infer.declarations import Mismatch, mismatch
 from ..infer.dims import symbol
 from ..infer.values import from_type
+from ..ir.domains import function_key
 from ..ir.graph import Graph
 from ..ir.holders import message_fields
 from ..ir.model import Model
@@ -67,7 +68,8 @@ def merge(
     fresh = FreshNames([*walk(first), *walk(second)])
     front = _without_outputs(first.graph, {*sources.values()} - kept)
     graph = _joined(front, second.graph, sources | {name: name for name in shared}, fresh)
-    functions = [each for each in second.functions if each not in first.functions]
+    defined = {*map(function_key, first.functions)}
+    functions = [each for each in second.functions if function_key(each) not in defined]
     configuration = [each for each in second.configuration if each not in first.configuration]
     merged = first.replace(
         graph=graph,

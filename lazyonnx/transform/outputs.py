@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .. import ints
 from ..errors import EditError, MissingNameError
@@ -10,11 +10,15 @@ from ..graph.bodies import output_names
 from ..graph.changes import keep_generators, kept_at
 from ..graph.dropping import without_named
 from ..graph.scopes import Scope, walk
-from ..infer import infer
+from ..infer import BodyTypes, infer
+from ..ints import Ints
+from ..ir.graph import Graph
 from ..ir.model import Model
+from ..ir.sequences import joined
 from ..ir.types import ValueInfo
 from ..report.selection import matches
 from ..report.wording import node_text, quoted
+from .declarations import declarations
 
 
 def add_outputs(model: Model, names: Iterable[str]) -> Model:
@@ -41,15 +45,26 @@ def add_outputs(model: Model, names: Iterable[str]) -> Model:
         chosen.pop(name, None)
     if not chosen:
         return model
-    found, index = infer(model).graph, main.index
-    values = {*map(index.names.add, chosen)}
-    known = {each.name: each for each in graph.value_info.at(ints.among(index.value_info, values))}
-    added = []
-    for name in chosen:
-        value, kind = known.get(name) or ValueInfo(name), found.named(name).to_type()
-        added.append(value if kind is None or kind == value.type else value.replace(type=kind))
+    index = main.index
+    added = _typed(graph, infer(model).graph, ints.vector(map(index.names.add, chosen)))
     graph = without_named(graph, index, chosen, "value_info")
-    return model.replace(graph=graph.replace(outputs=graph.outputs + added))
+    return model.replace(graph=graph.replace(outputs=joined(graph.outputs, added)))
+
+
+def _typed(graph: Graph, types: BodyTypes, values: Ints) -> Sequence[ValueInfo]:
+    """An output for each value. One that was declared keeps its doc string and metadata."""
+    index = types.plan.index
+    chosen = ints.vector(map(types.numbers.__getitem__, values))
+    kinds = {number: types.table.values[number].to_type() for number in {*chosen}}
+    templates = {number: ValueInfo("", kind) for number, kind in kinds.items()}
+    places = {value: at for at, value in enumerate(values)}
+    for position in ints.among(index.value_info, places):
+        old, at = graph.value_info[position], places[index.value_info[position]]
+        kind = kinds.get(chosen[at])
+        if chosen[at] >= 0 and (kind is None or old.doc_string or old.metadata):
+            templates[~position] = old if kind is None else old.replace(type=kind)
+            chosen[at] = ~position
+    return declarations(graph, "outputs", index.names, values, templates, chosen)
 
 
 def remove_outputs(model: Model, names: Iterable[str]) -> Model:

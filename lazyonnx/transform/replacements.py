@@ -15,6 +15,7 @@ from ..ir.message import Holder, Message
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.tensor import Tensor
+from ..report.wording import node_text, quoted
 from ..validation import validate
 from ..validation.enforcement import warn
 from ..validation.problems import Code
@@ -22,7 +23,7 @@ from ..write.builder import GraphCalls
 from ..write.conforming import Conformer
 from ..write.inline import SMALL
 from ..write.opsets import OpsetChoice
-from .drafts import Draft, NewNode, with_names
+from .drafts import Draft, NewNode, reads_of, with_names
 from .splicing import Surgery
 
 _LISTS = (list, tuple)
@@ -44,19 +45,23 @@ class Replacement(GraphCalls):
         self._input_types = {}
         self._small_weights: dict[object, str] = {}
         self._samples: dict[object, NewNode] = {}
-        self.start(())
+        self.start(Node(""))
 
-    def start(self, outputs: Sequence[str]) -> None:
-        """Begin to replace a node with these outputs, whose names are then free."""
-        self._free = outputs
+    def start(self, old: Node) -> None:
+        """Begin to replace a node. The names of its outputs are then free."""
+        self._old = old
+        self._free: Sequence[str] = old.outputs
         self._nodes: list[NewNode] = []
         self._given: dict[str, str] = {}
 
-    def finish(self, values: Iterable[str]) -> tuple[list[NewNode], list[str]]:
+    def finish(self, values: Sequence[str]) -> tuple[list[NewNode], Sequence[str]]:
         """The new nodes, and `values` under the names that they got."""
         for node in self._nodes:
             kind = node.op_type, node.domain, len(node.inputs), *(node.attributes or ())
             self._samples.setdefault(kind, node)
+        if not self._given:
+            return self._nodes, values
+        self._refuse_ambiguous(values)
         return self._nodes, [self._given.get(value, value) for value in values]
 
     def warn_of_misfits(self, model: Model) -> None:
@@ -84,14 +89,14 @@ class Replacement(GraphCalls):
             op_type, inputs, outputs, name=name, domain=domain, attributes=attributes
         )
         if self._given:
+            self._refuse_ambiguous(reads_of(self._nodes[-1]))
             self._nodes[-1] = with_names(self._nodes[-1], self._given, self._names)
         if isinstance(op_type, str) and isinstance(outputs, int):
             return made
         names = (*map(self._claimed, made),)
         node = self._nodes[-1]
         if names != tuple(node.outputs):
-            draft = isinstance(node, Draft)
-            self._nodes[-1] = (node.node() if draft else node).replace(outputs=names)  # type: ignore[union-attr,call-arg]
+            self._nodes[-1] = node.replace(outputs=names)
         return names
 
     def initializer(
@@ -116,6 +121,14 @@ class Replacement(GraphCalls):
         if unique != name or self._given:
             self._given[name] = unique
         return unique
+
+    def _refuse_ambiguous(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self._given and name in self._old.inputs:
+                raise EditError(
+                    f"{quoted(name)} may mean an input of {node_text(self._old)}, or the new value "
+                    "that was given its name; give that one another"
+                )
 
     def _claimed(self, name: str) -> str:
         if not name:

@@ -52,7 +52,7 @@ def rewrite(model: Model, fn: Rule, *, op_type: str | Iterable[str] | None = Non
         nodes = splice.body.nodes
         positions = ints.counting(0, len(nodes)) if wanted is None else nodes_of(nodes, wanted)
         for position, node in zip(positions, nodes.at(positions), strict=True):
-            builder.start(node.outputs)
+            builder.start(node)
             if (values := fn(node, builder)) is not None:
                 splice.replace(position, node, *builder.finish(_checked(node, values)))
 
@@ -81,7 +81,7 @@ def _require_operators(model: Model, op_types: Iterable[str]) -> None:
 def _checked(node: Node, values: Sequence[str] | str) -> Sequence[str]:
     if isinstance(values, str):
         values = (values,)
-    if not isinstance(values, (tuple, list)) or not all([isinstance(v, str) for v in values]):  # noqa: C419
+    if not isinstance(values, (tuple, list)) or not all(isinstance(v, str) for v in values):
         raise TypeError(f"for {node_text(node)}, fn must return names or None, not {values!r:.200}")
     if len(values) > len(node.outputs):
         raise EditError(

@@ -76,12 +76,16 @@ class Surgery:
 
     def _new_imports(self) -> dict[str, int]:
         lacking = sorted(self.domains.difference(imported_opsets(self.model)))
-        return {domain: DEFAULTS.get(domain, 1) for domain in lacking}
+        known = dict(DEFAULTS)
+        for function in self.model.functions if lacking else ():
+            known.update(function.opsets)
+        return {domain: known.get(domain, 1) for domain in lacking}
 
     def _with_imports(self, function: Function) -> Function:
+        if not (lacking := sorted(self.domains.difference(function.opsets))):
+            return function
         known = {**imported_opsets(self.model), **self._new_imports()}
-        lacking = {domain: known[domain] for domain in sorted(self.domains - {*function.opsets})}
-        return function.replace(opsets={**function.opsets, **lacking}) if lacking else function
+        return function.replace(opsets={**function.opsets, **{d: known[d] for d in lacking}})
 
 
 class Splice:

@@ -49,6 +49,12 @@ def test_added_outputs_have_inferred_types_and_may_be_renamed(edited, run_model)
     np.testing.assert_allclose(run_model("out.onnx", {"x": X})[1], X @ matrix(1), atol=1e-5)
 
 
+def test_an_added_output_keeps_its_notes_and_gets_its_true_type():
+    stale = [value("a", (7,)).replace(doc_string="why")]
+    start = layers().replace(graph=layers().graph.replace(value_info=stale))
+    assert edit.add_outputs(start, ["a"]).graph.outputs[1] == value("a").replace(doc_string="why")
+
+
 def test_an_output_of_unknown_type_has_none_and_still_runs(cli, run_model):
     nodes = [Node("Inverse", ["x"], ["h"], domain="com.microsoft"), Node("Neg", ["h"], ["y"])]
     lx.save(model(nodes).replace(opsets={"": 21, "com.microsoft": 1}), "m.onnx")

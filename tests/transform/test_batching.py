@@ -131,6 +131,7 @@ def test_a_constant_that_two_nodes_share_changes_only_for_the_batch():
         ((1, 4), ("Softmax", {"axis": 0}), "Softmax node 'n1' works along the batch"),
         ((1, 4), ("CumSum", 0), "CumSum node 'n1' works along the batch"),
         ((1, 4), ("Gather", [0]), "Gather node 'n1' works along the batch"),
+        ((1, 4), ("GatherND", [[0]]), "GatherND node 'n1' works along the batch"),
         ((1, 4), ("Slice", [0], [1]), "Slice node 'n1' changes the number of samples"),
         ((1, 4), ("Gemm", "x", {"transB": 1}), "Gemm node 'n1' pairs samples"),
         ((2, 3), ("Reshape", [3, 2]), "Reshape node 'n1' mixes the samples"),
@@ -144,7 +145,7 @@ def test_a_node_that_would_be_wrong_for_a_batch_is_named(shape, step, message):
 
 
 @pytest.mark.parametrize(
-    ("shape", "message"), [(("N", 4), "no input has a fixed first dim"), ((1, "B"), "a dim 'B'")]
+    ("shape", "message"), [(("N", 4), "no fixed batch"), ((1, "B"), "a dim 'B'")]
 )
 def test_inputs_without_room_for_the_symbol_are_refused(shape, message):
     with pytest.raises(edit.EditError, match=message):

@@ -106,11 +106,11 @@ def test_a_name_that_is_taken_still_means_the_new_value(run):
 
     def scaled(node, b):
         b.initializer("x", np.float32(next(factors)))
-        b.node("Neg", node.inputs if node.name else ["source"], ["t"], name="same")
+        b.node("Neg", node.inputs, ["t"], name="same")
         b.node("Mul", ["t", "x"], node.outputs, name="same")
         return node.outputs
 
-    nodes = [Node("Abs", ["x"], ["t"]), Node("Relu", ["t"], ["a"], name="one")]
+    nodes = [Node("Abs", ["x"], ["u"]), Node("Relu", ["u"], ["a"], name="one")]
     result = rewritten(model([*nodes, Node("Relu", ["a"], ["y"], name="same")]), scaled, "Relu")
     assert np.array_equal(run(result), [6 * abs(X)])
 
@@ -168,6 +168,13 @@ def test_a_new_weight_raises_the_ir_version():
     assert (start.ir_version, result.ir_version) == (3, 4)
 
 
+def test_a_domain_is_imported_as_the_functions_have_it():
+    scaler = Node("Binarizer", ["in"], ["out"], domain="ai.onnx.ml")
+    inner = function("F", [scaler]).replace(opsets={"ai.onnx.ml": 1})
+    result = rewritten(model([call("F", "x", "y")], functions=[inner]), lambda n, b: b.node(n))
+    assert result.opsets["ai.onnx.ml"] == 1
+
+
 def test_a_node_that_the_opset_lacks_gets_a_warning():
     with pytest.warns(UserWarning, match="needs opset 24, but 21"):
         edit.rewrite(layers(), lambda node, b: b.node("Swish", node.inputs), op_type="Relu")
@@ -182,6 +189,7 @@ def test_a_node_that_the_opset_lacks_gets_a_warning():
         (lambda n, b: b.node("Neg", ["y"]), "Relu", edit.EditError, "would make a cycle"),
         (lambda n, b: ["h2" if n.name == "first" else "h1"], "MatMul", edit.EditError, "cycle"),
         (lambda n, b: n.inputs, "MatMul", edit.EditError, "returned 2 values"),
+        (lambda n, b: b.node("Add", [b.initializer("h1", X), "h1"]), "Relu", edit.EditError, "may"),
         (lambda n, b: n, "Relu", TypeError, "names or None"),
         (lambda n, b: b.input("z", 1), "Relu", edit.EditError, "not inputs"),
     ],
