@@ -9,10 +9,6 @@ from .. import edit
 from ..ir.model import Model
 from ..ir.tensor import Tensor
 from ..report.wording import names_text
-from ..transform.inputs import hide_weight_inputs
-from ..transform.ir_version import set_ir_version
-from ..transform.node_names import unique_node_names
-from ..transform.outputs import remove_outputs
 from .display import note
 from .parsers import assignment, parse_dim
 
@@ -49,6 +45,8 @@ def restructured(
     if frozen:
         model = edit.freeze_inputs(model, frozen, cast=arguments.cast)
     if arguments.hide_weight_inputs:
+        from ..transform.inputs import hide_weight_inputs
+
         model = hide_weight_inputs(model)
     if arguments.add_output:
         count = len(model.graph.outputs)
@@ -56,6 +54,8 @@ def restructured(
         if untyped := [value.name for value in model.graph.outputs[count:] if not value.type]:
             note(f"no type is known for {names_text(untyped)}, which onnxruntime accepts")
     if arguments.remove_output:
+        from ..transform.outputs import remove_outputs
+
         model = remove_outputs(model, arguments.remove_output)
     if arguments.dynamic_batch:
         model = edit.make_batch_dynamic(model, arguments.dynamic_batch)
@@ -65,8 +65,12 @@ def restructured(
 def finished(model: Model, arguments: argparse.Namespace) -> Model:
     """Apply the flags that must see the result of all others."""
     if arguments.unique_node_names:
+        from ..transform.node_names import unique_node_names
+
         model = unique_node_names(model)
     if arguments.ir_version is not None:
+        from ..transform.ir_version import set_ir_version
+
         model = set_ir_version(model, arguments.ir_version, force=arguments.force)
     return model
 

@@ -18,7 +18,7 @@ _FROM_AXIS = ("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormaliz
 _LIKE_SOFTMAX = ("Hardmax", "LogSoftmax", "Softmax")
 _RUNNING = ("CumProd", "CumSum")
 _BY_POSITION = ("MeanVarianceNormalization", "ReverseSequence", "ScatterND")
-_BATCH_FIRST = ("Attention", "Conv", "GroupNorm", "InstanceNorm", "LRN", "Pool", "RotaryEmbedding")
+_BATCH_FIRST = ("Attention", "Conv", "GroupNorm", "InstanceNorm", "LRN", "Pool", "Rotary", "ZipMap")
 
 
 def batch_fault(
@@ -52,6 +52,8 @@ def batch_fault(
                 return "has a state or lengths for the old batch"
     if op_type == "Scan" and _scans_the_batch(batch, node, shapes):
         return "works along the batch"
+    if op_type == "ZipMap":
+        return ""  # it gives a map for each row, and a sequence's length is not inferred
     results = [_shape(value) for value in outputs]
     if None in results:
         return "gives a shape that cannot be inferred"

@@ -112,6 +112,15 @@ def test_a_constant_for_one_sample_is_repeated_for_each(run_model, steps):
     np.testing.assert_allclose(found, np.concatenate(parts), atol=1e-5)
 
 
+def test_a_classifier_gives_a_map_for_each_sample(run_model):
+    labels = {"classlabels_int64s": [1, 2, 3, 4]}
+    node = Node("ZipMap", ["x"], ["y"], domain="ai.onnx.ml", attributes=labels)
+    maps = lx.SequenceType(lx.MapType(lx.DataType.INT64, lx.TensorType(lx.DataType.FLOAT, ())))
+    static = lx.Model(graph([node], [value("x", (1, 4))], [lx.ValueInfo("y", maps)]))
+    dynamic = edit.make_batch_dynamic(static.replace(opsets={"ai.onnx.ml": 1}), "B")
+    assert len(run_model(lx.encode_model(dynamic), {"x": matrix(0, (3, 4))})[0]) == 3
+
+
 def test_a_constant_that_two_nodes_share_changes_only_for_the_batch():
     nodes = [Node("Reshape", [a, "s"], [b]) for a, b in ("xa", "wb")] + [
         Node("Add", ["a", "b"], ["y"])
