@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import edit
+from ..transform.obstacles import obstacles_of_the_result
 from .arguments import add_model, open_model
 from .checkpoints import add_checkpoint, with_checkpoint
 from .parsers import assignment, by_name, open_values, parse_dim, parse_shape
@@ -28,7 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     repeated("--remove-metadata", "K", "remove a metadata entry")
     repeated("--rename", "OLD=NEW", "rename a value at every use", assignment(str))
     repeated("--set-dim", "NAME=N", "fix a symbolic dim everywhere", assignment(parse_dim))
-    repeated("--set-shape", "NAME=1,N,?", "set the shape of an input", assignment(parse_shape))
+    repeated(
+        "--set-shape", "NAME=1,N,?", "set an input's or output's shape", assignment(parse_shape)
+    )
     repeated("--set-tensor", "NAME=FILE", "replace a tensor from .npy or .pb", assignment(str))
     repeated("--set-tensors", "FILE", "replace every tensor that a .safetensors file names")
     add = parser.add_argument
@@ -58,15 +61,17 @@ def run(arguments: argparse.Namespace) -> int:
         model = with_checkpoint(model, arguments, inputs)
         inputs += (*frozen.values(), *(path for _, path in arguments.freeze_input))
         model = edit.set_metadata(model, metadata)
-        model = restructured(model, arguments, frozen)
-        if arguments.set_dim:
-            model = edit.set_dims(model, by_name(arguments.set_dim))
-        if arguments.set_shape:
-            shapes = by_name(arguments.set_shape)
-            model = edit.set_input_shapes(model, shapes, force=arguments.force)
-        if tensors:
-            named = by_name(tensors)
-            model = edit.set_tensors(model, named, cast=arguments.cast, force=arguments.force)
+        with obstacles_of_the_result() as judge:
+            model = restructured(model, arguments, frozen)
+            if arguments.set_dim:
+                model = edit.set_dims(model, by_name(arguments.set_dim))
+            if arguments.set_shape:
+                shapes = by_name(arguments.set_shape)
+                model = edit.set_input_shapes(model, shapes, force=arguments.force)
+            if tensors:
+                named = by_name(tensors)
+                model = edit.set_tensors(model, named, cast=arguments.cast, force=arguments.force)
+            judge(model)
         if arguments.rename:
             model = edit.rename(model, by_name(arguments.rename))
         if arguments.prune:

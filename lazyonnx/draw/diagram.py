@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from .. import ints
@@ -11,6 +11,7 @@ from ..errors import MissingNameError
 from ..graph.index import GIVEN
 from ..graph.queries import stored_value
 from ..graph.scopes import Scope, walk
+from ..infer import UNKNOWN, Inference, infer
 from ..ir.attribute import Attribute
 from ..ir.columns import names_for, text_ids
 from ..ir.graph import Function, Graph
@@ -19,7 +20,7 @@ from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
-from ..ir.types import Type
+from ..ir.types import TensorType, Type
 from ..report.wording import attribute_text, clipped, tensor_text, type_text
 
 _MOST_DETAILS = 8
@@ -36,8 +37,10 @@ class Group(NamedTuple):
 class Frame:
     """One body of the model, and the frames that lie around it and in it."""
 
-    def __init__(self, number: int, scope: Scope, outer: Frame | None) -> None:
-        self.number, self.scope, self.outer = number, scope, outer
+    def __init__(
+        self, number: int, scope: Scope, outer: Frame | None, inference: Callable[[], Inference]
+    ) -> None:
+        self.number, self.scope, self.outer, self.inference = number, scope, outer, inference
         self.inner: dict[int | None, list[Frame]] = {}
         """By the position of their node."""
         around = () if outer is None else outer.groups
@@ -105,6 +108,10 @@ class Value(NamedTuple):
         if weight is not None:
             return tensor_text(weight)
         kind = self._declared_type()
+        if kind is None or (isinstance(kind, TensorType) and kind.shape is None):
+            types = self.frame.inference().of(self.frame.scope)
+            inferred = UNKNOWN if types is None else types.named(self.name)
+            kind = inferred.to_type() or kind
         return "" if kind is None else type_text(kind)
 
     def _declared_type(self) -> Type | None:
@@ -174,8 +181,9 @@ class Diagram:
 
     def __init__(self, model: Model) -> None:
         frames: dict[Scope | None, Frame] = {}
+        inference = cache(lambda: infer(model))  # only if a drawn value has no declared shape
         for scope in walk(model):
-            frames[scope] = Frame(len(frames), scope, frames.get(scope.outer))
+            frames[scope] = Frame(len(frames), scope, frames.get(scope.outer), inference)
         self._frames = list(frames.values())
 
     def boxes(self) -> Iterator[Box]:

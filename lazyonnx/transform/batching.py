@@ -20,10 +20,9 @@ from ..schema import find_schema
 from .batch_axes import BatchAxes, Site
 from .batch_faults import batch_fault
 from .batch_mending import mended, site_at
-from .declarations import map_declarations
+from .declarations import map_declarations, retyped
 from .inferring import with_types
 from .pruning import prune
-from .shapes import retyped
 
 _MOST_TRIES = 40
 

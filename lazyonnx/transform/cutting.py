@@ -6,21 +6,21 @@ from collections.abc import Iterable, Mapping
 
 from .. import ints
 from ..errors import EditError, MissingNameError
-from ..graph.bodies import input_names, output_names
+from ..graph.bodies import output_names
 from ..graph.changes import keep_generators, mapped_at
 from ..graph.index import UNDEFINED
 from ..graph.names import FreshNames
 from ..graph.order import Liveness, liveness
-from ..graph.queries import stored_value
 from ..graph.renaming import unshadowed
 from ..graph.scopes import Scope
 from ..graph.uses import with_sharding_renamed
 from ..ir.graph import Graph
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.types import TensorType, Type, ValueInfo, _ShapedType
+from ..ir.types import Type
 from ..report.wording import names_text, node_text, quoted
 from ..wire.names import EMPTY
+from .boundaries import Boundary
 from .pruning import only_live, without_unused_functions
 from .skeletons import with_own_weights
 
@@ -35,7 +35,14 @@ def cut(
     """The sub-model that computes `outputs` from `inputs`, which are values of the main graph.
 
     `outputs` defaults to the model's, and `inputs` to those of the model's that are needed.
-    `types` gives the types that the file lacks, or overrides those that it has.
+    Their types come from the file, or else from inference. `types` gives those that neither
+    knows, or overrides them, and what is declared after such an input is brought up to date.
+    Raises `KeyError` for a name that the model lacks, and `EditError` if the inputs are not enough
+    or a type is not known.
+
+    >>> head = edit.cut(lx.open("model.onnx"), inputs=["activated"])
+    >>> head.graph.inputs[0].type.shape
+    ('N', 32)
     """
     keep_generators(model)
     graph = model.graph
@@ -65,13 +72,12 @@ def cut(
             "outputs depend on more than the inputs give; add what is missing to the inputs"
         )
 
-    boundary = _declarations(scope, [*starts, *ends], types or {})
-    part = only_live(
-        _without_own_sources(scope, fed, live), index, live, {*map(find, boundary)}, fed
-    )
-    part = part.replace(inputs=[boundary[n] for n in starts], outputs=[boundary[n] for n in ends])
+    boundary = Boundary(model, scope, starts, ends, types or {})
+    undeclared = {*map(find, [*starts, *ends])}
+    part = only_live(_without_own_sources(scope, fed, live), index, live, undeclared, fed)
+    part = part.replace(inputs=boundary.declared(starts), outputs=boundary.declared(ends))
     result = without_unused_functions(model.replace(graph=part, training_info=None))
-    return unshadowed(with_own_weights(result))
+    return unshadowed(with_own_weights(boundary.completed(result)))
 
 
 def _distinct(names: Iterable[str], role: str) -> list[str]:
@@ -105,35 +111,3 @@ def _without_own_sources(scope: Scope, fed: set[int], live: Liveness) -> Graph:
         return old.replace(outputs=[unused.get(name, name) for name in old.outputs])
 
     return mapped_at(graph, "nodes", positions, node)
-
-
-def _declarations(
-    scope: Scope, names: list[str], types: Mapping[str, Type]
-) -> dict[str, ValueInfo]:
-    """A typed ValueInfo for each name: the file's own where it has one."""
-    graph, index = scope.body, scope.index
-    found, values = {name: ValueInfo(name) for name in names}, {*map(index.names.add, names)}
-    for field in ("value_info", "outputs", "inputs"):
-        for value in getattr(graph, field).at(ints.among(getattr(index, field), values)):
-            if _typed(value) or not _typed(found[value.name]):
-                found[value.name] = value
-    for name, kind in types.items():
-        if name not in found:
-            raise MissingNameError(name, "input or output of the cut", found.keys)
-        found[name] = found[name].replace(type=kind)
-    for name, value in found.items():
-        if not _typed(value) and (tensor := stored_value(scope, name)) is not None:
-            found[name] = value.replace(type=TensorType(tensor.dtype, tensor.shape))
-    # What was an input or output already is no worse for staying untyped.
-    excused = {*input_names(graph), *output_names(graph)}
-    if lacking := [name for name in found if not _typed(found[name]) and name not in excused]:
-        raise EditError(
-            f"the model declares no type for {names_text(lacking)}; "
-            f"give one with types=, as in --type {quoted(lacking[0] + '=float[N,3]')}"
-        )
-    return found
-
-
-def _typed(value: ValueInfo) -> bool:
-    kind = value.type
-    return bool(kind.dtype) if isinstance(kind, _ShapedType) else kind is not None

@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 from .. import ints
 from ..graph.bodies import B, Body
+from ..graph.changes import kept_at, mapped_at
 from ..ints import Ints
-from ..ir.columns import TextColumn, names_for, read_columns
+from ..ir.columns import TextColumn, names_for, read_columns, text_ids
 from ..ir.graph import Graph
 from ..ir.internals import view_of
 from ..ir.sequences import Messages, joined, selected
 from ..ir.signatures import SignatureColumn, representatives
-from ..ir.types import ValueInfo
+from ..ir.types import Type, ValueInfo
 from ..wire.excerpts import named_records
 from ..wire.names import Names
 from ..write.encoder import encode_fields
@@ -47,24 +48,33 @@ def declarations(
 def map_declarations(body: B, change: Callable[[ValueInfo], ValueInfo]) -> B:
     """Change every ValueInfo of a body. `change` must not look at the name, nor change it."""
     for field in declaring_fields(body):
-        if old := getattr(body, field):
-            body = _mapped(body, field, old, change)
+        if count := len(getattr(body, field)):
+            body = map_entries(body, field, lambda entry, _: change(entry), ints.filled(0, count))
     return body
 
 
-def _mapped(
-    body: B, field: str, old: Sequence[ValueInfo], change: Callable[[ValueInfo], ValueInfo]
+def map_entries(
+    body: B, field: str, change: Callable[[ValueInfo, int], ValueInfo | None], keys: Ints
 ) -> B:
+    """Change the ValueInfos of one field, each given with its item of `keys`. None drops one.
+
+    `change` is called once for all that have one key and differ only in their names.
+    """
+    old: Sequence[ValueInfo] = getattr(body, field)
     names = names_for(old)
     named, signatures = TextColumn(ValueInfo.name, names), SignatureColumn(old, [ValueInfo.name])
     read_columns(old, named, signatures)
-    firsts = signatures.firsts()
-    new = {at: to for at in representatives(firsts) if (to := change(was := old[at])) is not was}
-    positions = ints.among(firsts, new)
-    if not positions:
-        return body
-    values, chosen = ints.take(named.values, positions), ints.take(firsts, positions)
-    return redeclared(body, field, positions, names, values, new, chosen)
+    firsts = signatures.firsts(keys)
+    changes: dict[int, ValueInfo | None] = {}
+    for at in representatives(firsts):
+        if (to := change(was := old[at], keys[at])) is not was:
+            changes[at] = to
+    new = {at: to for at, to in changes.items() if to is not None}
+    if positions := ints.among(firsts, new):
+        values, chosen = ints.take(named.values, positions), ints.take(firsts, positions)
+        body = redeclared(body, field, positions, names, values, new, chosen)
+    dropped = ints.marks(ints.among(firsts, changes.keys() - new.keys()), len(old))
+    return kept_at(body, field, ints.where(lambda flag: flag == 0, dropped))
 
 
 def redeclared(
@@ -82,3 +92,16 @@ def redeclared(
     ints.put(order, positions, ints.counting(len(old), len(old) + len(positions)))
     both = joined(old, declarations(body, field, names, values, templates, chosen))
     return body.replace(**{field: selected(both, order)})  # type: ignore[return-value]
+
+
+def retyped(body: B, types: Mapping[str, Type]) -> B:
+    """`body` with these types in every place where it declares one of the names."""
+
+    def change(value: ValueInfo) -> ValueInfo:
+        return value.replace(type=types[value.name])
+
+    for field in declaring_fields(body) if types else ():
+        names = names_for(values := getattr(body, field))
+        ids = text_ids(values, ValueInfo.name, names)
+        body = mapped_at(body, field, ints.among(ids, {*map(names.add, types)}), change)
+    return body

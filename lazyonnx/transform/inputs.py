@@ -19,6 +19,7 @@ from ..ir.types import TensorType, ValueInfo
 from ..ir.versions import WEIGHTS_APART
 from ..report.wording import quoted, tensor_text, type_text
 from .ir_version import raise_ir_version, without_weight_inputs
+from .reconciling import Change, reconciled
 from .shapes import contradicts
 from .weights import refilled, tensor_of
 
@@ -51,7 +52,8 @@ def freeze_inputs(
         tensors.append(_frozen(inputs[name], value, cast))
     graph = without_named(graph, index, values, "value_info", *DEFINING)
     graph = graph.replace(initializers=joined(Graph.initializers.children(graph), tensors))
-    return raise_ir_version(model.replace(graph=graph), WEIGHTS_APART)
+    model = raise_ir_version(model.replace(graph=graph), WEIGHTS_APART)
+    return reconciled(model, dict.fromkeys(values, Change.NARROWED))
 
 
 def hide_weight_inputs(model: Model) -> Model:

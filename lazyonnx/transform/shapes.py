@@ -3,47 +3,98 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from .. import ints
 from ..errors import EditError, MissingNameError
-from ..graph.bodies import B
+from ..graph.bodies import B, output_names
 from ..graph.changes import keep_generators, map_attributes, mapped, mapped_at, updated
 from ..graph.scopes import Scope, rewrite_bodies
+from ..infer import declared_dim, infer, parse_dim, substitute, symbol
+from ..infer.dims import symbols_of
+from ..infer.values import from_type, symbols_in
 from ..ir import contents
 from ..ir.attribute import Attribute
-from ..ir.columns import names_for, text_ids
 from ..ir.devices import NodeDeviceConfiguration, SimpleShardedDim
 from ..ir.graph import Function
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.types import Dim, Dimension, MapType, Type, ValueInfo, _ContainerType, _ShapedType
 from ..report.wording import quoted, shape_text, type_text
-from .declarations import declaring_fields, map_declarations
+from .declarations import map_declarations, retyped
+from .obstacles import warn_if_untrue
+from .reconciling import Change, change_between, reconciled, with_shape
 
 
 def set_dims(model: Model, dims: Mapping[str, int | str]) -> Model:
-    """The model with each symbolic dim in `dims` made a size, or another symbol, everywhere."""
-    for symbol, size in dims.items():
+    """The model with each symbolic dim in `dims` made a size, or another symbol, everywhere.
+
+    A dim that is an expression, such as `past + seq`, is worked out, and what is declared after
+    the inputs takes the sizes that follow. Warns of a node that cannot take them. Raises `KeyError`
+    for a symbol that the model lacks, and `EditError` for a negative size.
+
+    >>> edit.set_dims(lx.open("model.onnx"), {"N": 8}).graph.outputs[0].type.shape
+    (8, 10)
+    """
+    for name, size in dims.items():
         if size == "" or (not isinstance(size, str) and operator.index(size) < 0):
-            raise EditError(f"dim {quoted(symbol)} takes a size or a symbol, not {size!r}")
-    fixing = _Fixing(dims)
+            raise EditError(f"dim {quoted(name)} takes a size or a symbol, not {size!r}")
+    keep_generators(model)
+    fixing = _Fixing(dims, model)
     fixed = rewrite_bodies(model, fixing.body)
-    for symbol in dims:
-        if symbol not in fixing.seen:
-            raise MissingNameError(symbol, "symbolic dim", fixing.seen.keys)
-    return fixed
+    for name in dims:
+        if name not in fixing.seen:
+            raise MissingNameError(name, "symbolic dim", fixing.seen.keys)
+    inputs = zip(model.graph.inputs, fixed.graph.inputs, strict=True)
+    changed = {new.name: Change.NARROWED for old, new in inputs if old.type != new.type}
+    fixed = reconciled(fixed, changed)
+    # Exporters write expressions that hold only for some inputs, so inference had the first word.
+    return rewrite_bodies(fixed, fixing.rest().body) if fixing.postponed else fixed
 
 
 class _Fixing:
-    def __init__(self, dims: Mapping[str, int | str]) -> None:
-        self.dims = dims
-        self.seen: dict[str, None] = {}
+    """Replaces symbols. An expression that no input has is `postponed` if it would get a size."""
 
-    def fixes(self, dim: Dim) -> bool:
-        if isinstance(dim, str) and dim:
-            self.seen[dim] = None
-        return isinstance(dim, str) and dim in self.dims
+    def __init__(self, dims: Mapping[str, int | str], model: Model | None = None) -> None:
+        self.dims = dims
+        self.sizes = {
+            name: symbol(to) if isinstance(to, str) else operator.index(to)
+            for name, to in dims.items()
+        }
+        self.seen: dict[str, None] = {}
+        self.postponed: dict[str, int | str] = {}
+        self.of_inputs: set[str] = set()
+        for value in () if model is None else model.graph.inputs:
+            self.of_inputs.update(symbols_in(from_type(value.type, symbol)))
+
+    def rest(self) -> _Fixing:
+        rest = _Fixing(self.postponed)
+        rest.sizes = {}
+        return rest
+
+    def fixed(self, dim: Dim) -> Dim:
+        if not isinstance(dim, str) or not dim:
+            return dim
+        parsed = parse_dim(dim)
+        self.seen |= dict.fromkeys([dim, *sorted(symbols_of(parsed))])
+        if dim in self.dims or not (named := symbols_of(parsed) & self.sizes.keys()):
+            return self.dims.get(dim, dim)
+        # Optimum declares a mask as "past + 1" even where any number of new tokens may come.
+        if dim in self.of_inputs and parsed == symbol(min(named)) + 1:
+            if isinstance(self.dims[min(named)], str):
+                return declared_dim(substitute(parsed, self.sizes))
+            return dim
+        try:
+            new = substitute(parsed, self.sizes)
+        except ZeroDivisionError:
+            new = -1
+        if isinstance(new, int) and new < 0:
+            raise EditError(f"these sizes leave no size for the dim {quoted(dim)}")
+        result = new if isinstance(new, int) else str(new)
+        renames = any(isinstance(to, str) and to in named for to in self.dims.values())
+        if dim in self.of_inputs or renames:
+            return result
+        self.postponed[dim] = result
+        return dim
 
     def body(self, scope: Scope, body: B) -> B:
         if isinstance(body, Function):
@@ -73,8 +124,7 @@ class _Fixing:
         return kind
 
     def dim(self, dim: Dimension) -> Dimension:
-        value = dim.value
-        return dim.replace(value=self.dims[str(value)]) if self.fixes(value) else dim
+        return updated(dim, value=self.fixed(dim.value))
 
     def configuration(self, configuration: NodeDeviceConfiguration) -> NodeDeviceConfiguration:
         return mapped(
@@ -85,70 +135,96 @@ class _Fixing:
         )
 
     def sharded(self, dim: SimpleShardedDim) -> SimpleShardedDim:
-        if not self.fixes(dim.dim_param):
-            return dim
-        new = self.dims[dim.dim_param]
+        new = self.fixed(dim.dim_param)
         if isinstance(new, str):
-            return dim.replace(dim_param=new)
+            return updated(dim, dim_param=new)
         return dim.replace(dim_param=None, dim_value=new)
 
 
 def set_input_shapes(
     model: Model, shapes: Mapping[str, Iterable[Dim]], *, force: bool = False
 ) -> Model:
-    """The model with these shapes on its inputs. A dim is a size, a symbol, or None or -1.
+    """The model with these shapes on its inputs or outputs. A dim is a size, a symbol, or None.
 
-    Another rank, or another size where the model has a fixed one, is refused without `force`.
-    No other value's shape changes.
+    -1 is the same as None. What is declared after an input is brought up to date, with a warning
+    for a node that cannot take the shape. Another rank, or another size where the model has a
+    fixed one, raises `EditError` without `force`. A name that the model lacks raises `KeyError`.
+
+    >>> edit.set_input_shapes(lx.open("model.onnx"), {"x": [8, 16]}).graph.outputs[0].type.shape
+    (8, 10)
     """
     keep_generators(model)
-    inputs = {value.name: value for value in model.graph.inputs}
-    types = {}
+    inputs = {value.name: value.type for value in model.graph.inputs}
+    known = [*inputs, *output_names(model.graph)]
+    for name in shapes:
+        if name not in known:
+            raise MissingNameError(name, "input", known.copy)
+    types = {
+        name: _reshaped(f"input {quoted(name)}", inputs[name], shape, force)
+        for name, shape in shapes.items()
+        if name in inputs
+    }
+    changed = {name: change_between(inputs[name], kind) for name, kind in types.items()}
+    if _only_fixes_symbols(inputs, types):
+        changed = dict.fromkeys(changed, Change.NARROWED)
+    model = reconciled(mapped(model, graph=lambda graph: retyped(graph, types)), changed)
+    outputs = {name: shape for name, shape in shapes.items() if name not in inputs}
+    return _with_output_shapes(model, outputs, force) if outputs else model
+
+
+def _only_fixes_symbols(old: Mapping[str, Type | None], new: Mapping[str, Type]) -> bool:
+    """Whether the new inputs are the old ones with sizes for some symbols, each at every use."""
+    meanings: dict[Dim, Dim] = {}
+    for name, kind in old.items():
+        was, now = (getattr(each, "shape", None) for each in (kind, new.get(name, kind)))
+        if was is None or now is None:
+            continue
+        if len(was) != len(now):
+            return False
+        for before, after in zip(was, now, strict=True):
+            if isinstance(before, str):
+                fits = _is_size(after) or after == before
+                if not fits or meanings.setdefault(before, after) != after:
+                    return False
+            elif before is not None and before >= 0 and before != after:
+                return False
+    return True
+
+
+def _with_output_shapes(model: Model, shapes: Mapping[str, Iterable[Dim]], force: bool) -> Model:
+    found, types = infer(model), dict[str, Type]()
+    declared = {value.name: value.type for value in model.graph.outputs}
     for name, shape in shapes.items():
-        if name not in inputs:
-            raise MissingNameError(name, "input", inputs.keys)
-        types[name] = _reshaped(inputs[name], shape, force)
+        kind, inferred = declared[name], found.graph.named(name)
+        kind = inferred.to_type() if kind is None else kind
+        if isinstance(kind, _ShapedType) and inferred.shape is not None:
+            kind = with_shape(kind, inferred.declared_shape)  # the declaration may be what is wrong
+        types[name] = _reshaped(f"output {quoted(name)}", kind, shape, force)
+        warn_if_untrue(name, types[name], found)
     return mapped(model, graph=lambda graph: retyped(graph, types))
 
 
-def retyped(body: B, types: Mapping[str, Type]) -> B:
-    """`body` with these types in every place where it declares one of the names."""
-
-    def change(value: ValueInfo) -> ValueInfo:
-        return value.replace(type=types[value.name])
-
-    for field in declaring_fields(body) if types else ():
-        names = names_for(values := getattr(body, field))
-        ids = text_ids(values, ValueInfo.name, names)
-        body = mapped_at(body, field, ints.among(ids, {*map(names.add, types)}), change)
-    return body
-
-
-def _reshaped(value: ValueInfo, shape: Iterable[Dim], force: bool) -> Type:
-    kind, name = value.type, quoted(value.name)
+def _reshaped(subject: str, kind: Type | None, shape: Iterable[Dim], force: bool) -> Type:
     if isinstance(shape, str):
         raise TypeError("a shape is a list of dims, not a str")
     if not isinstance(kind, _ShapedType):
-        raise EditError(f"input {name} has no shape to set: its type is {type_text(kind)}")
-    new = [None if dim == -1 else dim for dim in shape]
+        raise EditError(f"{subject} has no shape to set: its type is {type_text(kind)}")
+    new = tuple(None if dim == -1 else dim for dim in shape)
     if any(_is_size(dim) and operator.index(dim) < 0 for dim in new):  # type: ignore[arg-type]
-        raise EditError(f"input {name} cannot have the shape {shape_text(new)}")
-    old = kind.dims
-    if old is not None and not force and contradicts([dim.value for dim in old], new):
+        raise EditError(f"{subject} cannot have the shape {shape_text(new)}")
+    if kind.shape is not None and not force and contradicts(kind.shape, new):
         raise EditError(
-            f"input {name} is {type_text(kind)}, which {shape_text(new)} contradicts; "
+            f"{subject} is {type_text(kind)}, which {shape_text(new)} contradicts; "
             "use force=True to set it all the same"
         )
-    if old is None or len(old) != len(new):
-        return kind.replace(shape=new)
-    return kind.replace(shape=[updated(dim, value=to) for dim, to in zip(old, new, strict=True)])
+    return with_shape(kind, new)
 
 
 def _is_size(dim: Dim) -> bool:
     return dim is not None and not isinstance(dim, str)
 
 
-def contradicts(old: list[Dim], new: list[Dim]) -> bool:
+def contradicts(old: Sequence[Dim], new: Sequence[Dim]) -> bool:
     """Whether two shapes differ in rank, or in a size that both fix."""
     # Some exporters store -1 for a dim that they do not know.
     return len(old) != len(new) or any(

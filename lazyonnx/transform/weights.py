@@ -14,17 +14,13 @@ from ..ir.message import Message, Path
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.tensor import Tensor
-from ..ir.types import TensorType, Type
 from ..report.selection import located_tensors
 from ..report.wording import quoted, tensor_text
 from ..write.placement import without_payload
-from .shapes import retyped
+from .consequences import Consequences
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-# How far a tensor that is a value lies below its body: a Constant's is in a node and an attribute.
-_STEPS_FROM_BODY = {"initializer": 1, "constant": 3}
 
 
 def set_tensors(
@@ -38,32 +34,25 @@ def set_tensors(
 
     A different element type or shape is refused. `cast` converts values to the tensor's type,
     and refuses a finite one that would become NaN or infinite.
-    `force` takes the new shape and, without `cast`, the new type.
+    `force` takes the new shape and, without `cast`, the new type. What is declared of the values
+    that depend on a tensor is brought up to date, with a warning for a node that cannot take it.
     """
     keep_generators(model)
     replacements: dict[Path, Message] = {}
-    reshaped: dict[Path, dict[str, Type]] = {}
+    consequences = Consequences(model)
     unused = dict(tensors)
     for path, (name, old, role) in located_tensors(model):
         if name in unused:
             new = refilled(name, old, unused.pop(name), cast, force)
             if path[-1][0] is Node.attributes:  # a Constant's list, which becomes a tensor
                 replacements[path[:-1]] = with_constant_value(message_at(model, path[:-1]), new)
-                steps: int | None = 2
             else:
-                replacements[path], steps = new, _STEPS_FROM_BODY.get(role)
-            if (new.dtype, new.shape) != (old.dtype, old.shape) and steps:
-                body = path[:-steps]
-                holder = message_at(model, path[: len(body) + 1])
-                for value in holder.outputs[:1] if isinstance(holder, Node) else [old.name]:
-                    reshaped.setdefault(body, {})[value] = TensorType(new.dtype, new.shape)
+                replacements[path] = new
+            consequences.add(path, old, new, is_value=role in ("initializer", "constant"))
     if unused:
         known = [found.name for _, found in located_tensors(model)]
         raise MissingNameError(next(iter(unused)), "tensor", known.copy)
-    model = replaced(model, replacements)
-    for body, types in reshaped.items():
-        model = replaced(model, {body: retyped(message_at(model, body), types)})
-    return model
+    return consequences.declared_in(replaced(model, replacements))
 
 
 def refilled(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> Tensor:

@@ -21,17 +21,17 @@ def path(tmp_path):
     ],
 )
 def test_a_cut_over_its_source_takes_types_from_the_command(cli, path, text, dtype, shape):
-    flags = ["--inputs", "a", "--outputs", "h2", "a", "--type", f"h2={text}"]
+    flags = ["--inputs", "a", "w1", "--outputs", "h2", "a", "--type", f"w1={text}"]
     assert cli("cut", path, "-o", path, *flags) == (0, "", "")
     part = lx.open(path).graph
     assert (outputs_of(part), list(part.initializers)) == (["h2"], ["w2"])
-    assert (part.outputs[0].type.dtype, part.outputs[0].type.shape) == (dtype, shape)
+    assert (part.inputs[1].type.dtype, part.inputs[1].type.shape) == (dtype, shape)
 
 
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        ("--outputs h2", "--type 'h2=float[N,3]'"),
+        ("--outputs h2 --type h2=int64[N,4]", "output 'h2' is FLOAT [N, 4], not INT64 [N, 4]"),
         ("--outputs h2 --type h2=flaot[1]", "not a type"),
         ("--outputs h2 --type h2=float[1", "not a type"),
         ("--outputs h22", "did you mean 'h2'"),

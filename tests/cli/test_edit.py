@@ -27,7 +27,7 @@ def test_all_edits_apply_at_once_over_the_source_by_its_names(cli, path):
     assert edited.graph.nodes[0].inputs == ("X", "W")
     assert [v[0].type.shape for v in (edited.graph.inputs, edited.graph.outputs)] == [
         (2, 4),
-        ("B", 4),
+        (2, 4),
     ]
     assert np.array_equal(edited.graph.initializers["W"], matrix(9))
 

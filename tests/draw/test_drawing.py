@@ -42,7 +42,7 @@ def spelled(name):
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
 
 
-def test_weights_fold_into_nodes_and_known_shapes_label_edges():
+def test_weights_fold_into_nodes_and_shapes_label_edges():
     text = edit.draw(layers())
     assert boxes(text) == [
         ["x", "FLOAT [N, 4]"],
@@ -53,7 +53,9 @@ def test_weights_fold_into_nodes_and_known_shapes_label_edges():
         ["y", "FLOAT [N, 4]"],
     ]
     assert arrows(text) == ["x>MatMul", "MatMul>Relu", "Relu>MatMul", "MatMul>Softmax", "Softmax>y"]
-    assert re.findall(r'(n\d -> n\d) \[label=" (.*)"', text) == [("n2 -> n3", "FLOAT [N, 4]")]
+    assert re.findall(r'(n\d -> n\d) \[label=" (.*)"', text) == [
+        (edge, "FLOAT [N, 4]") for edge in ("n1 -> n2", "n2 -> n3", "n3 -> n4")
+    ]
 
 
 def test_subgraphs_and_functions_are_frames_and_captures_are_arrows():

@@ -7,6 +7,7 @@ from tests.edit.models import (
     FLOAT,
     X,
     branching,
+    call,
     constant,
     layers,
     matrix,
@@ -58,10 +59,24 @@ def test_a_dangling_input_is_named_even_if_only_a_branch_reads_it():
         edit.cut(branching(), ["c"])
 
 
-def test_a_type_that_the_file_lacks_comes_from_the_caller():
-    with pytest.raises(edit.EditError, match="no type for 'h1', 'h2'"):
-        edit.cut(layers(), ["h1"], ["h2"])
-    part = reread(edit.cut(layers(), ["h1"], ["h2"], types={"h1": ROWS, "h2": ROWS})).graph
+def test_a_type_that_cannot_be_inferred_comes_from_the_caller():
+    nodes = [call("Unknown", "x", "h"), Node("Shape", ["h"], ["s"]), Node("Neg", ["h"], ["y"])]
+    with pytest.raises(edit.EditError, match=r"no type for 'h'.*'h=TYPE\[DIMS\]'"):
+        edit.cut(model(nodes), ["h"], ["s"])
+    part = edit.cut(model(nodes), ["h"], ["s"], types={"h": ROWS}).graph
+    assert list(part.outputs) == [value("s", [2], lx.DataType.INT64)]
+
+
+def test_a_boundary_whose_rank_is_not_known_is_cut_with_a_hint_of_its_own_type():
+    nodes = [call("Unknown", "x", "h"), Node("Cast", ["h"], ["i"], attributes={"to": 7})]
+    with pytest.warns(UserWarning, match=r"'i=int64\[DIMS\]'"):
+        part = edit.cut(model(nodes, outputs=[]), outputs=["i"]).graph
+    assert list(part.outputs) == [value("i", None, lx.DataType.INT64)]
+
+
+@pytest.mark.parametrize("types", [None, {"h1": ROWS, "h2": ROWS}])
+def test_a_type_that_the_file_lacks_is_inferred_or_given(types):
+    part = reread(edit.cut(layers(), ["h1"], ["h2"], types=types)).graph
     assert (part.inputs, part.outputs) == ([value("h1")], [value("h2")])
     assert names(part.value_info) == ["a"]
 

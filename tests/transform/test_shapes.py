@@ -59,7 +59,6 @@ def test_a_missing_symbol_suggests_near_ones_and_a_negative_size_is_refused():
 def test_an_input_takes_a_shape_that_does_not_contradict_its_own(stored, asked, result):
     shaped = reread(edit.set_input_shapes(with_input(lx.TensorType(FLOAT, stored)), {"x": asked}))
     assert shaped.graph.inputs[0].type.shape == result
-    assert shaped.graph.outputs[0].type.shape == ("N", 4)
 
 
 @pytest.mark.parametrize("shape", [(2, 5), (4,)])

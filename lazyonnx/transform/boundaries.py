@@ -1,0 +1,137 @@
+"""Gives the inputs and outputs of a cut their types. It infers only if the file lacks one."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from .. import ints
+from ..errors import EditError, MissingNameError
+from ..graph.bodies import input_names, output_names
+from ..graph.changes import mapped
+from ..graph.queries import stored_value
+from ..graph.scopes import Scope
+from ..infer import Inference, infer
+from ..infer.declarations import Mismatch
+from ..ir.model import Model
+from ..ir.types import TensorType, Type, ValueInfo, _ShapedType
+from ..report.wording import names_text, quoted, type_text
+from .declarations import retyped
+from .obstacles import warn_if_untrue
+from .reconciling import Change, change_between, reconciled, with_ir_version_for
+
+
+class Boundary:
+    """The declarations of the values `starts` and `ends`. `given` are the caller's types."""
+
+    def __init__(
+        self,
+        model: Model,
+        scope: Scope,
+        starts: Sequence[str],
+        ends: Sequence[str],
+        given: Mapping[str, Type],
+    ) -> None:
+        self._model, self._given, self._ends = model, given, ends
+        self._values = _stored(scope, [*starts, *ends])
+        for name in given:
+            if name not in self._values:
+                raise MissingNameError(name, "input or output of the cut", self._values.keys)
+        self._inputs = {*input_names(model.graph)}
+        # What was an input or output already is no worse for staying as it is.
+        self._excused = {*self._inputs, *output_names(model.graph)}
+        self._starts, self._changed = {*starts}, dict[str, Change]()
+        for name in starts:
+            if name in given:
+                self._changed[name] = change_between(self._before(name), given[name])
+                self._set(name, given[name])
+            elif name not in self._inputs:
+                self._fill(name, self._whole if self._lacks(name) else None)
+        self._require([name for name in starts if name not in given])
+
+    def declared(self, names: Sequence[str]) -> list[ValueInfo]:
+        return [self._values[name] for name in names]
+
+    def completed(self, part: Model) -> Model:
+        """The cut with types for all its outputs, and with no declaration that `given` outdates."""
+        part = reconciled(part, self._changed)
+        self._values |= {value.name: value for value in part.graph.outputs}
+        ends = [name for name in self._ends if name not in self._starts]
+        wanted = [name for name in ends if name in self._given or self._lacks(name)]
+        if wanted := [name for name in wanted if name in self._given or name not in self._excused]:
+            # The whole model knows more: how the cut's inputs relate, and what small ones hold.
+            inside = not self._changed and not self._starts <= self._inputs
+            found = self._whole if inside else infer(part)
+            for name in wanted:
+                if name in self._given:
+                    self._override(name, found)
+                else:
+                    self._fill(name, found)
+            self._require([name for name in wanted if name not in self._given])
+            types = {name: kind for name in wanted if (kind := self._values[name].type)}
+            part = mapped(part, graph=lambda graph: retyped(graph, types))
+        return with_ir_version_for(part, self._given.values())
+
+    @cached_property
+    def _whole(self) -> Inference:
+        return infer(self._model)
+
+    def _before(self, name: str) -> Type | None:
+        """The type that a value had, if anything is declared that may rest on it."""
+        if self._lacks(name) and self._model.graph.value_info:
+            self._fill(name, self._whole)
+        return self._values[name].type
+
+    def _lacks(self, name: str) -> bool:
+        kind = self._values[name].type
+        return not _is_typed(kind) or (isinstance(kind, _ShapedType) and kind.shape is None)
+
+    def _set(self, name: str, kind: Type) -> None:
+        self._values[name] = self._values[name].replace(type=kind)
+
+    def _fill(self, name: str, found: Inference | None) -> None:
+        if found is not None and (kind := found.graph.named(name).to_type()) is not None:
+            self._set(name, kind)
+
+    def _override(self, name: str, found: Inference) -> None:
+        kind, inferred = self._given[name], found.graph.named(name)
+        if warn_if_untrue(name, kind, found) == Mismatch.TYPE:
+            raise EditError(f"output {quoted(name)} is {inferred}, not {type_text(kind)}")
+        self._set(name, kind)
+
+    def _require(self, names: list[str]) -> None:
+        names = [name for name in names if name not in self._excused and self._lacks(name)]
+        if untyped := [name for name in names if not _is_typed(self._values[name].type)]:
+            raise EditError(
+                f"the model declares no type for {names_text(untyped)}, and none can be inferred; "
+                f"give one with types=, as in --type {quoted(untyped[0] + '=TYPE[DIMS]')}, where "
+                "TYPE is an element type such as float or int64"
+            )
+        if names:
+            kind = self._values[names[0]].type
+            assert isinstance(kind, _ShapedType)
+            example = f"{names[0]}={kind.dtype.name.lower()}[DIMS]"
+            warnings.warn(
+                f"the rank of {names_text(names)} is not known, and onnx.checker asks for one; "
+                f"give it as in --type {quoted(example)}",
+                stacklevel=4,
+            )
+
+
+def _stored(scope: Scope, names: list[str]) -> dict[str, ValueInfo]:
+    """A ValueInfo for each name, with the type that the file declares or that its tensor has."""
+    graph, index = scope.body, scope.index
+    found, values = {name: ValueInfo(name) for name in names}, {*map(index.names.add, names)}
+    for field in ("value_info", "outputs", "inputs"):
+        for value in getattr(graph, field).at(ints.among(getattr(index, field), values)):
+            if _is_typed(value.type) or not _is_typed(found[value.name].type):
+                found[value.name] = value
+    for name, value in found.items():
+        if not _is_typed(value.type) and (tensor := stored_value(scope, name)) is not None:
+            found[name] = value.replace(type=TensorType(tensor.dtype, tensor.shape))
+    return found
+
+
+def _is_typed(kind: Type | None) -> bool:
+    return bool(kind.dtype) if isinstance(kind, _ShapedType) else kind is not None

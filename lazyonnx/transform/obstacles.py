@@ -1,0 +1,102 @@
+"""Warns of the nodes that cannot take the shapes or types that an edit has given their inputs."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from .. import ints
+from ..infer import BodyTypes, Expr, Inference, Value, infer, product, symbol
+from ..infer.declarations import Mismatch, mismatch
+from ..infer.dims import symbols_of
+from ..infer.values import from_type
+from ..ints import Ints
+from ..ir.model import Model
+from ..ir.signatures import representatives
+from ..ir.types import Type
+from ..report.wording import node_text, quoted, type_text
+
+
+class ObstacleWarning(UserWarning):
+    """A node cannot run, or can only for some of the sizes that the inputs allow."""
+
+
+def warn_of_obstacles(found: Inference, nodes: Ints | None = None) -> None:
+    """Warn once, of the first. Of the main graph's Reshapes, those with 1 in `nodes` count."""
+    stuck = [each for each in found.contradictions if not each.declared]
+    stuck.sort(key=lambda each: each.conditional)
+    if stuck:
+        subject = "a subgraph" if stuck[0].conditional else "the model"
+        first, count = f"{subject} cannot run: {stuck[0].message}", len(stuck)
+    else:
+        rigid = [*_rigid_reshapes(found, found.graph, nodes)]
+        rigid += (m for types in found.functions.values() for m in _rigid_reshapes(found, types))
+        if not rigid:
+            return
+        first, count = rigid[0], len(rigid)
+    more = f" (and {count - 1:,} more)" if count > 1 else ""
+    warnings.warn(first + more, ObstacleWarning, stacklevel=4)
+
+
+def warn_if_untrue(name: str, kind: Type, found: Inference) -> Mismatch:
+    """Warn if an output is given a shape that does not follow from the inputs."""
+    inferred = found.graph.named(name)
+    fault = mismatch(inferred, from_type(kind, symbol), found.input_symbols)
+    if fault in (Mismatch.NARROWER, Mismatch.SHAPE):
+        warnings.warn(
+            f"output {quoted(name)} is declared as {type_text(kind)}, but the inputs make it "
+            f"{inferred}; set their shapes to match",
+            stacklevel=4,
+        )
+    return fault
+
+
+def _rigid_reshapes(found: Inference, types: BodyTypes, nodes: Ints | None = None) -> Iterator[str]:
+    """A message for each Reshape whose target has a size where its input has a symbol."""
+    index = types.plan.index
+    kinds = {at for at in representatives(index.signatures) if index.nodes[at].op_type == "Reshape"}
+    for at in ints.among(index.signatures, kinds):
+        reads, writes = index.node_inputs[at], index.node_outputs[at]
+        if reads and writes and (nodes is None or nodes[at]):
+            source, result = types.by_id(reads[0]), types.by_id(writes[0])
+            if (lost := _lost_symbols(source, result)) and lost <= found.input_symbols:
+                yield (
+                    f"{node_text(index.nodes[at])} has a fixed target, and turns {source} into "
+                    f"{result}, so the model runs only at the size that this implies"
+                )
+    for (at, *_), inner in types.subgraphs.items():
+        if nodes is None or nodes[at]:
+            yield from _rigid_reshapes(found, inner)
+
+
+def _lost_symbols(source: Value, result: Value) -> frozenset[str]:
+    """The symbols that the number of elements depends on before a Reshape, and not after it."""
+    if source.shape is None or result.shape is None or None in source.shape + result.shape:
+        return frozenset()
+    before, after = product(source.shape), product(result.shape)
+    if not isinstance(before, Expr) or not symbols_of(after) < before.symbols:
+        return frozenset()
+    # Two symbols that are broadcast together are usually equal, and a target may use either.
+    plain = all(atom.operator == "symbol" for atoms in before.terms for atom in atoms)
+    return before.symbols - symbols_of(after) if plain or isinstance(after, int) else frozenset()
+
+
+@contextmanager
+def obstacles_of_the_result() -> Iterator[Callable[[Model], None]]:
+    """For edits in a row, of which one may clear what another put in the way.
+
+    Their obstacles are held back. Give the last model to the function that this yields.
+    """
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ObstacleWarning)
+
+        def judge(model: Model) -> None:
+            others = [each for each in caught if each.category is not ObstacleWarning]
+            if len(others) < len(caught):
+                caught[:] = others
+                warn_of_obstacles(infer(model, declarations=False))
+
+        yield judge
+    for each in caught:
+        warnings.warn(each.message, stacklevel=3)
