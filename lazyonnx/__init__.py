@@ -27,7 +27,10 @@ from .ir.types import (
 if TYPE_CHECKING:
     from . import ops as ops
     from .ops import import_model
+    from .report.statistics import Statistics, statistics
+    from .report.summary import Summary, summarize
     from .validation import Problem, validate
+    from .weights.extracting import extract
     from .weights.states import state_dict
     from .write.builder import GraphBuilder
     from .write.export import export_model
@@ -41,12 +44,17 @@ _LAZY = {
     "GraphBuilder": "write.builder",
     "ModelWriter": "write.writer",
     "Problem": "validation",
+    "Statistics": "report.statistics",
+    "Summary": "report.summary",
     "encode_model": "write.save",
     "export_model": "write.export",
+    "extract": "weights.extracting",
     "import_model": "ops",
     "save": "write.save",
     "save_tensor": "write.save",
     "state_dict": "weights.states",
+    "statistics": "report.statistics",
+    "summarize": "report.summary",
     "validate": "validation",
 }
 _PACKAGES = ("byt5", "edit", "ops")
@@ -73,6 +81,8 @@ __all__ = [
     "SequenceType",
     "SparseTensor",
     "SparseTensorType",
+    "Statistics",
+    "Summary",
     "Tensor",
     "TensorAnnotation",
     "TensorType",
@@ -83,12 +93,15 @@ __all__ = [
     "decode_model",
     "encode_model",
     "export_model",
+    "extract",
     "import_model",
     "open",
     "open_tensor",
     "save",
     "save_tensor",
     "state_dict",
+    "statistics",
+    "summarize",
     "validate",
 ]
 

@@ -19,9 +19,10 @@ PUBLIC = {
     "lazyonnx": """
         Attribute AttributeType DataType Dimension ExternalDataError FormatError Function Graph
         GraphBuilder LazyOnnxError MapType Model ModelWriter Node OpaqueType OptionalType Problem
-        SaveError SequenceType SparseTensor SparseTensorType Tensor TensorAnnotation TensorType
-        TrainingInfo Type ValidationError ValueInfo decode_model encode_model export_model
-        import_model open open_tensor save save_tensor state_dict validate
+        SaveError SequenceType SparseTensor SparseTensorType Statistics Summary Tensor
+        TensorAnnotation TensorType TrainingInfo Type ValidationError ValueInfo decode_model
+        encode_model export_model extract import_model open open_tensor save save_tensor state_dict
+        statistics summarize validate
     """,
     "lazyonnx.ops": """
         ArrayFeatureExtractor Binarizer Cast CastMap CategoryMapper Concat Constant
@@ -74,7 +75,8 @@ FLAGS = {
 }
 # `Graph.producer` and its like are methods of a message, and are answered by the graph layer.
 # `Node.replace` asks the operator's schema which attributes are floats.
-UPWARD = [("ir", "graph", "graph"), ("ir", "node", "schema")]
+# A message's repr and display are spelled in `report`.
+UPWARD = [("ir", "graph", "graph"), ("ir", "message", "report"), ("ir", "node", "schema")]
 # Each operator answers the same two hooks, which the manual describes once.
 EXEMPT = "_|input_types|output_types"
 LAYERS = """
@@ -143,6 +145,7 @@ def test_importing_leaves_out_what_opening_a_local_model_does_not_need():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     loaded = set(done.stdout.split())
     later = "graph ir.columns ir.traversal ir.versions storage.entries storage.locks storage.places"
+    later += " ir.type_strings report"
     assert "lazyonnx.ir.reading" in loaded
     assert not loaded & {"numpy", "numbers", *(f"lazyonnx.{name}" for name in later.split())}
 

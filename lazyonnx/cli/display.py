@@ -1,4 +1,4 @@
-"""Sizes, JSON lines and the progress line."""
+"""JSON lines, notes and the progress line."""
 
 from __future__ import annotations
 
@@ -8,16 +8,7 @@ import time
 from collections.abc import Iterator
 
 from ..progress import Progress
-from ..report.wording import printable
-
-
-def size_text(count: float) -> str:
-    """A number of bytes in decimal units, as in `1.89 GB`."""
-    for unit in ("B", "kB", "MB", "GB", "TB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:.3g} PB"
+from ..report.wording import printable, size_text
 
 
 def json_text(value: object) -> str:

@@ -11,9 +11,9 @@ from ..ir.internals import source_of, stored_size
 from ..ir.model import Model
 from ..ir.types import ValueInfo
 from ..report.summary import summarize
-from ..report.wording import clipped, printable, shape_text, type_text
+from ..report.wording import clipped, printable, shape_text, size_text, type_text
 from .arguments import add_json, add_model, open_model
-from .display import print_json, size_text
+from .display import print_json
 from .flags import with_flags
 
 _MOST_ROWS = 6
@@ -56,11 +56,11 @@ def _report(model: Model, path: str) -> dict[str, Any]:
         # Old exporters list every weight among the inputs.
         "inputs": [_value(v) for v in graph.inputs if v.name not in graph.initializers],
         "outputs": [_value(value) for value in graph.outputs],
-        "nodes": summary.op_counts.total(),
+        "nodes": summary.nodes,
         "functions": len(model.functions),
         "op_counts": dict(summary.op_counts.most_common()),
-        "parameters": sum(total.parameters for total in summary.by_type.values()),
-        "nbytes": sum(total.nbytes for total in summary.by_type.values()),
+        "parameters": summary.parameters,
+        "nbytes": summary.nbytes,
         "dtypes": {dtype.name: total._asdict() for dtype, total in summary.by_type.items()},
         "packed": summary.packed._asdict(),
         "largest": [

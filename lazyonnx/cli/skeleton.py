@@ -6,9 +6,8 @@ import argparse
 import os
 
 from .. import edit
-from ..report.wording import printable
+from ..report.wording import printable, size_text
 from .arguments import add_model, add_output, open_model
-from .display import size_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 from ..ir import payload
 from ..ir.traversal import Found
 from ..report.selection import listed_tensors, matches
-from ..report.wording import printable, shape_text
+from ..report.wording import printable, shape_text, size_text
 from .arguments import add_json, add_model, open_model
-from .display import json_text, print_json, size_text
+from .display import json_text, print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never
 
-from .fields import Choice, Float, Integer, Numbers, Repeated, Text, Texts, is_array
+from .fields import Choice, Float, Integer, Numbers, Text, Texts, is_array
 from .holders import Many, One
 from .message import Field, Holder, Message
 from .tensor import Tensor
@@ -39,16 +39,19 @@ class AttributeType(IntEnum):
 
 
 class Attribute(Message):
-    """An AttributeProto. Unless `type` is given, it follows from `value`.
+    """A `name` and a `value` that configure a node: an AttributeProto.
 
-    A numpy array of one dim is a list. One of more, or any numpy value for an attribute called
-    "value" (as in Constant), is a tensor.
+    Unless `type` is given, it follows from `value`. A numpy array of one dim is a list. One of
+    more, or any numpy value for an attribute called "value" (as in Constant), is a tensor.
+
+    >>> lx.Attribute("pads", [1, 1]).type
+    AttributeType.INTS
     """
 
     __slots__ = ()
     _tensor_fields = ("_t", "_g", "_tensors", "_graphs", "_sparse_tensor", "_sparse_tensors")
 
-    name = Text(1)
+    name = Text(1).doc('Its name in the operator, such as "axis".')
     _f = Float(2)
     _i = Integer(3, int)
     _s = Text(4)
@@ -59,20 +62,34 @@ class Attribute(Message):
     _strings = Texts(9)
     _tensors = Many[Any](10, "Tensor")
     _graphs = Many[Any](11, "Graph")
-    doc_string = Text(13)
+    doc_string = Text(13).doc("Notes for people, in Markdown.")
     _tp = One[Any](14, "Type")
     _type_protos = Many[Any](15, "Type")
     _type = Choice(20, AttributeType)
-    ref_attr_name = Text(21)
+    ref_attr_name = Text(21).doc("In a function, the attribute of the caller that gives the value.")
     _sparse_tensor = One[Any](22, "SparseTensor")
     _sparse_tensors = Many[Any](23, "SparseTensor")
 
     def __init__(
-        self, name: str, value: Any = None, type: AttributeType | None = None, **fields: Any
+        self,
+        name: str,
+        value: Any = None,
+        type: AttributeType | None = None,
+        *,
+        ref_attr_name: str | None = None,
+        doc_string: str | None = None,
+        **unknown: Never,
     ) -> None:
-        if value is None and not (fields.get("ref_attr_name") and type):
+        if value is None and not (ref_attr_name and type):
             raise TypeError(f"attribute {name!r} needs a value, or a ref_attr_name and a type")
-        super().__init__(name=name, value=value, type=type, **fields)
+        super().__init__(
+            name=name,
+            value=value,
+            type=type,
+            ref_attr_name=ref_attr_name,
+            doc_string=doc_string,
+            **unknown,
+        )
 
     @property
     def type(self) -> AttributeType:
@@ -93,7 +110,13 @@ class Attribute(Message):
         return value
 
     def numpy(self) -> Array:
-        """The value as an array. Lists of ints and floats make no Python objects on the way."""
+        """Return the value as an array. Lists of ints and floats make no Python objects on the way.
+
+        Raises TypeError for a value that is no array, such as a graph.
+
+        >>> lx.Attribute("pads", [1, 1]).numpy()
+        array([1, 1])
+        """
         import numpy as np
 
         kind = self.type
@@ -142,16 +165,6 @@ class Attribute(Message):
             return super()._accept({**values, **cleared, "_type": kind, field.name: value})
         except TypeError as error:
             raise TypeError(f"attribute {name!r}: {error}") from None
-
-    def __repr__(self) -> str:
-        import reprlib
-
-        field = VALUE_FIELDS.get(self.type)
-        if isinstance(field, Repeated) and field.is_long(self):
-            value = field.head(self, reprlib.aRepr.maxtuple + 1)
-        else:
-            value = self.value
-        return f"Attribute({self.name!r}, {reprlib.repr(value)})"
 
 
 VALUE_FIELDS: dict[AttributeType, Field[Any]] = {

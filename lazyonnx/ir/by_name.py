@@ -6,7 +6,7 @@ from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from typing import TYPE_CHECKING, Any
 
 from ..errors import MissingNameError
-from .message import M
+from .message import M, represent
 
 if TYPE_CHECKING:
     from .sequences import Messages
@@ -40,7 +40,10 @@ class ByName(Mapping[str, M]):
         return bool(self.messages)
 
     def __repr__(self) -> str:
-        return repr(dict(self.items()) if isinstance(self.messages, tuple) else self.messages)
+        return represent(self)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return self.messages._ipython_key_completions_()
 
     def values(self) -> ValuesView[M]:
         return _Values(self)

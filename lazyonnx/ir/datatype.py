@@ -7,7 +7,13 @@ from typing import NamedTuple
 
 
 class DataType(IntEnum):
-    """An element type, with ONNX's name and number. A newer number reads as `UNKNOWN_<n>`."""
+    """An element type, with ONNX's name and number. A newer number reads as `UNKNOWN_<n>`.
+
+    Whatever takes one also takes its name in ONNX or numpy, in any case. "float" has 32 bits.
+
+    >>> lx.DataType("float32"), lx.DataType(10)
+    (DataType.FLOAT, DataType.FLOAT16)
+    """
 
     UNDEFINED = 0
     FLOAT = 1
@@ -41,6 +47,10 @@ class DataType(IntEnum):
 
     @classmethod
     def _missing_(cls, value: object) -> DataType | None:
+        if isinstance(value, str):
+            from .type_strings import parse_dtype
+
+            return parse_dtype(value)
         if not isinstance(value, int):
             return None
         unknown = int.__new__(cls, value)
@@ -52,6 +62,14 @@ class DataType(IntEnum):
 
     def __reduce_ex__(self, protocol: object) -> tuple[type[DataType], tuple[int]]:
         return DataType, (int(self),)
+
+
+DataTypeLike = DataType | int | str
+"""An element type, its number, or its name, such as "float16"."""
+
+
+def as_data_type(dtype: DataTypeLike) -> DataType:
+    return DataType(dtype)  # type: ignore[arg-type]
 
 
 class Layout(NamedTuple):

@@ -23,6 +23,7 @@ from ..wire.scalars import (
     text_record,
     varint,
 )
+from .datatype import DataType, as_data_type, data_type
 from .message import Field, Message
 from .source import Source
 
@@ -177,6 +178,16 @@ class Integer(Field[T]):
 
     def encode(self, kept: int) -> bytes:
         return self.tag + varint(kept)
+
+
+class ElementType(Integer[DataType]):
+    """A `DataType`, which may be given by its name."""
+
+    def __init__(self, number: int, proto: str = "") -> None:
+        super().__init__(number, data_type, 32, proto)
+
+    def accept(self, value: Any) -> DataType:
+        return as_data_type(value) if isinstance(value, str) else super().accept(value)
 
 
 class Choice(Integer[E]):

@@ -143,6 +143,11 @@ def fields_of(kind: Message | type[Message]) -> Mapping[str, Field[Any]]:
     return kind._fields
 
 
+def shown_fields(message: Message) -> Sequence[str]:
+    """The names of the fields that a message's repr shows."""
+    return message._shown or [name for name in message._fields if name[0] != "_"]
+
+
 def needs_ir_version(model: Model) -> bool:
     """Whether a model was built without an IR version, and takes the lowest that it needs."""
     return model._needs_ir_version

@@ -48,6 +48,18 @@ class Field(Generic[T]):
         self.tag = varint(self.key)
         self.proto = proto
 
+    def doc(self, text: str) -> Self:
+        """This field, with the text that `help` shows for it."""
+        self.__doc__ = text
+        return self
+
+    if not TYPE_CHECKING:  # a type checker would take it as leave to assign
+
+        def __set__(self, message: Message, value: object) -> None:
+            # With this method, `help` also lists a field as data, and not among the methods.
+            kind = type(message).__name__
+            raise AttributeError(f"a {kind} is immutable; use replace({self.name}=...)")
+
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
         self.proto = self.proto or name.lstrip("_")
@@ -144,7 +156,14 @@ class Message:
         self._start(None, (), 0, self._accept({k: v for k, v in fields.items() if v is not None}))
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some fields changed; None clears one. All else is kept, byte for byte."""
+        """Return a copy with the fields in `changes` set. None clears one.
+
+        All else is kept, byte for byte. Raises TypeError for a field that the message lacks, or a
+        value of the wrong type.
+
+        >>> lx.Node("Relu", ["x"], ["y"]).replace(name="first").name
+        'first'
+        """
         given = {**self._given, **self._accept(changes)}
         changed = object.__new__(type(self))
         changed._start(self._source, self._spans, self._depth, given, self)
@@ -260,8 +279,12 @@ class Message:
         return hash((type(self), getattr(self, "name", None)))
 
     def __repr__(self) -> str:
-        names = self._shown or (name for name in self._fields if name[0] != "_")
-        return f"{type(self).__name__}({', '.join(f'{n}={getattr(self, n)!r}' for n in names)})"
+        return represent(self)
+
+    def _repr_html_(self) -> str | None:
+        from ..report.notebook import html_of
+
+        return html_of(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = {
@@ -278,6 +301,13 @@ class Message:
 
 
 M = TypeVar("M", bound=Message)
+
+
+def represent(value: object) -> str:
+    """The repr of a message or a list of them. Few programs need that code, so it loads late."""
+    from ..report import reprs
+
+    return reprs.represent(value)
 
 
 def _restore(

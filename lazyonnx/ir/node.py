@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Never, Self
 
 from ..wire.scalars import decode_text
 from ..wire.scan import Index, Spans, scan
@@ -25,9 +25,21 @@ BARE: Index = {}
 
 
 class Node(Message):
-    """A NodeProto. `attributes` maps names to values or to `Attribute`s."""
+    """One call of the operator `op_type`, from `inputs` to `outputs`: a NodeProto.
 
-    __slots__ = ("_inputs", "_name", "_op_type", "_outputs")
+    `attributes` maps names to values or to `Attribute`s.
+
+    >>> lx.Node("Softmax", ["x"], ["y"], attributes={"axis": 1})
+    Node(op_type='Softmax', inputs=('x',), outputs=('y',), name='', attributes={'axis': 1})
+    """
+
+    # These four fields become their slots, below, and `help` finds a slot's doc here.
+    __slots__ = {
+        "_inputs": 'The names of the values that it reads. "" is an optional one left out.',
+        "_name": 'Its name, or "". Nodes are joined by the names of values, not by this.',
+        "_op_type": 'The operator, such as "Conv", or the name of a function.',
+        "_outputs": 'The names of the values that it makes. "" is an optional one left out.',
+    }
     _shown = ("op_type", "inputs", "outputs", "name")
     _tensor_fields = ("attributes",)
 
@@ -35,12 +47,16 @@ class Node(Message):
     outputs = Texts(2, "output")
     name = Text(3)
     op_type = Text(4)
-    attributes = Named[Attribute](5, "Attribute", "attribute", attributes_from)
-    doc_string = Text(6)
-    domain = Text(7)
-    overload = Text(8)
-    metadata = Metadata(9)
-    device_configurations = Many[NodeDeviceConfiguration](10, "NodeDeviceConfiguration")
+    attributes = Named[Attribute](5, "Attribute", "attribute", attributes_from).doc(
+        'Each `Attribute` by its name, as in `attributes["axis"].value`.'
+    )
+    doc_string = Text(6).doc("Notes for people, in Markdown.")
+    domain = Text(7).doc('The domain of the operator. The default one is "".')
+    overload = Text(8).doc("Which overload of a function it calls.")
+    metadata = Metadata(9).doc("The `metadata_props`, as a mapping from keys to text.")
+    device_configurations = Many[NodeDeviceConfiguration](10, "NodeDeviceConfiguration").doc(
+        "How it is spread over devices, in each configuration of the model."
+    )
 
     def __init__(
         self,
@@ -51,7 +67,11 @@ class Node(Message):
         name: str | None = None,
         domain: str | None = None,
         attributes: Mapping[str, Any] | Iterable[Attribute] | None = None,
-        **fields: Any,
+        overload: str | None = None,
+        doc_string: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+        device_configurations: Iterable[NodeDeviceConfiguration] | None = None,
+        **unknown: Never,
     ) -> None:
         # Written out, where other messages loop over keywords, because graphs have many nodes.
         given = {
@@ -60,16 +80,30 @@ class Node(Message):
             "name": _NAME.accept(name) if name else None,
             "op_type": _OP_TYPE.accept(op_type),
         }
+        fields: dict[str, Any] = unknown
         if attributes:
             if not isinstance(attributes, Mapping):
                 attributes = sorted(Node.attributes.checked(attributes), key=attrgetter("name"))
             fields["attributes"] = attributes
         if domain is not None:
             fields["domain"] = domain
+        if overload is not None:
+            fields["overload"] = overload
+        if doc_string is not None:
+            fields["doc_string"] = doc_string
+        if metadata is not None:
+            fields["metadata"] = metadata
+        if device_configurations is not None:
+            fields["device_configurations"] = device_configurations
         self._start(None, (), 0, given | self._accept(fields) if fields else given)
 
     def subgraphs(self) -> list[Graph]:
-        """The graphs that this node's attributes hold."""
+        """Return the graphs that this node's attributes hold, such as the branches of an If.
+
+        >>> loop = lx.Node("Loop", ["n", ""], ["y"], attributes={"body": lx.Graph("step")})
+        >>> [graph.name for graph in loop.subgraphs()]
+        ['step']
+        """
         return [graph for attribute in self._attribute_list() for graph in attribute._graph_list()]
 
     def _accept(self, values: dict[str, Any]) -> dict[str, Any]:

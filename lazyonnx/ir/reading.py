@@ -67,7 +67,13 @@ def open_plain(path: StrPath) -> Model:
 
 
 def decode_model(buffer: Bytes, *, data_dir: StrPath | None = None) -> Model:
-    """A view of a model that is already in memory. The buffer is not copied."""
+    """Return a view of the model whose bytes are in `buffer`, which is not copied.
+
+    `data_dir` is the folder of its external data. Raises FormatError for what is not a model.
+
+    >>> lx.decode_model(lx.encode_model(lx.open("model.onnx"))).graph.name
+    'tiny'
+    """
     return _root(Model, Source.from_buffer(buffer, data_dir, partial(_place, Model)))
 
 
@@ -80,7 +86,7 @@ def open_tensor(
 ) -> Tensor:
     """Open a file that holds a lone TensorProto, such as `input_0.pb`, and return a view of it.
 
-    The arguments and errors are those of `open`.
+    `path`, `data_dir`, `headers`, `progress` and the errors are as for `open`.
 
     >>> lx.save_tensor(lx.Tensor.from_array(np.arange(3), "x"), "input_0.pb")
     >>> lx.open_tensor("input_0.pb").shape

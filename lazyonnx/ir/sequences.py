@@ -10,12 +10,13 @@ from itertools import chain, groupby, zip_longest
 from typing import Any, overload
 
 from .. import ints
+from ..errors import LazyOnnxError
 from ..ints import Ints
 from ..wire.lists import read_last_text
 from ..wire.outline import FEWEST_IN_BULK, SLAB, Outline, Records
 from ..wire.scan import Spans, scan
 from .by_name import ByName
-from .message import M
+from .message import M, represent
 from .source import STOP_BITS, Source
 
 _SINGLES_IN_A_BATCH = 256
@@ -49,6 +50,15 @@ class Messages(Sequence[M]):
     def __radd__(self, other: tuple[M, ...]) -> Messages[M]:
         # Python would call this for `a_list += messages` too, and the list would not grow.
         return joined(other, self) if isinstance(other, tuple) else NotImplemented
+
+    def __repr__(self) -> str:
+        return represent(self)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        try:
+            return [name for name in self._names(keep_offsets=False) if name]
+        except (LazyOnnxError, ValueError, AttributeError):  # damaged, closed, or without names
+            return []
 
     def item(self, position: int) -> M:
         """The message at a position that is known to be in range."""
@@ -110,9 +120,6 @@ class Views(Lazy[M]):
 
     def __bool__(self) -> bool:
         return len(self) > 0 if self._outline.is_scanned else any(True for _ in self._scanned())
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} of {self.kind.__name__}>"
 
     @property
     def records(self) -> Records:
@@ -201,9 +208,6 @@ class Spliced(Lazy[M]):
             count = sum(1 for _ in group)
             yield from self.parts[number].at(self.positions[done : done + count])
             done += count
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} of {type(self[0]).__name__}>" if self else "()"
 
     def item(self, position: int) -> M:
         return self.parts[self.which[position]].item(self.positions[position])

@@ -25,9 +25,13 @@ class SparseTensor(Message):
     _shown = ("name", "dtype", "shape")
     _tensor_fields = ("values", "indices")
 
-    values = One[Tensor | None](1, "Tensor")
-    indices = One[Tensor | None](2, "Tensor")
-    shape = Numbers[int](3, "q", proto="dims")
+    values = One[Tensor | None](1, "Tensor").doc(
+        "A tensor of one dim, with the elements that are present."
+    )
+    indices = One[Tensor | None](2, "Tensor").doc(
+        "A tensor with a flat position, or a row of indices, for each value."
+    )
+    shape = Numbers[int](3, "q", proto="dims").doc("The size of each dim of the dense tensor.")
 
     def __init__(
         self, values: Tensor | None = None, indices: Tensor | None = None, shape: Iterable[int] = ()
@@ -45,7 +49,14 @@ class SparseTensor(Message):
         return DataType.UNDEFINED if self.values is None else self.values.dtype
 
     def numpy(self) -> Array:
-        """The dense array. Absent elements are zero, or empty strings."""
+        """Return the dense array. Absent elements are zero, or empty strings.
+
+        Raises FormatError if the indices do not fit, or if the array would pass 4 GiB.
+
+        >>> values, indices = lx.Tensor.from_array([7]), lx.Tensor.from_array([2])
+        >>> lx.SparseTensor(values, indices, [4]).numpy()
+        array([0, 0, 7, 0])
+        """
         import numpy as np
 
         if self.values is None:

@@ -35,6 +35,9 @@ class Stream(Lazy[M]):
     def __repr__(self) -> str:
         return f"<{self._field.name} from a generator>"
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return []
+
     def item(self, position: int) -> M:
         len(self)
         return self._kept[position]

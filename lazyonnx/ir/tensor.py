@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never
 
 from ..errors import FormatError
 from . import payload
 from .chunks import Chunks
-from .datatype import LAYOUTS, DataType, data_type
-from .fields import Choice, Integer, Numbers, Text, Texts
+from .datatype import LAYOUTS, DataType, DataTypeLike, as_data_type
+from .fields import Choice, ElementType, Integer, Numbers, Text, Texts
 from .holders import Metadata, One, Pairs
 from .message import Message
 from .raw_data import RawData
@@ -30,8 +30,8 @@ class Segment(Message):
     """The part of a larger tensor that a tensor holds."""
 
     __slots__ = ()
-    begin = Integer(1, int)
-    end = Integer(2, int)
+    begin = Integer(1, int).doc("Where the part starts.")
+    end = Integer(2, int).doc("Where the part ends.")
 
 
 def element_count(shape: Sequence[int]) -> int | None:
@@ -45,52 +45,105 @@ def element_count(shape: Sequence[int]) -> int | None:
 
 
 class Tensor(Message):
-    """A TensorProto. `name`, `dtype`, `shape`, `size` and `nbytes` touch no payload."""
+    """An array whose values are read on demand: a TensorProto.
+
+    `name`, `dtype`, `shape`, `size` and `nbytes` read no values. The constructor takes the fields
+    as they are stored; `from_array` is the usual way to make one.
+
+    >>> weight = lx.open("model.onnx").graph.initializers["head.weight"]
+    >>> weight.shape, weight[0].shape
+    ((32, 10), (10,))
+    """
 
     __slots__ = ()
     _shown = ("name", "dtype", "shape")
 
-    shape = Numbers[int](1, "q", proto="dims")
-    dtype = Integer(2, data_type, 32, "data_type")
-    segment = One[Segment | None](3, "Segment")
-    float_data = Numbers[float](4, "f", packed=True)
-    int32_data = Numbers[int](5, "i", packed=True)
-    string_data = Texts(6)
-    int64_data = Numbers[int](7, "q", packed=True)
-    name = Text(8)
-    raw_data = RawData(9)
-    double_data = Numbers[float](10, "d", packed=True)
-    uint64_data = Numbers[int](11, "Q", packed=True)
-    doc_string = Text(12)
-    external_data = Pairs[str](13)
-    data_location = Choice(14, DataLocation)
-    metadata = Metadata(16)
+    shape = Numbers[int](1, "q", proto="dims").doc("The size of each dim. `()` is a scalar.")
+    dtype = ElementType(2, "data_type").doc("The element type, a `DataType`.")
+    segment = One[Segment | None](3, "Segment").doc(
+        "The part of a larger tensor that this one holds, or None."
+    )
+    float_data = Numbers[float](4, "f", packed=True).doc(
+        "float and complex64 values, if they are stored here. See `numpy()`."
+    )
+    int32_data = Numbers[int](5, "i", packed=True).doc(
+        "Values of other types of up to 32 bits, if they are stored here. See `numpy()`."
+    )
+    string_data = Texts(6).doc("The values of a string tensor.")
+    int64_data = Numbers[int](7, "q", packed=True).doc(
+        "int64 values, if they are stored here. See `numpy()`."
+    )
+    name = Text(8).doc("The name by which nodes refer to an initializer.")
+    raw_data = RawData(9).doc("The little-endian bytes, if they are stored here. See `raw()`.")
+    double_data = Numbers[float](10, "d", packed=True).doc(
+        "double and complex128 values, if they are stored here. See `numpy()`."
+    )
+    uint64_data = Numbers[int](11, "Q", packed=True).doc(
+        "uint32 and uint64 values, if they are stored here. See `numpy()`."
+    )
+    doc_string = Text(12).doc("Notes for people, in Markdown.")
+    external_data = Pairs[str](13).doc(
+        'The "location", "offset" and "length" of the bytes in a data file.'
+    )
+    data_location = Choice(14, DataLocation).doc("1 if the bytes are in a data file, and else 0.")
+    metadata = Metadata(16).doc("The `metadata_props`, as a mapping from keys to text.")
 
     def __init__(
         self,
         name: str | None = None,
-        dtype: DataType | int | None = None,
+        dtype: DataTypeLike | None = None,
         shape: Iterable[int] = (),
         raw_data: bytes | bytearray | memoryview | None = None,
-        **fields: Any,
+        *,
+        float_data: ArrayLike | None = None,
+        int32_data: ArrayLike | None = None,
+        int64_data: ArrayLike | None = None,
+        double_data: ArrayLike | None = None,
+        uint64_data: ArrayLike | None = None,
+        string_data: Iterable[str | bytes] | None = None,
+        external_data: Mapping[str, str] | None = None,
+        data_location: int | None = None,
+        segment: Segment | None = None,
+        doc_string: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+        **unknown: Never,
     ) -> None:
-        super().__init__(name=name or None, dtype=dtype, shape=shape, raw_data=raw_data, **fields)
+        super().__init__(
+            name=name or None,
+            dtype=dtype,
+            shape=shape,
+            raw_data=raw_data,
+            float_data=float_data,
+            int32_data=int32_data,
+            int64_data=int64_data,
+            double_data=double_data,
+            uint64_data=uint64_data,
+            string_data=string_data,
+            external_data=external_data,
+            data_location=data_location,
+            segment=segment,
+            doc_string=doc_string,
+            metadata=metadata,
+            **unknown,
+        )
 
     @classmethod
     def from_array(
-        cls, array: ArrayLike, name: str | None = None, dtype: DataType | int | None = None
+        cls, array: ArrayLike, name: str | None = None, dtype: DataTypeLike | None = None
     ) -> Tensor:
-        """A tensor of an array's values, converted to `dtype` if that is given.
+        """Return a tensor called `name` with the values of `array`, converted to any `dtype` given.
 
-        Floats round to nearest, ties to even. Integers that do not fit are refused.
+        Floats round to nearest, ties to even. Raises ValueError for integers that do not fit.
+
+        >>> lx.Tensor.from_array([0.5, 2], "scale", "float16")
+        Tensor(name='scale', dtype=DataType.FLOAT16, shape=(2,), value=[0.5, 2.0])
         """
-
         from . import elements
 
         if isinstance(array, Tensor) and dtype is None:
             dtype = array.dtype
         values = elements.as_array(array)
-        dtype = elements.type_of(values) if dtype is None else DataType(dtype)
+        dtype = elements.type_of(values) if dtype is None else as_data_type(dtype)
         if dtype == DataType.STRING:
             return cls(name, dtype, values.shape, string_data=values.reshape(-1).tolist())
         raw = bytearray()
@@ -104,13 +157,19 @@ class Tensor(Message):
         chunks: Iterable[ArrayLike],
         name: str | None = None,
         *,
-        dtype: DataType | int,
+        dtype: DataTypeLike,
         shape: Iterable[int | None],
     ) -> Tensor:
-        """A tensor whose values are those of `chunks`, in order, drawn only when it is written.
+        """Return a tensor called `name` whose values are drawn from `chunks` when it is written.
 
-        A leading dim of None means as many rows as the chunks hold. A generator is streamed by a
-        save; if its values are read before that, they are kept in a temporary file.
+        The chunks are arrays, which are converted to `dtype` and fill `shape` in C order. A leading
+        dim of None means as many rows as they hold. A generator is streamed by a save; if its
+        values are read before that, they are kept in a temporary file. Drawing too many or too few
+        values raises ValueError.
+
+        >>> rows = (np.full(3, n) for n in range(2))
+        >>> lx.Tensor.from_chunks(rows, "w", dtype="int8", shape=[2, 3]).numpy().tolist()
+        [[0, 0, 0], [1, 1, 1]]
         """
         shape = tuple(shape)
         first, *others = shape or [1]
@@ -142,21 +201,35 @@ class Tensor(Message):
         return Tensor.string_data.nbytes(self)
 
     def raw(self) -> memoryview:
-        """The bytes in `raw_data` layout, whatever the storage; not a copy if stored that way."""
+        """Return the bytes in `raw_data` layout, whatever the storage; no copy if stored that way.
+
+        Raises what `numpy` does, and FormatError for strings, which have no such layout.
+
+        >>> bytes(lx.Tensor.from_array([65, 66], dtype="uint8").raw())
+        b'AB'
+        """
         payload.layout_of(self)
         return payload.raw_range(self, 0, self.nbytes)
 
     def numpy(self) -> Array:
-        """The values, read-only. For numpy's own types in raw storage this is the map itself.
+        """Return the values, read-only. For numpy's own types in raw storage, nothing is copied.
 
-        Types that numpy lacks give their true values as float32, int8 or uint8.
+        Types that numpy lacks give their true values as float32, int8 or uint8. Raises FormatError
+        if the bytes do not fit the shape, and ExternalDataError if a data file is missing or short.
+
+        >>> lx.open("model.onnx").graph.initializers["hidden.bias"].numpy().shape
+        (32,)
         """
         return self._shaped(self._elements(0, self.size), self.shape)
 
     def chunks(self) -> Iterator[Array]:
-        """The values of `numpy()` in C order, as flat arrays of one size but for the last.
+        """Yield the values of `numpy()` in C order, as flat arrays of one size but for the last.
 
-        Memory stays flat: the pages behind each piece are released.
+        Memory stays flat: the pages behind each piece are released. Raises what `numpy` does.
+
+        >>> weight = lx.open("model.onnx").graph.initializers["head.weight"]
+        >>> any(np.isnan(chunk).any() for chunk in weight.chunks())
+        False
         """
         from .rows import value_pieces
 

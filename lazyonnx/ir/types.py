@@ -6,12 +6,12 @@ fields as its own, so that `value.type.shape` is one step and unknown fields sur
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Never, Self
 
 from ..wire.scan import Spans
-from .datatype import DataType, data_type
-from .fields import Integer, Text
+from .datatype import DataType, DataTypeLike
+from .fields import ElementType, Integer, Text
 from .holders import Many, Metadata, One
 from .message import NOTHING, Message
 from .source import Source
@@ -27,7 +27,7 @@ class Dimension(Message):
 
     _dim_value = Integer(1, int)
     _dim_param = Text(2)
-    denotation = Text(3)
+    denotation = Text(3).doc('What the dim stands for, such as "DATA_BATCH".')
 
     def __init__(self, value: Dim = None, *, denotation: str | None = None) -> None:
         super().__init__(value=value, denotation=denotation)
@@ -67,7 +67,7 @@ class _Shape(Message):
 
 class _TensorBody(Message):
     __slots__ = ()
-    dtype = Integer(1, data_type, 32, "elem_type")
+    dtype = ElementType(1, "elem_type")
     shape = One[_Shape | None](2, "_Shape")
 
     def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -80,15 +80,25 @@ class _TensorBody(Message):
         return super()._accept(values)
 
 
+class _OneType(One["Type | None"]):
+    """A type, which may be given as a string."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number, "Type")
+
+    def accept(self, value: Any) -> Any:
+        return super().accept(as_type(value))
+
+
 class _ElementBody(Message):
     __slots__ = ()
-    elem_type = One["Type | None"](1, "Type")
+    elem_type = _OneType(1)
 
 
 class _MapBody(Message):
     __slots__ = ()
-    key_type = Integer(1, data_type, 32)
-    value_type = One["Type | None"](2, "Type")
+    key_type = ElementType(1)
+    value_type = _OneType(2)
 
 
 class _OpaqueBody(Message):
@@ -109,7 +119,7 @@ class Type(Message):
     _tensor_type = One[Any](1, "_TensorBody", oneof=_ONEOF)
     _sequence_type = One[Any](4, "_ElementBody", oneof=_ONEOF)
     _map_type = One[Any](5, "_MapBody", oneof=_ONEOF)
-    denotation = Text(6)
+    denotation = Text(6).doc('What the value stands for, such as "IMAGE".')
     _opaque_type = One[Any](7, "_OpaqueBody", oneof=_ONEOF)
     _sparse_tensor_type = One[Any](8, "_TensorBody", oneof=_ONEOF)
     _optional_type = One[Any](9, "_ElementBody", oneof=_ONEOF)
@@ -146,11 +156,19 @@ class _ShapedType(Type):
 
     def __init__(
         self,
-        dtype: DataType | int,
+        dtype: DataTypeLike,
         shape: Iterable[Dim | Dimension] | None = None,
         *,
         denotation: str | None = None,
     ) -> None:
+        if isinstance(dtype, str):
+            from .type_strings import parse_tensor_type
+
+            text = dtype
+            dtype, dims = parse_tensor_type(text)
+            if dims is not None and shape is not None:
+                raise TypeError(f"{text!r} has a shape already, so give no other")
+            shape = shape if dims is None else dims
         super().__init__(dtype=dtype, shape=shape, denotation=denotation)
 
     @property
@@ -173,14 +191,21 @@ class _ShapedType(Type):
 
 
 class TensorType(_ShapedType):
-    """The type of a tensor: `dtype` and `shape`."""
+    """The type of a tensor: the element type `dtype`, and `shape`.
+
+    A dim is a size, a symbol, or None if unknown. Without `shape`, the rank is unknown. One string
+    can give both, and raises ValueError if it spells no type.
+
+    >>> lx.TensorType("float[N,3,?]")
+    TensorType(dtype=DataType.FLOAT, shape=('N', 3, None))
+    """
 
     __slots__ = ()
     _body_field = "_tensor_type"
 
 
 class SparseTensorType(_ShapedType):
-    """The type of a sparse tensor: `dtype` and `shape`."""
+    """The type of a sparse tensor. `dtype` and `shape` are as for `TensorType`."""
 
     __slots__ = ()
     _body_field = "_sparse_tensor_type"
@@ -190,7 +215,7 @@ class _ContainerType(Type):
     __slots__ = ()
     _shown = ("elem_type",)
 
-    def __init__(self, elem_type: Type | None, *, denotation: str | None = None) -> None:
+    def __init__(self, elem_type: Type | str | None, *, denotation: str | None = None) -> None:
         super().__init__(elem_type=elem_type, denotation=denotation)
 
     @property
@@ -200,28 +225,35 @@ class _ContainerType(Type):
 
 
 class SequenceType(_ContainerType):
-    """The type of a sequence of `elem_type`."""
+    """The type of a sequence of `elem_type`: a `Type`, or a string such as "float[N]"."""
 
     __slots__ = ()
     _body_field = "_sequence_type"
 
 
 class OptionalType(_ContainerType):
-    """The type of an `elem_type` that may be absent."""
+    """The type of a value that may be absent. `elem_type` is as for `SequenceType`."""
 
     __slots__ = ()
     _body_field = "_optional_type"
 
 
 class MapType(Type):
-    """The type of a map from `key_type` to `value_type`."""
+    """The type of a map from the element type `key_type` to the `Type` `value_type`.
+
+    Both may be strings, as in `MapType("int64", "float[]")`.
+    """
 
     __slots__ = ()
     _body_field = "_map_type"
     _shown = ("key_type", "value_type")
 
     def __init__(
-        self, key_type: DataType | int, value_type: Type | None, *, denotation: str | None = None
+        self,
+        key_type: DataTypeLike,
+        value_type: Type | str | None,
+        *,
+        denotation: str | None = None,
     ) -> None:
         super().__init__(key_type=key_type, value_type=value_type, denotation=denotation)
 
@@ -266,24 +298,43 @@ _KIND_BY_KEY: dict[int, Any] = {
 }
 
 
+def as_type(type: Type | str) -> Type:
+    """A type, or the tensor type that a string such as "float[N,3]" spells."""
+    return TensorType(type) if isinstance(type, str) else type
+
+
 def _known(type: Type | None) -> Type | None:
     """A wrapper around no body says nothing, so it reads as no type."""
     return type if type is not None and type._body_field else None
 
 
 class ValueInfo(Message):
-    """A ValueInfoProto: a value's `name` and `type`."""
+    """A value's `name` and `type`: a ValueInfoProto.
+
+    `type` is a `Type`, or a string for a tensor type.
+
+    >>> lx.ValueInfo("x", "float[N,3]").type.shape
+    ('N', 3)
+    """
 
     __slots__ = ()
     _shown = ("name", "type")
 
-    name = Text(1)
-    _type = One[Type | None](2, "Type")
-    doc_string = Text(3)
-    metadata = Metadata(4)
+    name = Text(1).doc("The name by which nodes refer to the value.")
+    _type = _OneType(2)
+    doc_string = Text(3).doc("Notes for people, in Markdown.")
+    metadata = Metadata(4).doc("The `metadata_props`, as a mapping from keys to text.")
 
-    def __init__(self, name: str, type: Type | None = None, **fields: Any) -> None:
-        super().__init__(name=name, type=type, **fields)
+    def __init__(
+        self,
+        name: str,
+        type: Type | str | None = None,
+        *,
+        doc_string: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+        **unknown: Never,
+    ) -> None:
+        super().__init__(name=name, type=type, doc_string=doc_string, metadata=metadata, **unknown)
 
     @property
     def type(self) -> Type | None:

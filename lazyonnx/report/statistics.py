@@ -11,7 +11,11 @@ from ..ir.tensor import Tensor
 
 
 class Statistics(NamedTuple):
-    """`min`, `max` and `mean` are over the finite values, or their magnitudes if complex."""
+    """What `statistics` returns.
+
+    `min`, `max` and `mean` are over the finite values, or their magnitudes if complex, and are None
+    if there are none. `nan`, `inf` and `zeros` are counts.
+    """
 
     min: float | None = None
     max: float | None = None
@@ -22,6 +26,15 @@ class Statistics(NamedTuple):
 
 
 def statistics(tensor: Tensor) -> Statistics:
+    """Return the range and mean of the values of `tensor`, and its counts of NaN, Inf and zero.
+
+    It takes one pass, in flat memory. Strings have no statistics. Raises what `Tensor.numpy` does.
+
+    >>> lx.statistics(lx.Tensor.from_array([0.0, 3.0, np.nan]))
+    Statistics(min=0.0, max=3.0, mean=1.5, nan=1, inf=0, zeros=1)
+    """
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"statistics takes a Tensor, not {type(tensor).__name__}")
     if tensor.dtype == DataType.STRING:
         return Statistics()
     lows, highs, mean = [], [], 0.0

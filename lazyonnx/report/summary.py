@@ -32,12 +32,16 @@ _TO_A_TENSOR: Any = Node.attributes, VALUE_FIELDS[AttributeType.TENSOR]
 
 
 class Total(NamedTuple):
+    """A number of tensors, with their elements and bytes."""
+
     tensors: int = 0
     parameters: int = 0
     nbytes: int = 0
 
 
 class DataFile(NamedTuple):
+    """A data file, the bytes that it needs and has, and what is wrong with it or None."""
+
     location: str
     needed: int
     size: int | None
@@ -45,15 +49,56 @@ class DataFile(NamedTuple):
 
 
 class Summary(NamedTuple):
+    """What `summarize` returns.
+
+    - `op_counts`: the number of nodes of each operator
+    - `by_type`: the `tensors`, `parameters` and `nbytes` of each element type, largest first
+    - `largest`: the `name`, `tensor` and `role` of the five largest tensors
+    - `data_files`: the `location`, `needed` bytes, `size` and `problem` of each data file
+    - `packed`: the weights that hold several values in a byte; `by_type` counts their values too
+    """
+
     op_counts: Counter[str]
     by_type: dict[DataType, Total]
     largest: list[Found]
     data_files: list[DataFile]
     packed: Total
-    """The weights that hold several values in a byte. `by_type` counts their values too."""
+
+    @property
+    def nodes(self) -> int:
+        """The number of nodes."""
+        return self.op_counts.total()
+
+    @property
+    def parameters(self) -> int:
+        """The number of elements in all tensors."""
+        return sum(total.parameters for total in self.by_type.values())
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all tensors."""
+        return sum(total.nbytes for total in self.by_type.values())
+
+    def __repr__(self) -> str:
+        totals = f"nodes={self.nodes:_}, parameters={self.parameters:_}, nbytes={self.nbytes:_}"
+        faulty = sum(file.problem is not None for file in self.data_files)
+        return f"Summary({totals}{f', data files with a problem: {faulty}' if faulty else ''})"
 
 
 def summarize(model: Model) -> Summary:
+    """Return the totals of `model` that `lazyonnx inspect` prints. No weights are read.
+
+    Subgraphs, functions and constants count. A missing data file is no error, but a `problem` in
+    `data_files`. Raises FormatError if the model is damaged.
+
+    >>> summary = lx.summarize(lx.open("model.onnx"))
+    >>> summary
+    Summary(nodes=4, parameters=864, nbytes=3_456)
+    >>> summary.largest[0].name
+    'hidden.weight'
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"summarize takes a Model, as from lx.open, not {type(model).__name__}")
     op_counts = model.graph.op_counts(nested=True)
     for function in model.functions:
         op_counts.update(function.op_counts(nested=True))

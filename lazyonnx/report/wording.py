@@ -1,4 +1,4 @@
-"""How listings, errors, differences and drawings spell nodes, types and lists of names."""
+"""How listings, errors, differences and drawings spell nodes, types, sizes and lists of names."""
 
 from __future__ import annotations
 
@@ -45,6 +45,15 @@ def listing(texts: Sequence[str], most: int = 8, count: int = 0) -> str:
     """The first few of `texts`, and how many more there are of them, or of `count`."""
     more = max(len(texts), count) - most
     return ", ".join(texts[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def size_text(count: float) -> str:
+    """A number of bytes in decimal units, as in `1.89 GB`."""
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} PB"
 
 
 def names_text(names: Iterable[str]) -> str:

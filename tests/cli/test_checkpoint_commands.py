@@ -51,7 +51,7 @@ def test_extract_writes_the_state_dict_or_a_part_of_it(cli, model):
 def test_extract_refuses_an_empty_state_dict(cli):
     lx.save(export(checkpoint(0), "nameless"), "m.onnx")
     status, _, error = cli("extract", "m.onnx", "--state-dict", "-o", "w.npz")
-    assert status == 2 and "use --all" in error
+    assert status == 2 and "leave out --state-dict" in error
 
 
 def test_edit_loads_a_checkpoint_and_reports(cli, model, run_model):
