@@ -129,6 +129,7 @@ LINES = [
     "merge MODEL OTHER --connect y=x -o OUT/m.onnx",
     "edit MODEL --add-output r? --unique-node-names --ir-version 11 -o OUT/m.onnx",
     "edit MODEL --set-metadata a=b -o OUT/m.onnx",
+    "edit MODEL --remove-metadata k --hide-weight-inputs --inline-functions -o OUT/m.onnx",
     "edit MODEL --dedupe --infer-shapes -o OUT/m.onnx",
     "edit MODEL --prune --sort --rename raw=new --set-dim N=2 -o OUT/m.onnx",
 ]
@@ -177,6 +178,10 @@ READERS = {
         )
     ),
     "encode": lx.encode_model,
+    "batch": lambda model: lx.encode_model(
+        edit.make_batch_dynamic(edit.set_input_shapes(model, {"x": [3, LARGE // 4]}), "B")
+    ),
+    "freeze": lambda model: lx.encode_model(edit.freeze_inputs(model, {"flag": np.array(True)})),
     "rewrite": lambda model: lx.encode_model(
         edit.rewrite(model, lambda node, builder: builder.node("Identity", node.outputs))
     ),
