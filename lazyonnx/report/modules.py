@@ -28,6 +28,7 @@ _LISTED = re.compile(r"""(['"])(.*?)\1(?:, |\]$)""")
 _SLICE = re.compile(r"\.slice\((\d+|None), \w+, None\)(?:\._modules)?\.(\d+)")
 _PARAMETER = re.compile(r"((?:[\w-]+\.)*[\w-]+)\.[A-Za-z_]\w*")
 _DEEPEST = 64
+_NUMBERS = re.compile(r"(\.\d+)+(_\d+)?")
 _CALL_NUMBER = re.compile(r"_[1-9]\d*$")
 
 
@@ -84,7 +85,7 @@ class Modules:
         for position in index.consumers(value) if (value := index.names.find(name)) else ():
             if name in (node := index.nodes[position]).inputs:
                 yield Reader(self, position, node)
-            for inner in self.inside(position):
+            for inner in self.inside(position) if position in self._holders else ():
                 if not inner.scope.index.defines(name):
                     yield from inner.readers(name)
 
@@ -98,11 +99,15 @@ class Modules:
     def walk(self) -> Iterator[Modules]:
         """These, and those of every graph inside this body, in the order of `Scope.walk`."""
         yield self
-        for position in contents.holding(self.scope.body.nodes, contents.GRAPH):
+        for position in sorted(self._holders):
             for inner in self.inside(position):
                 yield from inner.walk()
         for scope in self.scope.default_graphs():
             yield from Modules(scope, self).walk()
+
+    @cached_property
+    def _holders(self) -> set[int]:
+        return set(contents.holding(self.scope.body.nodes, contents.GRAPH))
 
     @cached_property
     def _around(self) -> str:
@@ -218,7 +223,7 @@ def _dotted(scopes: str) -> str:
     """A scope is a module's last name and the numbers after it, so `/fc/fc.0` is `fc.0`."""
     steps: list[str] = []
     for step in filter(None, scopes.split("/")):
-        if steps and re.fullmatch(re.escape(steps[-1]) + r"(\.\d+)+(_\d+)?", step):
+        if steps and step.startswith(steps[-1]) and _NUMBERS.fullmatch(step, len(steps[-1])):
             steps.pop()
         steps.append(step)
     return ".".join(steps)
