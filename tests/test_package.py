@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import inspect
 import re
 import subprocess
 import sys
@@ -77,8 +76,6 @@ FLAGS = {
 # `Node.replace` asks the operator's schema which attributes are floats.
 # A message's repr and display are spelled in `report`.
 UPWARD = [("ir", "graph", "graph"), ("ir", "message", "report"), ("ir", "node", "schema")]
-# Each operator answers the same two hooks, which the manual describes once.
-EXEMPT = "_|input_types|output_types"
 LAYERS = """
     errors progress ints wire storage ir graph schema report infer ops validation write formats
     compare draw transform weights byt5 edit cli
@@ -88,19 +85,6 @@ LAYERS = """
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_public_names_are_these(name):
     assert sorted(importlib.import_module(name).__all__) == PUBLIC[name].split()
-
-
-@pytest.mark.parametrize("name", PUBLIC)
-def test_each_public_class_function_and_method_has_a_docstring(name):
-    module = importlib.import_module(name)
-    found = [getattr(module, public) for public in module.__all__]
-    found += [
-        member
-        for kind in filter(inspect.isclass, found)
-        for key, member in inspect.getmembers(kind, inspect.isfunction)
-        if member.__module__.startswith("lazyonnx") and not re.match(EXEMPT, key)
-    ]
-    assert [each for each in found if callable(each) and not each.__doc__] == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)

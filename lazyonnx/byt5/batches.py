@@ -17,10 +17,14 @@ def encode_batch(
     *,
     padding: Literal["longest", "max_length"] = "longest",
 ) -> dict[str, NDArray[np.int64]]:
-    """`input_ids` and `attention_mask` for `texts`: int64, a row each, padded on the right.
+    """Return `input_ids` and `attention_mask` for `texts`: int64, a row each, padded on the right.
 
     A text of more than `max_length` ids is cut between characters and keeps its EOS. Rows are as
-    wide as the longest one, or with `padding="max_length"` always that wide.
+    wide as the longest one, or with `padding="max_length"` always that wide. Raises ValueError if
+    `max_length` is then missing, or if it is below 1.
+
+    >>> byt5.encode_batch(["hi", "h"])["input_ids"].tolist()
+    [[107, 108, 1], [107, 1, 0]]
     """
     if isinstance(texts, str):
         raise TypeError("texts must be a list of str; for one text, pass [text]")
@@ -56,10 +60,14 @@ def windows(
     stride: int | None = None,
     drop_last: bool = False,
 ) -> Iterator[NDArray[np.int64]]:
-    """New int64 arrays of `length` ids each, from a stream of ids or one long array.
+    """Yield new int64 arrays of `length` ids from `id_pieces`, a stream of ids or one long array.
 
     A window starts every `stride` ids, by default where the one before it ends. Ids that no full
-    window holds go in a last one that is padded with PAD, unless `drop_last` is set.
+    window holds go in a last one that is padded with PAD, unless `drop_last` is set. Raises
+    ValueError unless 1 <= stride <= length.
+
+    >>> [window.tolist() for window in byt5.windows(byt5.encode("hi"), 2)]
+    [[107, 108], [1, 0]]
     """
     return _windows(id_pieces, length, checked_stride(length, stride), drop_last)
 

@@ -113,9 +113,13 @@ class Documents(Sequence[IdArray]):
         return f"<Documents: {len(self)} of {self._files[0].path!r}{more}>"
 
     def text(self, format: Literal["text", "jsonl"] = "text") -> Iterator[str]:
-        """All these documents decoded, in pieces of bounded size.
+        """Yield all these documents decoded, in pieces of bounded size.
 
-        An LF follows each document. As "jsonl", each is a record with the field "text".
+        An LF follows each document. With `format="jsonl"`, each is a record with the field "text".
+
+        >>> _ = byt5.tokenize_texts(["one", "two"], "words.npy")
+        >>> "".join(byt5.open_tokens("words.npy").text()).splitlines()
+        ['one', 'two']
         """
         return as_strings(unchecked_text(self._pieces(), format))
 
@@ -129,6 +133,10 @@ class Documents(Sequence[IdArray]):
         PAD, unless `drop_last` is set. The result pickles, so a data loader's workers can use it.
 
         Raises ValueError unless 1 <= stride <= length, and for a slice that has a step.
+
+        >>> _ = byt5.tokenize_texts(["hi", "h"], "words.npy")
+        >>> byt5.open_tokens("words.npy").windows(3)[1].tolist()
+        [107, 1, 0]
         """
         if self._numbers.step != 1:
             raise ValueError("windows need consecutive documents; slice the windows instead")

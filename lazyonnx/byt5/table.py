@@ -82,22 +82,34 @@ def utf8(text: str, characters: int | None = None) -> bytes:
 
 
 def encode(text: str) -> NDArray[np.int64]:
-    """The ids of `text`, ending in EOS. A lone surrogate raises UnicodeEncodeError."""
+    """Return the int64 ids of `text`, ending in EOS. A lone surrogate raises UnicodeEncodeError.
+
+    >>> byt5.encode("hi")
+    array([107, 108,   1])
+    """
     return byte_ids(utf8(text) + END).astype(np.int64)
 
 
 def decode(ids: Ids, errors: str = "replace") -> str:
-    """The text of the ids before the first EOS. PAD and UNK are skipped.
+    """Return the text of the `ids` before the first EOS. PAD and UNK are skipped.
 
-    `errors` says what becomes of broken UTF-8, as in `bytes.decode`.
+    `errors` says what becomes of broken UTF-8, as in `bytes.decode`: "strict" raises
+    UnicodeDecodeError.
+
+    >>> byt5.decode([107, 108, 1, 0])
+    'hi'
     """
     return _bytes_before_eos(as_ids(ids))[0].decode("utf-8", errors)
 
 
 def encode_stream(text_pieces: Iterable[str | bytes]) -> Iterator[NDArray[np.int64]]:
-    """The ids of one text that arrives in pieces, as arrays of bounded length, then one EOS.
+    """Yield the ids of the one text in `text_pieces`, as arrays of bounded length, then one EOS.
 
-    Pieces of bytes may be cut inside a character. Together they must be valid UTF-8.
+    Pieces of bytes may be cut inside a character. Raises UnicodeDecodeError unless they are valid
+    UTF-8 together.
+
+    >>> [ids.tolist() for ids in byt5.encode_stream(["h", b"i"])]
+    [[107], [108], [1]]
     """
     checker = codecs.getincrementaldecoder("utf-8")()
     for piece in [text_pieces] if isinstance(text_pieces, str | bytes) else text_pieces:
@@ -113,9 +125,13 @@ def encode_stream(text_pieces: Iterable[str | bytes]) -> Iterator[NDArray[np.int
 
 
 def decode_stream(id_pieces: Iterable[Ids | int], errors: str = "replace") -> Iterator[str]:
-    """The text of ids that arrive in pieces or one by one, in whole characters.
+    """Yield the text of `id_pieces`, which are arrays or single ids, in whole characters.
 
-    Joined, it equals `decode` of all the ids. Nothing is taken from the stream after an EOS.
+    Joined, it equals `decode` of all the ids, with the same `errors`. Nothing is taken from the
+    stream after an EOS.
+
+    >>> list(byt5.decode_stream([107, 198, 172, 1]))
+    ['h', 'é']
     """
     decoder = codecs.getincrementaldecoder("utf-8")(errors)
     for ids in id_slices(id_pieces):

@@ -50,10 +50,16 @@ def attr(
     since: int | None = None,
     until: int | None = None,
 ) -> Any:
-    """Mark a field of an operator as an attribute, called `name` or else like the field.
+    """Return the field that makes an attribute of an operator, called `name` or like the field.
 
-    Without a `default` it is required. If only the opsets from `since`, or before `until`, have
-    it, it is left out at its default, so that the operator still fits the others.
+    Without a `default` it is required. If only the opsets from `since`, or before `until`, have it,
+    it is left out at its default, so that the operator still fits the others.
+
+    >>> @ops.operator(domain="com.example")
+    ... class Scale:
+    ...     factor: float = ops.attr("alpha", default=1.0)
+    >>> Scale().factor
+    1.0
     """
     return field_with(Options(name, since, until, implied=bool(since or until)), default)
 
@@ -94,9 +100,17 @@ def operator(
 ) -> Any:
     """Make a class an operator: a frozen, keyword-only dataclass whose `attr` fields are checked.
 
-    `op_type` defaults to the class's name. The class fits the opsets from `since`, and is
-    deprecated from `until`. `inputs` and `outputs` are exact counts, or (least, most) with None
-    for no limit. A `__post_init__` may add checks of its own, and raise ValueError.
+    `op_type` defaults to the class's name, and `domain` to ai.onnx. The class fits the opsets from
+    `since`, and is deprecated from `until`. `inputs` and `outputs` are exact counts, or (least,
+    most) with None for no limit. A `__post_init__` may add checks of its own, and raise ValueError.
+
+    Returns the class. Raises TypeError for an annotation that no attribute can have.
+
+    >>> @ops.operator(domain="com.example", inputs=1, outputs=1)
+    ... class Scale:
+    ...     factor: float = ops.attr()
+    >>> Scale(factor=2)
+    Scale(factor=2.0)
     """
 
     def declare(cls: type[T]) -> type[T]:

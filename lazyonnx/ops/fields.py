@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..ir.attribute import Attribute, AttributeType
+from ..ir.datatype import as_data_type
 from ..ir.fields import is_array
 from ..ir.graph import Graph
 from ..ir.internals import stored_size
@@ -30,6 +31,9 @@ _SINGLE: dict[Any, AttributeType] = {
     Type: AttributeType.TYPE_PROTO,
 }
 _LISTS = {float: AttributeType.FLOATS, int: AttributeType.INTS, str: AttributeType.STRINGS}
+
+# The int attributes of ONNX's operators that hold an element type, which may be given by name.
+_ELEMENT_TYPES = ("to", "dtype", "output_dtype", "output_datatype")
 
 # Shorter lists are quicker without numpy, which need not even be imported for them.
 _LONG = 256
@@ -97,6 +101,8 @@ class AttributeField:
         form = self.form
         if value is None and form.optional:
             return None
+        if self.name in _ELEMENT_TYPES and isinstance(value, str) and form.element is int:
+            value = as_data_type(value)
         try:
             kept = _list(form.element, value) if form.listed else _single(form.element, value)
         except TypeError as error:

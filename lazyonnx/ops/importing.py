@@ -26,11 +26,25 @@ class Typed:
     """The model's `ai.onnx` opset, which tells what an attribute that is left out means."""
 
     def replace(self, **changes: Any) -> Typed:
-        """A copy with some of the operator's fields changed, and checked again."""
+        """Return a copy whose operator has the fields in `changes`.
+
+        They are checked again, and raise TypeError or ValueError as the operator's class does.
+
+        >>> softmax = lx.import_model(lx.open("model.onnx"), ops.STANDARD).payloads[-1]
+        >>> softmax.replace(axis=1).op.axis
+        1
+        """
         return dataclasses.replace(self, op=dataclasses.replace(self.op, **changes))
 
     def to_node(self) -> Node:
-        """The node with the attributes of `op`. All that has not changed is kept byte for byte."""
+        """Return the node with the attributes of `op`. All else is kept, byte for byte.
+
+        Raises ValueError if the operator does not fit the model's opset.
+
+        >>> softmax = lx.import_model(lx.open("model.onnx"), ops.STANDARD).payloads[-1]
+        >>> softmax.replace(axis=1).to_node().attributes
+        {'axis': Attribute('axis', 1)}
+        """
         return rewrite(self.node, self.op, self._opset)
 
 
@@ -41,7 +55,11 @@ class Raw:
     node: Node
 
     def to_node(self) -> Node:
-        """The node, as it is."""
+        """Return the node, as it is.
+
+        >>> lx.import_model(lx.open("model.onnx")).payloads[1].to_node().op_type
+        'Relu'
+        """
         return self.node
 
 
@@ -49,10 +67,10 @@ class Visitor(Protocol):
     """What `ImportedModel.visit` calls for each node."""
 
     def visit_typed(self, index: int, payload: Typed, /) -> object:
-        """Take the node at `index`, which has an operator."""
+        """Take the `payload` of the node at `index`, which has an operator."""
 
     def visit_raw(self, index: int, node: Node, /) -> object:
-        """Take the node at `index`, which has none."""
+        """Take the `node` at `index`, which has no operator class."""
 
 
 class _Payloads(Sequence[Typed | Raw]):
@@ -153,7 +171,7 @@ def _importable(kind: type) -> type:
 
 
 class ImportedModel:
-    """What `import_model` returns."""
+    """What `import_model` returns: the `model`, its nodes as `payloads`, and `warnings`."""
 
     def __init__(self, model: Model, operators: Iterable[type]) -> None:
         self.model = model
@@ -181,7 +199,16 @@ class ImportedModel:
         return warnings
 
     def visit(self, visitor: Visitor) -> None:
-        """Call `visit_typed(index, payload)` or `visit_raw(index, node)` for each node in turn."""
+        """Call the `visit_typed` or `visit_raw` method of `visitor` for each node in turn.
+
+        >>> class Printer:
+        ...     def visit_typed(self, index, payload):
+        ...         print(index, payload.op)
+        ...     def visit_raw(self, index, node):
+        ...         pass
+        >>> lx.import_model(lx.open("model.onnx"), [ops.Softmax]).visit(Printer())
+        3 Softmax(axis=-1)
+        """
         for index, payload in enumerate(self._payloads):
             if isinstance(payload, Typed):
                 visitor.visit_typed(index, payload)

@@ -20,7 +20,7 @@ _MOST_DIMS = 64
 
 @operator(since=6, inputs=1, outputs=1)
 class Cast:
-    """Converts a tensor to the element type `to`, a `DataType`."""
+    """Converts a tensor to the element type `to`: a `DataType`, or its name."""
 
     to: int = attr()
     saturate: int = attr(default=1, since=19)

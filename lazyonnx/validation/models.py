@@ -19,9 +19,12 @@ from .problems import Code, Problem, Report, TooDamaged
 
 
 def validate(model: Model) -> list[Problem]:
-    """Every way in which a model breaks the ONNX specification; empty if it is valid.
+    """Return a `Problem` for each way in which `model` breaks the ONNX specification.
 
     No weights are loaded. A damaged part is a problem too, and the rest is still checked.
+
+    >>> lx.validate(lx.open("model.onnx"))
+    []
     """
     if not isinstance(model, Model):
         raise TypeError(f"validate takes a Model, as from lx.open, not {type(model).__name__}")

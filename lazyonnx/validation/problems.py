@@ -64,7 +64,7 @@ class Code(StrEnum):
 
 
 class Problem(NamedTuple):
-    """One breach of the specification."""
+    """One breach of the specification: its stable `code`, its `place` and a `message`."""
 
     code: str
     """What kind it is, such as "undefined-input". Codes are stable; messages are not."""

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from ..graph.changes import mapped
 from ..graph.names import FreshNames
 from ..graph.scopes import Scope
 from ..ir import payload
 from ..ir.attribute import Attribute
-from ..ir.datatype import DataType
-from ..ir.graph import Graph
+from ..ir.datatype import DataType, DataTypeLike, as_data_type
+from ..ir.devices import DeviceConfiguration
+from ..ir.graph import Function, Graph
 from ..ir.internals import fields_of
 from ..ir.message import Holder, Message
-from ..ir.model import Model
+from ..ir.model import Model, TrainingInfo
 from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor, as_tensor
@@ -25,10 +26,25 @@ from .conforming import Conformer
 from .opsets import OpsetChoice
 from .placement import without_payload
 
-TypeLike = DataType | int | Type
+TypeLike = DataTypeLike | Type
 Shape = Iterable[Dim] | None
 
 _INPUTS, _OUTPUTS = fields_of(Node)["inputs"], fields_of(Node)["outputs"]
+
+
+class ModelFields(TypedDict, total=False):
+    """The fields of a `Model` that a builder takes as keywords, listed for editors."""
+
+    ir_version: int | None
+    producer_name: str | None
+    producer_version: str | None
+    domain: str | None
+    model_version: int | None
+    doc_string: str | None
+    metadata: Mapping[str, str] | None
+    functions: Iterable[Function] | None
+    training_info: Iterable[TrainingInfo] | None
+    configuration: Iterable[DeviceConfiguration] | None
 
 
 class GraphCalls:
@@ -42,7 +58,7 @@ class GraphCalls:
     _input_types: dict[str, Type | None]
 
     def _start_model(
-        self, name: str, opsets: Mapping[str, int] | None, fields: dict[str, Any]
+        self, name: str, opsets: Mapping[str, int] | None, fields: ModelFields
     ) -> None:
         self._header = Model(Graph(name), opsets=opsets, **fields)
         self._names, self._opsets = FreshNames(), OpsetChoice(self._header.opsets)
@@ -53,19 +69,34 @@ class GraphCalls:
             self._opsets.add_function(function.opsets)
 
     def input(self, name: str, type: TypeLike, shape: Shape = None) -> str:
-        """Declare an input, by an element type and a shape or by any `Type`."""
+        """Declare the input `name`, and return that name.
+
+        `type` is a `Type`, a string such as "float[N,3]", or an element type that goes with
+        `shape`. Raises TypeError if a shape is given twice.
+
+        >>> lx.GraphBuilder().input("x", "float[N,3]")
+        'x'
+        """
         self._names.taken.add(name)
         self._add(Graph.inputs, value := _value_info(name, type, shape))
         self._input_types[name] = value.type
         return name
 
     def output(self, name: str, type: TypeLike, shape: Shape = None) -> str:
-        """Declare the value `name` an output."""
+        """Make the value `name` an output, and return it. `type` and `shape` are as for `input`.
+
+        >>> lx.GraphBuilder().output("y", lx.DataType.FLOAT, ["N", 3])
+        'y'
+        """
         self._add(Graph.outputs, _value_info(name, type, shape))
         return name
 
     def value_info(self, name: str, type: TypeLike, shape: Shape = None) -> str:
-        """Record the type of a value inside the graph."""
+        """Record the `type` and `shape` of the inner value `name`, as for `input`, and return it.
+
+        >>> lx.GraphBuilder().value_info("hidden", "float[N,32]")
+        'hidden'
+        """
         self._add(Graph.value_info, _value_info(name, type, shape))
         return name
 
@@ -74,15 +105,21 @@ class GraphCalls:
         name: str,
         values: Any,
         *,
-        dtype: DataType | int | None = None,
+        dtype: DataTypeLike | None = None,
         shape: Iterable[int | None] | None = None,
     ) -> str:
-        """Add a weight: an array, a `Tensor` or `SparseTensor`, or chunks with `dtype` and `shape`.
+        """Add the weight `name`, and return that name.
 
-        `dtype` converts. A leading dim of None means as many rows as the chunks hold.
+        `values` is an array, a `Tensor`, a `SparseTensor`, or an iterable of arrays. The last needs
+        `dtype` and `shape`, and raises TypeError without them. `dtype` converts. A leading dim of
+        None means as many rows as the arrays hold.
+
+        >>> lx.GraphBuilder().initializer("w", np.eye(3), dtype="float16")
+        'w'
         """
         if dtype is None and shape is None and self._add_plain_array(name, values):
             return name
+        dtype = None if dtype is None else as_data_type(dtype)
         self._names.taken.add(name)
         if isinstance(values, SparseTensor) and values.values is not None:
             if dtype is not None or shape is not None:
@@ -104,7 +141,14 @@ class GraphCalls:
         domain: str | None = None,
         attributes: Mapping[str, Any] | Iterable[Attribute] | None = None,
     ) -> tuple[str, ...]:
-        """Add a node, or a ready `Node`, and return its outputs: names, or how many to make up."""
+        """Add a node of `op_type` that reads `inputs`, and return the names of its outputs.
+
+        `outputs` are the names, or a count to generate them. `name`, `domain` and `attributes` are
+        as for `Node`. A ready `Node` may be given alone; with other arguments it raises TypeError.
+
+        >>> lx.GraphBuilder().node("Softmax", ["x"], ["y"], attributes={"axis": 1})
+        ('y',)
+        """
         if isinstance(op_type, Node):
             if inputs or outputs != 1 or name or domain or attributes:
                 raise TypeError("a Node is added as it is; change it first with replace()")
@@ -132,11 +176,15 @@ class GraphCalls:
         *,
         name: str | None = None,
     ) -> tuple[str, ...]:
-        """Add a typed operator, and return its outputs: the names given, or else fresh ones.
+        """Add a node of the typed operator `op` that reads `inputs`, and return its outputs.
 
-        Attributes that runtimes need are filled in where the others imply them, and there is a
-        UserWarning where nothing does. ValueError if the counts are wrong, or if no opset fits
-        the operator and those before it.
+        `outputs` are the names, or a count to generate them; by default the operator decides.
+        `name` is the node's. Attributes that runtimes need are filled in where the others imply
+        them, and there is a UserWarning where nothing does. Raises ValueError if the counts are
+        wrong, or if no opset fits the operator and those before it.
+
+        >>> lx.GraphBuilder().emit(ops.Softmax(axis=1), ["x"], ["y"])
+        ('y',)
         """
         from ..ops.emitting import plan_node
 
@@ -156,7 +204,15 @@ class GraphCalls:
         )
 
     def subgraph(self, name: str) -> SubgraphBuilder:
-        """A builder for a branch or a body. It may use this graph's values by their names."""
+        """Return a builder for a branch or a body called `name`, whose `build` gives a `Graph`.
+
+        It may use this graph's values by their names.
+
+        >>> branch = lx.GraphBuilder().subgraph("then")
+        >>> _ = branch.output(*branch.node("Neg", ["x"], ["y"]), "float[N]")
+        >>> branch.build()
+        Graph(name='then', inputs=[], outputs=['y'], 1 node, 0 initializers)
+        """
         return SubgraphBuilder(name, self)
 
     def _note(self, node: Node) -> None:
@@ -210,22 +266,29 @@ class SubgraphBuilder(_InMemory):
 
 
 class GraphBuilder(_InMemory):
-    """Builds a model in memory. Other keywords are the model's fields, such as `metadata`.
+    """Builds in memory a model whose graph is called `name`.
 
-    `opsets` pins versions by domain; the others follow from the nodes.
+    `opsets` pins versions by domain; the others follow from the nodes. Other keywords are the
+    model's fields, such as `metadata`.
     """
 
     def __init__(
-        self, name: str = "main", *, opsets: Mapping[str, int] | None = None, **fields: Any
+        self, name: str = "main", *, opsets: Mapping[str, int] | None = None, **fields: Unpack[ModelFields]
     ) -> None:
         super().__init__(name)
         self._start_model(name, opsets, fields)
 
     def build(self) -> Model:
-        """The model, with the lowest IR version that it needs unless one was given.
+        """Return the model, with the lowest IR version that it needs unless one was given.
 
-        If its structure is not valid, a ValidationError lists the problems. For the others that
-        `validate` finds, such as an operator that no schema has, there is a UserWarning.
+        Raises ValidationError if its structure is not valid. For the other problems that `validate`
+        finds, such as an operator that no schema has, there is a UserWarning.
+
+        >>> builder = lx.GraphBuilder()
+        >>> (y,) = builder.node("Relu", [builder.input("x", "float[N]")])
+        >>> _ = builder.output(y, "float[N]")
+        >>> len(builder.build().graph.nodes)
+        1
         """
         model = self._draft()
         model = model.replace(ir_version=model.ir_version)
@@ -247,7 +310,7 @@ def _value_info(name: str, type: TypeLike, shape: Shape) -> ValueInfo:
 
 
 def _tensor(
-    name: str, values: Any, dtype: DataType | int | None, shape: Iterable[int | None] | None
+    name: str, values: Any, dtype: DataType | None, shape: Iterable[int | None] | None
 ) -> Tensor:
     """A tensor that draws large values only as they are written, and never copies them whole."""
     import numpy as np

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 from ..ir.datatype import DataType
 from ..ir.model import Model
-from ..ir.types import TensorType, Type
+from ..ir.types import TensorType, Type, as_type
 from ..ops.catalog import forms_of
 from ..ops.declaration import schema_of
 from ..ops.nodes import bounds, counts_of, version_at
 from ..ops.signatures import matrix, numbered
 from ..ops.versions import choose_form
-from .builder import GraphBuilder
+from .builder import GraphBuilder, ModelFields
 
 # Operators whose inputs are all of one type, but not all of two dims.
 _NOT_FOR_MATRICES = """
@@ -28,16 +28,23 @@ def export_model(
     obj: object,
     name: str = "main",
     *,
-    inputs: Mapping[str, Type] | None = None,
-    outputs: Mapping[str, Type] | Iterable[str] | None = None,
+    inputs: Mapping[str, Type | str] | None = None,
+    outputs: Mapping[str, Type | str] | Iterable[str] | None = None,
     opsets: Mapping[str, int] | None = None,
-    **fields: Any,
+    **fields: Unpack[ModelFields],
 ) -> Model:
-    """The model that `obj.to_graph(builder)` builds, validated. Other keywords are its fields.
+    """Return the model that `obj.to_graph(builder)` builds, validated.
 
-    An operator with no `to_graph` becomes a model of one node. `inputs` maps its input names to
-    types, in place of the default: a float `X` of two unknown dims, unless it needs another.
-    `outputs` are names, or a mapping if the types are not to follow from the operator.
+    `name` and `opsets` are as for `GraphBuilder`, and `fields` are the model's. An operator with no
+    `to_graph` becomes a model of one node. `inputs` maps its input names to types, in place of the
+    default: a float `X` of two unknown dims, unless it needs another. `outputs` are names, or a
+    mapping if the types are not to follow from the operator.
+
+    Raises ValueError if those types cannot be worked out, and ValidationError as
+    `GraphBuilder.build` does.
+
+    >>> lx.export_model(ops.Relu(), inputs={"x": "float[N,3]"}).graph.outputs[0].type.shape
+    ('N', 3)
     """
     builder = GraphBuilder(name, opsets=opsets, **fields)
     if hasattr(obj, "to_graph"):
@@ -45,11 +52,18 @@ def export_model(
             raise TypeError("inputs= and outputs= are for a bare operator; to_graph has its own")
         obj.to_graph(builder)
     elif hasattr(obj, "__onnx_schema__"):
-        _one_node(builder, obj, inputs, outputs)
+        _one_node(builder, obj, _parsed(inputs), _parsed(outputs))
     else:
         kind = type(obj).__name__
         raise TypeError(f"{kind} has no to_graph(builder), and is not an @ops.operator")
     return builder.build()
+
+
+def _parsed(types: Any) -> Any:
+    """Types by name, with those that are strings parsed. `_one_node` checks all else."""
+    if not isinstance(types, Mapping):
+        return types
+    return {name: as_type(kind) for name, kind in types.items()}
 
 
 def _one_node(

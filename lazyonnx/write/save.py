@@ -41,6 +41,10 @@ def save(
 
     Raises SaveError if the weights cannot be brought along, if a file that a model needs would be
     replaced, or if another writer changes the files that this save relies on while it runs.
+
+    >>> lx.save(lx.open("model.onnx"), "copy.onnx", weights="external")
+    >>> lx.open("copy.onnx").graph.initializers["head.weight"].external_data["location"]
+    'copy.onnx.data'
     """
     _require(model, Model)
     options = Options(weights, shard_size, align, data_name)
@@ -117,7 +121,14 @@ def _write(model: Model, output: Output) -> None:
 
 
 def encode_model(model: Model) -> bytes:
-    """A model's bytes. Nothing is padded or moved: external tensors stay references."""
+    """Return the bytes of `model`. Nothing is padded or moved: external tensors stay references.
+
+    Raises SaveError past 2 GiB, which no reader would parse.
+
+    >>> model = lx.open("model.onnx")
+    >>> lx.decode_model(lx.encode_model(model)) == model
+    True
+    """
     _require(model, Model)
     memory = sink.Sink(None, sink.SIZE_LIMIT, "use save, which puts weights in a data file")
     Encoder(memory).root(model)
@@ -126,7 +137,14 @@ def encode_model(model: Model) -> bytes:
 
 
 def save_tensor(tensor: Tensor, path: StrPath, *, progress: Progress | None = None) -> None:
-    """Write a lone TensorProto, such as `input_0.pb`, with its values inside it."""
+    """Write `tensor` to `path` as a lone TensorProto, with its values inside it.
+
+    `progress` is called with the bytes written and expected. Raises SaveError past 2 GiB.
+
+    >>> lx.save_tensor(lx.Tensor.from_array(np.arange(3), "x"), "input_0.pb")
+    >>> lx.open_tensor("input_0.pb").numpy()
+    array([0, 1, 2])
+    """
     _require(tensor, Tensor)
     chunks = payload.chunks_of(tensor)
     total = None if progress is None or (chunks and chunks.open_ended) else tensor.nbytes

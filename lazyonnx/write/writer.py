@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from ..errors import ValidationError
 from ..ir.graph import Graph
@@ -16,7 +16,7 @@ from ..validation import Problem, validate
 from ..validation.enforcement import enforce
 from ..validation.watch import ORDER_CODES, Watch
 from .batches import Batches
-from .builder import GraphCalls
+from .builder import GraphCalls, ModelFields
 from .options import Options, Weights
 from .output import Output
 
@@ -26,9 +26,10 @@ _NODES, _INITIALIZERS = Graph.nodes, Graph.initializers  # looking a field up co
 class ModelWriter(GraphCalls):
     """Streams a model to `path`, which it takes only on a clean `close` or end of `with`.
 
-    `weights`, `shard_size` and `data_name` are as for `save`, and `opsets` as for `GraphBuilder`.
-    Other keywords are the model's fields. A call that certainly makes the model invalid raises
-    ValidationError at once, and `close` does for the rest; either way nothing is committed.
+    `weights`, `shard_size`, `align` and `data_name` are as for `save`, and `name` and `opsets` as
+    for `GraphBuilder`. Other keywords are the model's fields. A call that certainly makes the model
+    invalid raises ValidationError at once, and `close` does for the rest; either way nothing is
+    committed.
     """
 
     def __init__(
@@ -41,7 +42,7 @@ class ModelWriter(GraphCalls):
         shard_size: int | None = None,
         align: bool | int = True,
         data_name: str | None = None,
-        **fields: Any,
+        **fields: Unpack[ModelFields],
     ) -> None:
         self._start_model(name, opsets, fields)
         self._watch = Watch(self._header)
@@ -57,7 +58,17 @@ class ModelWriter(GraphCalls):
         encoder.fields(self._header.graph)
 
     def close(self) -> None:
-        """Finish the model and commit it."""
+        """Finish the model and commit it. The end of a `with` block does the same.
+
+        Raises ValidationError for a model that is not valid, and then the path is as it was.
+
+        >>> writer = lx.ModelWriter("relu.onnx")
+        >>> (y,) = writer.node("Relu", [writer.input("x", "float[N]")])
+        >>> _ = writer.output(y, "float[N]")
+        >>> writer.close()
+        >>> lx.open("relu.onnx").graph.nodes[0].op_type
+        'Relu'
+        """
         if self._committed:
             return
         self._require_open()
