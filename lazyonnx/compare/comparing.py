@@ -57,7 +57,13 @@ def diff(
     """What differs from `a` to `b`, found as it is asked for. Equal models yield nothing.
 
     How tensors are stored is no difference, and NaN equals NaN. Their values agree where
-    `|a - b| <= atol + rtol * |b|`. With `values=False` they are not read.
+    `|a - b| <= atol + rtol * |b|`. With `values=False` they are not read. Raises ValueError if
+    `atol` or `rtol` is negative.
+
+    >>> model = lx.open("model.onnx")
+    >>> zeroed = edit.set_tensors(model, {"hidden.bias": np.zeros(32, np.float32)})
+    >>> [difference.kind for difference in edit.diff(model, zeroed)]
+    ['changed']
     """
     if not (atol >= 0 and rtol >= 0):
         raise ValueError(f"a tolerance is zero or more, not {rtol if atol >= 0 else atol}")

@@ -34,7 +34,11 @@ def draw(
     """The text of a drawing of the model, or of what lies within `depth` steps of `around`.
 
     `around` names a node or a value, in any subgraph or function. Weights and constants are listed
-    in the nodes that read them. A drawing of more than `max_nodes` boxes is refused.
+    in the nodes that read them. A drawing of more than `max_nodes` boxes is refused. `format` is
+    "dot" or "mermaid". Raises KeyError for an unknown name, and EditError for too many boxes.
+
+    >>> edit.draw(lx.open("model.onnx"), "relu", format="mermaid").split()[0]
+    'flowchart'
     """
     if format not in _LANGUAGES:
         raise ValueError(f'format is "dot" or "mermaid", not {format!r}')

@@ -27,7 +27,14 @@ _LONGEST_MEMBER = 1000
 
 
 def open_npy(path: StrPath) -> Tensor:
-    """The array in a `.npy` file, as a tensor for `set_tensors`. Nothing is unpickled."""
+    """The array in the `.npy` file at `path`, as a tensor for `set_tensors`. Nothing is unpickled.
+
+    Raises FormatError if the file is damaged, or if ONNX has no such element type.
+
+    >>> np.save("bias.npy", np.zeros(32, np.float32))
+    >>> edit.open_npy("bias.npy").shape
+    (32,)
+    """
     import numpy as np
 
     from ..ir.computed import converted, transposed

@@ -53,7 +53,14 @@ _WIDENED = {"int8": DataType.INT8, "uint8": DataType.UINT8, "float32": DataType.
 
 
 def open_safetensors(path: StrPath) -> dict[str, Tensor]:
-    """The tensors of a `.safetensors` file by name, for `set_tensors`."""
+    """The tensors of the `.safetensors` file at `path` by name, for `set_tensors`.
+
+    No values are read until a tensor is. Raises FormatError if the file is damaged.
+
+    >>> _ = lx.extract(lx.open("model.onnx"), "weights.safetensors")
+    >>> edit.open_safetensors("weights.safetensors")["head.weight"].shape
+    (32, 10)
+    """
     import json
 
     buffer, path = map_file(path), os.fspath(path)

@@ -30,7 +30,7 @@ def cut(
     inputs: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
     *,
-    types: Mapping[str, Type] | None = None,
+    types: Mapping[str, Type | str] | None = None,
 ) -> Model:
     """The sub-model that computes `outputs` from `inputs`, which are values of the main graph.
 

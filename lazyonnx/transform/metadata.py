@@ -10,7 +10,13 @@ from ..ir.model import Model
 
 
 def set_metadata(model: Model, entries: Mapping[str, str | None]) -> Model:
-    """The model with these metadata entries set, and those whose value is None removed."""
+    """The model with the metadata `entries` set, and those whose value is None removed.
+
+    Raises KeyError if one to remove is not there.
+
+    >>> edit.set_metadata(lx.open("model.onnx"), {"license": "MIT", "purpose": None}).metadata
+    {'license': 'MIT'}
+    """
     metadata = dict(model.metadata)
     for key, value in entries.items():
         if value is not None:

@@ -16,9 +16,14 @@ from ..report.wording import node_text, quoted
 def sort(model: Model) -> Model:
     """The model with every node after those whose outputs it or its subgraphs read.
 
-    The sort is stable: of the nodes that could come next, the earliest does, and a graph that is
-    in order is left as it is. Otherwise, a subgraph's value that has the name of an outer one
-    gets another. A cycle is refused.
+    The sort is stable: of the nodes that could come next, the earliest does, and a graph that is in
+    order is left as it is. Otherwise, a subgraph's value that has the name of an outer one gets
+    another. Raises EditError for a cycle.
+
+    >>> model = lx.open("model.onnx")
+    >>> backward = model.replace(graph=model.graph.replace(nodes=model.graph.nodes[::-1]))
+    >>> edit.sort(backward) == model
+    True
     """
     return _in_order(model, "cannot sort {}, which has a cycle")
 

@@ -21,6 +21,11 @@ def prune(model: Model) -> Model:
     """The model without the nodes, weights and functions that no output needs, at any depth.
 
     Inputs stay, except one that only lists a dropped weight. What training needs stays.
+
+    >>> model = lx.open("model.onnx")
+    >>> early = model.graph.replace(outputs=[lx.ValueInfo("hidden", "float[N,32]")])
+    >>> edit.prune(model.replace(graph=early)).graph
+    Graph(name='tiny', inputs=['x'], outputs=['hidden'], 1 node, 2 initializers)
     """
 
     def pruned(scope: Scope, body: Body) -> Body:

@@ -16,7 +16,11 @@ def rename(model: Model, names: Mapping[str, str]) -> Model:
 
     All change at once, so two can swap. A name means the main graph's value, and an inner value
     that shadows it keeps its name. If the main graph has none, it means the value of that name in
-    each subgraph and function that defines one. A new name that is taken is refused.
+    each subgraph and function that defines one. A new name that is taken is refused. Raises
+    EditError for that, and KeyError for an unknown name.
+
+    >>> edit.rename(lx.open("model.onnx"), {"x": "features"}).graph.inputs[0].name
+    'features'
     """
     renaming = _Renaming(model, names)
     renamed = rename_values(model, {*renaming.new, *renaming.old}, renaming.new_name)

@@ -26,6 +26,11 @@ def skeleton(model: Model, path: StrPath) -> None:
 
     `path` must be in the original's folder or one above it. The skeleton is right only while the
     original is unchanged: after that lazyonnx refuses its weights, but other programs cannot tell.
+    Raises SaveError for any other `path`, and for a model that is not from a local file.
+
+    >>> edit.skeleton(lx.open("model.onnx"), "small.onnx")
+    >>> lx.open("small.onnx").graph.initializers["head.weight"].external_data["location"]
+    'model.onnx'
     """
     source = source_of(model)
     if source is None or source.path is None:

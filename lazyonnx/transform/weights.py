@@ -30,12 +30,17 @@ def set_tensors(
     cast: bool = False,
     force: bool = False,
 ) -> Model:
-    """The model with new values in these tensors, which go by the names that `extract` takes.
+    """The model with new values from `tensors`, whose keys are the names that `extract` takes.
 
-    A different element type or shape is refused. `cast` converts values to the tensor's type,
-    and refuses a finite one that would become NaN or infinite.
-    `force` takes the new shape and, without `cast`, the new type. What is declared of the values
-    that depend on a tensor is brought up to date, with a warning for a node that cannot take it.
+    A different element type or shape is refused. `cast` converts values to the tensor's type, and
+    refuses a finite one that would become NaN or infinite. `force` takes the new shape and, without
+    `cast`, the new type. What is declared of the values that depend on a tensor is brought up to
+    date, with a warning for a node that cannot take it. Raises EditError for values that are
+    refused, and KeyError for an unknown name.
+
+    >>> model = edit.set_tensors(lx.open("model.onnx"), {"hidden.bias": np.ones(32)}, cast=True)
+    >>> model.graph.initializers["hidden.bias"][:2].tolist()
+    [1.0, 1.0]
     """
     keep_generators(model)
     replacements: dict[Path, Message] = {}

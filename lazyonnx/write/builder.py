@@ -273,7 +273,11 @@ class GraphBuilder(_InMemory):
     """
 
     def __init__(
-        self, name: str = "main", *, opsets: Mapping[str, int] | None = None, **fields: Unpack[ModelFields]
+        self,
+        name: str = "main",
+        *,
+        opsets: Mapping[str, int] | None = None,
+        **fields: Unpack[ModelFields],
     ) -> None:
         super().__init__(name)
         self._start_model(name, opsets, fields)
