@@ -58,7 +58,7 @@ class Field(Generic[T]):
         def __set__(self, message: Message, value: object) -> None:
             # With this method, `help` also lists a field as data, and not among the methods.
             kind = type(message).__name__
-            raise AttributeError(f"a {kind} is immutable; use replace({self.name}=...)")
+            raise AttributeError(f"{kind} is immutable; use replace({self.name}=...)")
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name

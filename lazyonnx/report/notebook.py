@@ -174,7 +174,7 @@ def _values(tensor: Tensor) -> str:
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = [" ..."]
     text = "\n".join(escape(printable(clipped(line, _WIDTH))) for line in lines)
-    return f'<pre style="margin:4px 0 4px 22px">{text}</pre>'
+    return f'<pre style="margin:4px 0 4px 22px;font-family:monospace">{text}</pre>'
 
 
 _DISPLAYS: dict[type, Callable[[Any], str]] = {Model: _model, Graph: _graph, Tensor: _tensor}

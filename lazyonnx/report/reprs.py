@@ -129,9 +129,12 @@ def _text(value: object, level: int) -> str:
         pairs = (f"{_text(key, level)}: {_text(item, level)}" for key, item in value.items())
         return f"{{{_joined(pairs, _MOST_ITEMS)}}}"
     if isinstance(value, tuple):
-        items = _joined((_text(item, level) for item in value), _MOST_ITEMS)
-        return f"({items}{',' if len(value) == 1 else ''})"
+        return _tuple(_joined((_text(item, level) for item in value), _MOST_ITEMS), len(value))
     return repr(value)
+
+
+def _tuple(items: str, count: int) -> str:
+    return f"({items}{',' if count == 1 else ''})"
 
 
 def _quoted(name: str) -> str:
@@ -219,7 +222,7 @@ def _collection(messages: Any, level: int) -> str:
             items = [f"{_quoted(m.name)}: {item}" for m, item in zip(first, items, strict=True)]
         if (width := sum(map(len, items))) < _LONGEST - 4 * _MOST_NAMED:
             text = (",\n " if width > _LINE and level == 1 else ", ").join(items)
-            return f"{{{text}}}" if isinstance(messages, ByName) else f"[{text}]"
+            return f"{{{text}}}" if isinstance(messages, ByName) else _tuple(text, len(items))
     labels = listing([_label(message) for message in first], _MOST_NAMED, len(listed))
     return f"<{count_text(listed, type(first[0]).__name__)}: {labels}>"
 

@@ -17,7 +17,7 @@ from ..graph.uses import with_sharding_renamed
 from ..ir.graph import Graph
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.types import Type
+from ..ir.types import Type, as_type
 from ..report.wording import names_text, node_text, quoted
 from ..wire.names import EMPTY
 from .boundaries import Boundary
@@ -37,8 +37,8 @@ def cut(
     `outputs` defaults to the model's, and `inputs` to those of the model's that are needed.
     Their types come from the file, or else from inference. `types` gives those that neither
     knows, or overrides them, and what is declared after such an input is brought up to date.
-    Raises `KeyError` for a name that the model lacks, and `EditError` if the inputs are not enough
-    or a type is not known.
+    A type may be a string, such as "float[N,3]". Raises `KeyError` for a name that the model
+    lacks, and `EditError` if the inputs are not enough or a type is not known.
 
     >>> head = edit.cut(lx.open("model.onnx"), inputs=["activated"])
     >>> head.graph.inputs[0].type.shape
@@ -72,7 +72,8 @@ def cut(
             "outputs depend on more than the inputs give; add what is missing to the inputs"
         )
 
-    boundary = Boundary(model, scope, starts, ends, types or {})
+    kinds = {name: as_type(kind) for name, kind in (types or {}).items()}
+    boundary = Boundary(model, scope, starts, ends, kinds)
     undeclared = {*map(find, [*starts, *ends])}
     part = only_live(_without_own_sources(scope, fed, live), index, live, undeclared, fed)
     part = part.replace(inputs=boundary.declared(starts), outputs=boundary.declared(ends))

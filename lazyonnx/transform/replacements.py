@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import EditError
 from ..ir.attribute import Attribute
-from ..ir.datatype import DataType
+from ..ir.datatype import DataTypeLike
 from ..ir.domains import imported_opsets
 from ..ir.fields import is_array
 from ..ir.graph import Graph
@@ -104,7 +104,7 @@ class Replacement(GraphCalls):
         name: str,
         values: Any,
         *,
-        dtype: DataType | int | None = None,
+        dtype: DataTypeLike | None = None,
         shape: Iterable[int | None] | None = None,
     ) -> str:
         """Add a weight as `GraphBuilder` does, and return its name.

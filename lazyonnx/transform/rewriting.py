@@ -41,8 +41,8 @@ def rewrite(model: Model, fn: Rule, *, op_type: str | Iterable[str] | None = Non
 
     >>> def leaky(node, builder):
     ...     return builder.node("LeakyRelu", node.inputs, attributes={"alpha": 0.1})
-    >>> edit.rewrite(lx.open("model.onnx"), leaky, op_type="Relu").graph.nodes[1]
-    Node(op_type='LeakyRelu', inputs=('hidden',), outputs=('activated',), name='relu')
+    >>> edit.rewrite(lx.open("model.onnx"), leaky, op_type="Relu").graph.nodes[1].op_type
+    'LeakyRelu'
     """
     wanted = None if op_type is None else [op_type] if isinstance(op_type, str) else [*op_type]
     surgery = Surgery(model)

@@ -144,7 +144,7 @@ class _Fixing:
 def set_input_shapes(
     model: Model, shapes: Mapping[str, Iterable[Dim]], *, force: bool = False
 ) -> Model:
-    """The model with `shapes` on the inputs that they name or outputs. A dim is a size, a symbol, or None.
+    """The model with `shapes` on its inputs or outputs. A dim is a size, a symbol, or None.
 
     -1 is the same as None. What is declared after an input is brought up to date, with a warning
     for a node that cannot take the shape. Another rank, or another size where the model has a

@@ -14,7 +14,7 @@ from ..graph.scopes import Scope
 from ..infer import infer
 from ..ints import Ints
 from ..ir.model import Model
-from ..ir.types import Type
+from ..ir.types import Type, as_type
 from ..report.modules import Modules, in_module, lineage
 from ..report.wording import quoted
 from .cutting import cut
@@ -29,7 +29,7 @@ _RANDOM = (
 
 
 def split(
-    model: Model, after: str, *, types: Mapping[str, Type] | None = None
+    model: Model, after: str, *, types: Mapping[str, Type | str] | None = None
 ) -> tuple[Model, Model]:
     """Two models that, run in turn, compute what `model` does.
 
@@ -66,7 +66,7 @@ def split(
 
     found, own = infer(model).graph, {*index.outputs}
     known = {text(v): kind for v in crossing if v not in own and (kind := found.by_id(v).to_type())}
-    known |= types or {}
+    known |= {name: as_type(kind) for name, kind in (types or {}).items()}
     # An output that crosses is passed on, so that joining the stages again gives it back.
     late = [text(v) for v in index.outputs if v not in made or rest.values[v]]
     fed = [v for v in index.inputs if rest.values[v] and index.weight_positions[v] < 0]

@@ -49,7 +49,7 @@ def test_builders_and_operators_take_strings():
     builder = lx.GraphBuilder()
     builder.input("x", "float", ["N", 3])
     builder.initializer("w", np.ones(3), dtype="float")
-    builder.initializer("words", ["a", "b"], dtype="string", shape=[2, 1])
+    builder.initializer("words", np.array(["a", "b"]), dtype="string", shape=[2, 1])
     (summed,) = builder.node("Add", ["x", "w"])
     builder.emit(ops.Cast(to="float16"), [summed], ["y"])
     builder.output("y", "float16[N,3]")

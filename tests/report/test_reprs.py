@@ -94,15 +94,20 @@ def test_no_generator_is_drawn_and_no_weight_is_computed():
 
 @pytest.mark.parametrize("weights", ["inline", "external"])
 def test_no_remote_weight_is_fetched(tmp_path, weights):
-    graph = lx.Graph("g", initializers={"w": np.ones(1 << 20), "b": np.ones(2)})
+    varints = lx.Tensor("v", "int64", [1 << 18], int64_data=np.arange(1 << 18))
+    nodes = [
+        lx.Node("Constant", [], ["c"], attributes={"value": np.ones(1 << 20)}),
+        lx.Node("Engine", [], ["e"], attributes={"plan": "x" * (1 << 22)}),
+    ]
+    graph = lx.Graph("g", nodes, initializers={"w": np.ones(1 << 20), "v": varints, "b": [1, 2]})
     lx.save(lx.Model(graph, opsets={"": 21}), tmp_path / "m.onnx", weights=weights)
     files = {f"/{path.name}": path for path in tmp_path.iterdir()}
     with Server(files) as server, lx.open(f"{server.url}/m.onnx") as model:
         parts = parts_of(model)
-        assert [tensor.name for tensor in model.tensors()] == ["w", "b"]
+        assert [tensor.name for tensor in model.tensors()] == ["w", "v", "b", ""]
         before = len(server.requests)
         shown(parts)
-        assert len(server.requests) == before
+        assert len(server.requests) == before and server.bytes_sent() < 1 << 21
         assert "not read" in model.graph.initializers["w"]._repr_html_()
     assert "1., 1." in lx.open(tmp_path / "m.onnx").graph.initializers["w"]._repr_html_()
 
