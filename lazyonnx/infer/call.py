@@ -14,7 +14,7 @@ from ..ir.attribute import Attribute
 from ..ir.datatype import DataType
 from ..schema import OpSchema
 from .contents import MOST, filled
-from .dims import Dim, Expr
+from .dims import Dim, Expr, short
 from .ordering import broadcast, equal
 from .values import UNKNOWN, Element, Shape, Value, dims_text
 
@@ -45,6 +45,9 @@ class Context(Protocol):
 
     def declared_inputs(self, attribute: str) -> list[Value]:
         """What the node's subgraph declares of its inputs."""
+
+    def declared_outputs(self, attribute: str) -> list[Value]:
+        """What the node's subgraph declares of its outputs."""
 
     def run(self, attribute: str, inputs: Sequence[Value], *, live: bool = True) -> list[Value]:
         """The outputs of the node's subgraph, with None for a dim whose symbol was made inside.
@@ -191,7 +194,7 @@ class Call:
                     left, right = map(dims_text, shown or (result, shape))
                     raise ContradictionError(f"cannot broadcast {left} and {right}")
                 else:
-                    dims.append(broadcast(a, b))
+                    dims.append(short(broadcast(a, b)))
             result = tuple(dims)
         return result
 

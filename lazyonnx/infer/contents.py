@@ -11,7 +11,7 @@ from ..errors import LazyOnnxError
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
-from .dims import LONGEST, Expr
+from .dims import Expr, short
 from .values import Element, Shape, Value
 
 MOST = 256
@@ -34,6 +34,7 @@ _CODES = {
 }
 FLOATS = (DataType.FLOAT, DataType.DOUBLE)
 WIDE_INTEGERS = (DataType.INT64, DataType.INT32)
+_EXACT_UNDER = dict(zip(FLOATS + WIDE_INTEGERS, (2**24, 2**53, 2**63, 2**31), strict=True))
 
 
 def is_small(shape: Shape | None, dtype: DataType = DataType.INT64) -> bool:
@@ -82,7 +83,7 @@ def _converted(element: Element, dtype: DataType) -> Element:
         low, high = element.bounds
         if dtype == DataType.BOOL:
             return 1 if low > 0 or high < 0 else None
-        return element if dtype in WIDE_INTEGERS + FLOATS and len(element.text) <= LONGEST else None
+        return short(element) if _stays_exact(element, _EXACT_UNDER.get(dtype, 0)) else None
     if dtype == DataType.BOOL:
         return int(element != 0)
     if dtype in FLOATS:
@@ -94,6 +95,13 @@ def _converted(element: Element, dtype: DataType) -> Element:
     bits = LAYOUTS[dtype].bits
     low = -(1 << bits - 1) if _CODES[dtype].islower() else 0
     return int(element) if low <= element < low + (1 << bits) else None
+
+
+def _stays_exact(element: Expr, limit: int) -> bool:
+    """False if ordinary sizes would take it past `limit`, as they do a hash or `size + INT_MAX`."""
+    if element.bounds[0] > limit // 2 or element.bounds[1] < -limit // 2:
+        return False
+    return all((c * c if atoms else 2 * abs(c)) < limit for atoms, c in element.terms.items())
 
 
 def float32(number: float) -> float:

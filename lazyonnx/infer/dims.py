@@ -8,8 +8,9 @@ is a plain int.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from typing import Any
 
 from .bounds import Bounds, product_bounds, quotient_bounds
 
@@ -146,6 +147,21 @@ def symbols_of(dim: object) -> frozenset[str]:
 def text_of(dim: Dim) -> str:
     """The spelling of `dim` inside a larger expression."""
     return dim.text if isinstance(dim, Expr) else str(dim)
+
+
+def short(dim: Dim | None) -> Dim | None:
+    """`dim`, unless it is too long to keep."""
+    return None if isinstance(dim, Expr) and len(dim.text) > LONGEST else dim
+
+
+def combined(operation: Callable[[Any, Any], Any], dims: Iterable[Any]) -> Any:
+    """As `reduce`, but None once an operand is None or the result is too long to keep."""
+    total, *others = dims
+    for dim in others:
+        if total is None or dim is None:
+            return None
+        total = short(operation(total, dim))
+    return total
 
 
 def product(dims: Iterable[Dim]) -> Dim:

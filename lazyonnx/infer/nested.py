@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from .call import NotKnownError
 from .declarations import Mismatch, without_shapes
 from .dims import Dim, Expr
+from .ordering import unbounded
 from .plan import Plan
 from .results import Contradiction
-from .values import UNKNOWN, Value
+from .values import UNKNOWN, Value, map_dims
 
 if TYPE_CHECKING:
     from .visit import Visit
@@ -42,6 +43,9 @@ class Nested:
     def declared_inputs(self, attribute: str) -> list[Value]:
         return self._plan(attribute, 0).declared_inputs
 
+    def declared_outputs(self, attribute: str) -> list[Value]:
+        return self._plan(attribute, 0).declared_outputs
+
     def _plan(self, attribute: str, index: int) -> Plan:
         if (attribute, index) not in self.graphs:
             raise NotKnownError
@@ -52,17 +56,18 @@ class Nested:
     ) -> list[Value]:
         outer, plan = self.visit, self._plan(attribute, index)
         shared, made, before = outer.shared, len(self.symbols.made), outer.shared.worst
-        visit = outer.enter(plan)
+        visit, numbered = outer.enter(plan), len(shared.table.values)
         inputs = [
             visit.believe(value, without_shapes(declared)) if value == UNKNOWN else value
             for value, declared in zip(inputs, plan.declared_inputs, strict=False)
         ]
         outputs = visit.run(inputs)
+        shared.table.retire(numbered)
         self.runs += 1
         outer.types.subgraphs[self.position, attribute, index] = visit.types
         found = visit.types.contradictions, shared.worst
         self.found[attribute, index], shared.worst = found if live else ([], before), before
-        return [self.symbols.without_newer(value, made) for value in outputs]
+        return [map_dims(self.symbols.without_newer(each, made), unbounded) for each in outputs]
 
     def finish(self) -> None:
         """Infer the subgraphs that the rule did not, and report what the last runs found."""

@@ -6,7 +6,7 @@ from ..ir.datatype import DataType
 from ..schema import NEWEST, OpSchema, Parameter, find_schema, is_future
 from . import rules as rules  # importing them registers them
 from .call import RULES, Call, ContradictionError, NotKnownError, Rule
-from .dims import LONGEST, Dim, Expr, at_least
+from .dims import Dim, Expr, at_least, short
 from .values import Value, dims_text
 
 MALFORMED: tuple[type[Exception], ...] = (
@@ -88,8 +88,11 @@ def _output_dtype(call: Call, index: int, output: Value, bound: dict[str, DataTy
 
 def _checked(value: Value) -> Value:
     """`value` without what no real model has, and what a chain of nodes could make grow."""
-    if _nesting(value) > _DEEPEST_TYPE:
+    if _nesting(value) > _DEEPEST_TYPE or not 0 <= value.dtype < 2**31:
         return Value()
+    if value.element:
+        items = value.items and tuple(map(_checked, value.items))
+        return value._replace(element=_checked(value.element), items=items)
     if value.shape is None:
         return value
     if len(value.shape) > _HIGHEST_RANK:
@@ -105,5 +108,5 @@ def _nesting(value: Value) -> int:
 
 def _usable(dim: object) -> Dim | None:
     if isinstance(dim, Expr):
-        return at_least(0, dim) if len(dim.text) <= LONGEST else None
+        return short(at_least(0, dim))
     return dim if type(dim) is int and dim < 2**63 else None

@@ -14,6 +14,7 @@ from .dims import (
     compound,
     from_terms,
     product,
+    symbol,
     terms_of,
     text_of,
 )
@@ -91,7 +92,7 @@ def _extreme(
     if beats(b, a):
         return b
     kept: list[Dim] = []
-    for dim in _operands(name, a, b):
+    for dim in operands(name, a, b):
         if not any(beats(other, dim) for other in kept):
             kept = [other for other in kept if not beats(dim, other)] + [dim]
     if len(kept) == 1:
@@ -101,7 +102,7 @@ def _extreme(
     return compound(text, name, kept, (pick(lows), pick(highs)))
 
 
-def _operands(name: str, *dims: Dim) -> list[Dim]:
+def operands(name: str, *dims: Dim) -> list[Dim]:
     """`dims` in order, with each that is itself the operation `name` replaced by its operands."""
     found: set[Dim] = set()
     for dim in dims:
@@ -121,7 +122,7 @@ def broadcast(a: Dim, b: Dim) -> Dim:
     if _decides(b, a):
         return b
     kept: list[Dim] = []
-    for dim in _operands("broadcast", a, b):
+    for dim in operands("broadcast", a, b):
         if not any(_decides(other, dim) for other in kept):
             kept = [other for other in kept if not _decides(dim, other)] + [dim]
     if len(kept) == 1:
@@ -157,6 +158,13 @@ def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
     for atoms, times in dim.terms.items():
         total = total + times * product(_substitute_atom(atom, sizes) for atom in atoms)
     return total
+
+
+def unbounded(dim: object) -> object:
+    """`dim` without the bounds that `at_least` gave to it or to its parts."""
+    if not isinstance(dim, Expr):
+        return dim
+    return substitute(dim, {name: symbol(name) for name in dim.symbols})
 
 
 def _substitute_atom(atom: Atom, sizes: Mapping[str, Dim]) -> Dim:

@@ -9,7 +9,7 @@ from ..ir.domains import FunctionKey, function_key
 from ..ir.graph import Function
 from .contents import read_tensor
 from .plan import Plan, subgraph_key
-from .values import UNKNOWN, Value, join
+from .values import UNKNOWN, Value, is_symbolic, join
 
 OMITTED = 1
 """The number, in a `Table`, of an optional input that is left out. That of `UNKNOWN` is 0."""
@@ -40,6 +40,17 @@ class Table:
         if number == len(self.values):
             self.values.append(value)
         return number
+
+    def retire(self, count: int) -> None:
+        """Give no later value the number of a symbolic one that came after the first `count`.
+
+        Its dims may carry bounds that hold only in the subgraph that made it.
+        """
+        numbers, kept = self._numbers, []
+        while next(reversed(numbers.values())) >= count:
+            if not is_symbolic((last := numbers.popitem())[0]):
+                kept.append(last)
+        numbers.update(reversed(kept))
 
 
 class BodyTypes:

@@ -8,7 +8,7 @@ from .dims import Dim, Expr, symbol, symbols_of
 from .parsing import parse_dim
 from .values import UNNAMED, Value, map_dims
 
-_PLACEHOLDERS = ("None", "-1")
+_PLACEHOLDERS = ("None", "-1", "*")
 """What some exporters call every dim that they do not know. So is any name that starts with "?"."""
 
 
@@ -35,6 +35,8 @@ class Symbols:
             return dim
 
         value = map_dims(value, named)
+        if value.element:  # one name may stand for another size in each item
+            return map_dims(value, lambda dim: dim if isinstance(dim, int) else None)
         if value.shape is None:
             return value
         return value._replace(shape=tuple(self._unnamed() if d is None else d for d in value.shape))

@@ -147,6 +147,12 @@ def symbols_in(value: Value) -> Iterator[str]:
         yield from symbols_in(value.element)
 
 
+def is_symbolic(value: Value) -> bool:
+    """Whether there may be an expression anywhere in `value`."""
+    numbers = (value.shape or ()) + (value.contents or ())
+    return bool(value.element or value.fraction) or Expr in map(type, numbers)
+
+
 def bare(value: Value) -> Value:
     """`value` without what a declaration cannot say."""
     return Value(value.dtype, value.shape, None, value.kind, value.element and bare(value.element))

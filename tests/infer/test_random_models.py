@@ -77,8 +77,9 @@ def window(rng):
 
 def pools(sketch, rng):
     pool = getattr(sketch, rng.choice(["MaxPool", "AveragePool", "LpPool"]))
-    x = sketch.Pad(sketch.input("1,1,a"), [0, 0, 0, 0, 0, 7])  # so that the widest window fits
-    pool(x, ceil_mode=rng.randrange(2), **window(rng))
+    x = sketch.input("1,1,a")
+    for _ in range(rng.randint(1, 2)):
+        x = pool(x, ceil_mode=int(rng.random() < 0.3), **window(rng))
 
 
 def convolutions(sketch, rng):
@@ -129,8 +130,6 @@ def test_no_dim_or_element_differs_from_onnxruntime(build, onnx):
     pytest.importorskip("onnxruntime")
 
     runs = 0
-    # A window needs something to slide over, and Reshape reads a computed 0 as "copy this dim".
-    least = 1 if build in (convolutions, reshapes, resizes) else 0
     for seed in range(SEED, SEED + ROUNDS):
         rng, sketch = random.Random(seed), Sketch()
         build(sketch, rng)
@@ -141,7 +140,9 @@ def test_no_dim_or_element_differs_from_onnxruntime(build, onnx):
             continue
         symbolic = infer(model)
         for round in range(8):
-            sizes = {name: rng.choice([least, 1, 1, 2, 3, 3, 6, 11]) for name in "abc"}
+            sizes = {name: rng.choice([0, 1, 1, 2, 3, 3, 6, 11]) for name in "abc"}
+            if build is reshapes and sizes["a"] == sizes["b"] == 0:
+                continue  # the manual's limit of two zeros
             try:
                 values = computed(runner, make_feeds(model, sizes))
             except Exception:

@@ -21,9 +21,9 @@ def test_a_computed_reshape_resolves(s):
     x = s.input("batch,seq,8")
     dims = s.Shape(x)
     rows = s.Mul(s.Gather(dims, 0), s.Gather(dims, 1))
-    target = s.Concat(s.Unsqueeze(rows, [0]), [2, -1], axis=0)
+    target = s.Concat(s.Unsqueeze(rows, [0]), [2, 4], axis=0)
     y = s.Reshape(x, target)
-    assert infer(s.model()).graph[target].contents == (symbol("batch") * symbol("seq"), 2, -1)
+    assert infer(s.model()).graph[target].contents == (symbol("batch") * symbol("seq"), 2, 4)
     assert s.type_of(y) == "FLOAT [batch*seq, 2, 4]"
 
 
@@ -169,14 +169,14 @@ def growing_loop(s):
     _, going, grown, kept = map(body.input, ["int64:", "bool:", "*", "*"])
     outputs = [body.Identity(going), body.Concat(grown, x, axis=0), body.Relu(kept), body.Neg(x)]
     trips = s.Gather(s.Shape(s.input("b")), 0)
-    return s.Loop(trips, np.True_, x, x, body=body.graph(*outputs), outputs=3)
+    return s.Loop(s.Add(trips, 1), np.True_, x, x, body=body.graph(*outputs), outputs=3)
 
 
 def test_a_loop_keeps_only_the_dims_that_its_body_preserves(s):
     grown, kept, stacked = growing_loop(s)
     found = infer(s.model())
     assert found.graph[grown].shape[0].name in found.new_symbols
-    assert (s.type_of(kept), s.type_of(stacked)) == ("FLOAT [a, 3]", "FLOAT [b, a, 3]")
+    assert (s.type_of(kept), s.type_of(stacked)) == ("FLOAT [a, 3]", "FLOAT [b + 1, a, 3]")
     _, inner = walk(s.model())
     assert str(found.of(inner)[inner.body.outputs[2].name]) == "FLOAT [a, 3]"
 

@@ -61,11 +61,27 @@ def loop(call: Call) -> Outputs:
         weak, outputs = _iterate(call, before, state, [])
     counted = starts and limit is not None and outputs[0].contents == (1,)
     count = maximum(limit, 0) if counted else call.new_symbol()
-    if starts and (not call.has(0) or (limit is not None and at_most(1, limit))):
-        final = outputs[1 : 1 + len(state)]
-    else:  # an optional may come out as it went in, or as what it held
+    final, rows = outputs[1 : 1 + len(state)], outputs[1 + len(state) :]
+    if not starts or (call.has(0) and (limit is None or not at_most(1, limit))):
+        # There may be no iteration. An optional may then come out as it went in.
         final = [Value() if each.kind == "optional" else each for each in weak]
-    return [*final, *(_stacked(each, count) for each in outputs[1 + len(state) :])]
+        declared = call.context.declared_outputs("body")[1 + len(state) :]
+        rows = list(map(_row_or_none, rows, declared))
+    return [*final, *(_stacked(each, count) for each in rows)]
+
+
+def _row_or_none(row: Value, declared: Value) -> Value:
+    """What holds for the rows of a stack that may have none.
+
+    onnxruntime takes the rank of such a stack from the body's declaration, and 0 for each dim that
+    it has no number for.
+    """
+    if row.shape == () and not declared.shape:
+        return row
+    sizes = declared.shape and tuple(
+        dim if isinstance(dim, int) else None for dim in declared.shape
+    )
+    return Value(row.dtype, join(row, Value(shape=sizes)).shape)
 
 
 @rule("Scan")

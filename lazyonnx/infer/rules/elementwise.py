@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 from ...ir.datatype import DataType
 from ..call import Call, Outputs, rule
 from ..contents import FLOATS, expanded, filled, is_small
-from ..dims import Dim, Expr, exact_quotient
+from ..dims import Dim, Expr, combined, exact_quotient
 from ..ordering import at_most, equal, maximum, minimum
 from ..values import Element, Value
 from .fractions import rounded, scaled
@@ -168,8 +167,8 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Mod": operator.mod,
     "Pow": _power,
     "Sum": _sum,
-    "Max": lambda *terms: reduce(_larger, terms),
-    "Min": lambda *terms: reduce(_smaller, terms),
+    "Max": lambda *terms: combined(_larger, terms),
+    "Min": lambda *terms: combined(_smaller, terms),
     "And": operator.and_,
     "Or": operator.or_,
     "Xor": operator.xor,
@@ -188,7 +187,9 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
 
 
 def _divide_floats(a: Any, b: Any) -> Element:
-    return exact_quotient(a, b) if Expr in (type(a), type(b)) else float(a / b)
+    if Expr not in (type(a), type(b)):
+        return float(a / b)
+    return exact_quotient(a, b) if equal(b, 0) is False else None  # 0/0 is no error, but NaN
 
 
 def _truncated_remainder(a: Dim, b: Dim) -> Element:

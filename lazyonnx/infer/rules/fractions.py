@@ -15,6 +15,11 @@ from ..values import Value
 _LARGEST_DENOMINATOR = 1 << 12
 
 
+def rounds_true(ratio: Fraction) -> bool:
+    """Whether float32 rounds `size * ratio` down to the true integer for each size under 2**22."""
+    return ratio.numerator <= (3 if ratio.denominator.bit_count() == 1 else 2)
+
+
 def scaled(call: Call) -> Value | None:
     """The result of a Mul or Div of symbolic floats by a number, if that is a fraction of them."""
     value, factor = call.whole(0), call.scalar(1)
@@ -26,7 +31,7 @@ def scaled(call: Call) -> Value | None:
     if not all(isinstance(each, Expr) or (each and each.is_integer()) for each in elements):
         return None
     ratio = Fraction(factor) if call.op_type == "Mul" else 1 / Fraction(factor)
-    if not 1 < ratio.denominator <= _LARGEST_DENOMINATOR or ratio.numerator > 16:
+    if not 1 < ratio.denominator <= _LARGEST_DENOMINATOR or not rounds_true(ratio):
         return None
     tops = tuple((e if isinstance(e, Expr) else int(e)) * ratio.numerator for e in elements)
     return Value(value.dtype, value.shape, fraction=(tops, ratio.denominator))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from operator import add
 from typing import Any
 
 from ..call import Call, Outputs, rule
 from ..contents import expanded, filled, is_small, picked, strides_of, taken
-from ..dims import ceil_divide, product
+from ..dims import ceil_divide, combined, product
 from ..ordering import collapsed, equal
 from ..values import Shape, Value, dims_text
 
@@ -52,7 +53,7 @@ def squeeze(call: Call) -> Outputs:
     if not listed:  # runtimes differ on whether an empty list means all axes or none
         return shape if all(equal(dim, 1) is False for dim in shape) else None
     if not all(isinstance(axis, int) for axis in listed):
-        return (None,) * (len(shape) - len(listed))
+        return (None,) * (len(shape) - 1) if len(listed) == 1 else None  # two may be one axis
     axes = call.axes(listed, len(shape))
     for axis in axes:
         fault = f"cannot squeeze axis {axis} of {dims_text(shape)}"
@@ -106,8 +107,8 @@ def concatenated(call: Call, shapes: list[Shape | None], axis: int) -> Shape | N
         for at in range(len(dims)):
             if at != axis:
                 dims[at] = call.same(dims[at], other[at], "cannot join", full[0], other)
-    lengths: list[Any] = [None if shape is None else shape[axis] for shape in shapes]
-    dims[axis] = None if None in lengths else collapsed(sum(lengths))
+    total = combined(add, [None if shape is None else shape[axis] for shape in shapes])
+    dims[axis] = total and collapsed(total)
     return tuple(dims)
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import reduce
-
 from ...ir.datatype import DataType
 from ..call import Call, Outputs, rule
 from ..contents import WIDE_INTEGERS, filled
+from ..dims import combined
 from ..values import Shape, Value
 from .elementwise import ARITHMETIC
 
@@ -31,14 +30,16 @@ def reduction(call: Call) -> Outputs:
         return source
     if source is None:
         return None if listed or keep else ()
-    if not all(isinstance(axis, int) for axis in listed or ()):
-        return (None,) * (len(source) - (0 if keep else len(listed or ())))
+    if listed and not all(isinstance(axis, int) for axis in listed):
+        if keep or len(listed) == 1:
+            return (None,) * (len(source) - (not keep))
+        return None  # two entries may be one axis
     axes = call.axes(listed or range(len(source)), len(source))
     shape, dtype = _reduced(source, axes, keep), call.input(0).dtype
     if call.op_type in _FOLLOWED and dtype in WIDE_INTEGERS and all(dim == 1 for dim in shape):
         elements = call.contents(0)
         if elements and None not in elements:
-            return filled(dtype, shape, [reduce(ARITHMETIC[_FOLLOWED[call.op_type]], elements)])
+            return filled(dtype, shape, [combined(ARITHMETIC[_FOLLOWED[call.op_type]], elements)])
     return shape
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
 
 from ..call import Call, ContradictionError, Outputs, rule
-from ..dims import Dim, Expr, exact_quotient, product, symbol
-from ..ordering import at_most, equal, minimum, substitute
+from ..dims import Dim, Expr, exact_quotient, product, symbols_of
+from ..ordering import at_most, equal, minimum
 from ..values import Shape, dims_text
 from .layout import rearranged
 
@@ -27,37 +27,43 @@ def _resolved(source: Shape | None, given: Shape, *, copies: bool) -> Shape | No
         return None
     if copies and source is not None and 0 in given[len(source) :]:
         return None
-    total = None if source is None else product(source)
-    # An entry that is not plainly a size follows from the others, just as a -1 does.
-    open_axes = [axis for axis, dim in enumerate(given) if not _is_size(dim, total, copies)]
-    target: list[Any] = list(given)
-    for axis, dim in enumerate(given):
-        wild = dim in (None, -1) or not (-1 in given or at_most(0, dim))
-        if axis in open_axes and (wild or len(open_axes) == 1):
-            target[axis] = None
-        elif copies and (dim == 0 or axis in open_axes):
-            if source is None:
-                target[axis] = None
-            elif axis < len(source) and dim != source[axis]:
-                target[axis] = dim + source[axis] * (1 - minimum(1, dim))
-    if total is None or target.count(None) > 1:
+    target = [_meaning(source, given, axis, copies) for axis in range(len(given))]
+    if source is None or target.count(None) > 1:
         return tuple(target)
-    rest = product(dim for dim in target if dim is not None)
+    total, rest = product(source), product(dim for dim in target if dim is not None)
     if None not in target:
         return None if equal(total, rest) is False else tuple(target)
-    if rest != 0:
+    # Beside a 0, a -1 is an error, but an entry that we do not know may be any size.
+    if rest != 0 and (-1 in given or at_most(1, rest)):
         if isinstance(left := total % rest, int) and left:
             return None
         target[target.index(None)] = total // rest
     return tuple(target)
 
 
-def _is_size(dim: Dim | None, total: Dim | None, copies: bool) -> bool:
-    """Whether an entry means itself, unless the input or one of the model's is empty."""
-    if not isinstance(dim, Expr):
-        return dim is not None and dim >= 0
-    if at_most(int(copies), dim):
-        return True
-    if isinstance(total, Expr) and at_most(0, dim) and exact_quotient(total, dim) is not None:
-        return True
-    return at_most(0, dim) and at_most(1, substitute(dim, {n: symbol(n) + 1 for n in dim.symbols}))
+def _meaning(source: Shape | None, given: Shape, axis: int, copies: bool) -> Dim | None:
+    """The dim that one entry gives. None if it is not known, or follows from the others."""
+    dim: Dim | None = given[axis]
+    if dim is None or dim == -1 or not (-1 in given or at_most(0, dim)):
+        return None
+    if not copies or at_most(1, dim):
+        return dim
+    if source is None:
+        return None
+    if axis >= len(source) or (isinstance(dim, Expr) and _copies_no_size(source, given, axis)):
+        return dim
+    copied: Dim = source[axis]
+    return dim + copied * (1 - minimum(1, dim))
+
+
+def _copies_no_size(source: Shape, given: Shape, axis: int) -> bool:
+    """Whether a symbolic entry means itself, unless it is 0 and so is one with other symbols."""
+    dim = given[axis] // math.gcd(*given[axis].terms.values())  # which is 0 for the same sizes
+    if exact_quotient(source[axis], dim) is not None:
+        return True  # a 0 copies a 0
+    # A 0 comes with an empty input. If it copies a size, nothing else leaves the output empty.
+    others = [source[at] if each == 0 else each for at, each in enumerate(given) if at != axis]
+    return exact_quotient(product(source), dim) is not None and all(
+        each is not None and at_most(0, each) and symbols_of(each).isdisjoint(symbols_of(dim))
+        for each in others
+    )

@@ -10,6 +10,7 @@ from ..call import Call, Outputs, rule
 from ..contents import float32
 from ..dims import Dim, Expr
 from ..values import Shape, dims_text
+from .fractions import rounds_true
 
 
 @rule("Resize Upsample")
@@ -58,7 +59,7 @@ def _scaled(size: Dim, scale: Any) -> Dim | None:
     if float32(float(ratio)) != scale or Fraction(scale) < ratio * (1 - Fraction(1, 2**25)):
         return None
     whole = size * ratio.numerator % ratio.denominator == 0
-    return size * ratio.numerator // ratio.denominator if whole or ratio.denominator <= 16 else None
+    return size * ratio.numerator // ratio.denominator if whole or rounds_true(ratio) else None
 
 
 def _fitted(old: list[Any], sizes: Shape, policy: str) -> list[Any]:

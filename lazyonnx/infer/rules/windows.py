@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
-from ..call import Call, Outputs, rule
+from ..call import Call, ContradictionError, Outputs, rule
 from ..dims import Dim, at_least, ceil_divide, product
-from ..ordering import at_most, minimum
+from ..ordering import at_most, maximum, minimum, operands
 from ..values import Shape, dims_text
 
 
@@ -31,21 +32,32 @@ def _slid(call: Call, shape: Shape, kernel: Shape, pool: bool = False) -> list[A
     ):
         if padding == "VALID":
             before = after = 0
-        room = size + before + after - extent
-        count: Dim | None = room // stride + 1
+        spare = before + after - extent
+        count: Dim | None
         if padding.startswith("SAME"):
             # onnxruntime pads a pool as if it were not dilated.
             count = None if pool and extent != width else ceil_divide(size, stride)
-        elif at_most(room, -1):
-            call.require(pool, fault)
-            count = None
+        elif not pool:
+            call.require(not at_most(size + spare, -1), fault)
+            count = at_least(1, (size + spare) // stride + 1)
         elif ceil:
             # No window starts in the padding at the end.
-            count = minimum(ceil_divide(room, stride), (size + before - 1) // stride) + 1
-        elif not pool and count is not None:  # a kernel that does not fit is an error
-            count = at_least(1, count)
+            count = minimum(ceil_divide(size + spare, stride), (size + before - 1) // stride) + 1
+        else:
+            count = _pool_count(size, spare, stride)
         counts.append(count)
     return counts
+
+
+def _pool_count(size: Dim, spare: Dim, stride: int) -> Dim:
+    """Runtimes divide toward zero, so a window that is too wide by less than a stride counts."""
+    room = at_least(1, size) + spare  # an empty axis cannot be pooled
+    if stride == 1 or at_most(0, room):
+        return room // stride + 1
+    if not at_most(1 - stride, room):
+        return maximum(room // stride + 1, minimum(1, ceil_divide(room, stride) + 1))
+    # Taking a maximum apart keeps the dim short through a chain of pools.
+    return reduce(maximum, [1, *((each + spare) // stride + 1 for each in operands("max", size))])
 
 
 @rule("Conv ConvInteger DeformConv QLinearConv")
@@ -55,7 +67,8 @@ def convolution(call: Call) -> Outputs:
     rank = len(call.input(at).shape or call.shape(0))
     shape, weights = call.input(0).shape or call.shape(0, rank), call.shape(at, rank)
     channels = weights[1] * call.attribute("group", 1)
-    call.require(len(shape) == rank, f"cannot convolve {call.input(0)} with {call.input(at)}")
+    if len(shape) != rank:
+        raise ContradictionError(f"cannot convolve {call.input(0)} with {call.input(at)}")
     call.same(shape[1], channels, "cannot convolve", shape, weights)
     kernel = call.attribute("kernel_shape", None) or weights[2:]
     return (shape[0], weights[0], *_slid(call, shape, kernel))
