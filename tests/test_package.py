@@ -32,7 +32,7 @@ PUBLIC = {
         operator
     """,
     "lazyonnx.edit": """
-        Difference EditError add_outputs cut dedupe diff draw freeze_inputs infer_shapes
+        Difference EditError add_outputs cut dedupe diff draw fold freeze_inputs infer_shapes
         inline_functions load_checkpoint make_batch_dynamic map_tensors merge open_npy
         open_safetensors prune rename replace_uses rewrite set_dims set_input_shapes set_metadata
         set_tensors skeleton sort split
@@ -54,9 +54,10 @@ FLAGS = {
     "repack": "--data-dir --data-name --output --shard-size --weights",
     "edit": """
         --add-output --base --cast --checkpoint --data-dir --data-name --dedupe --dynamic-batch
-        --force --freeze-input --hide-weight-inputs --infer-shapes --inline-functions --ir-version
-        --output --prune --remove-metadata --remove-output --rename --set-dim --set-metadata
-        --set-shape --set-tensor --set-tensors --shard-size --sort --unique-node-names --weights
+        --fold --force --freeze-input --hide-weight-inputs --infer-shapes --inline-functions
+        --ir-version --output --prune --remove-metadata --remove-output --rename --set-dim
+        --set-metadata --set-shape --set-tensor --set-tensors --shard-size --sort
+        --unique-node-names --weights
     """,
     "cut": "--data-dir --data-name --inputs --output --outputs --shard-size --type --weights",
     "split": "--after --data-dir --data-name --output --shard-size --type --weights",

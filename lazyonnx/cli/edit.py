@@ -42,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="accept shapes and types that contradict the model's, or a part of a checkpoint",
     )
+    add("--fold", action="store_true", help="compute shape arithmetic and small constants; prune")
     add("--dedupe", action="store_true", help="keep one copy of equal weights")
     add("--sort", action="store_true", help="put nodes in topological order")
     add("--prune", action="store_true", help="drop what no output needs")
@@ -71,6 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
             if tensors:
                 named = by_name(tensors)
                 model = edit.set_tensors(model, named, cast=arguments.cast, force=arguments.force)
+            if arguments.fold:
+                model = edit.fold(model)
             judge(model)
         if arguments.rename:
             model = edit.rename(model, by_name(arguments.rename))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .. import ints
 from ..errors import MissingNameError
 from ..graph.index import GIVEN
 from ..graph.queries import stored_value
 from ..graph.scopes import Scope, walk
-from ..infer import UNKNOWN, Inference, infer
 from ..ir.attribute import Attribute
 from ..ir.columns import names_for, text_ids
 from ..ir.graph import Function, Graph
@@ -22,6 +21,9 @@ from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType, Type
 from ..report.wording import attribute_text, clipped, tensor_text, type_text
+
+if TYPE_CHECKING:
+    from ..infer import Inference
 
 _MOST_DETAILS = 8
 _KINDS = ("input", "node", "output")
@@ -110,8 +112,7 @@ class Value(NamedTuple):
         kind = self._declared_type()
         if kind is None or (isinstance(kind, TensorType) and kind.shape is None):
             types = self.frame.inference().of(self.frame.scope)
-            inferred = UNKNOWN if types is None else types.named(self.name)
-            kind = inferred.to_type() or kind
+            kind = (None if types is None else types.named(self.name).to_type()) or kind
         return "" if kind is None else type_text(kind)
 
     def _declared_type(self) -> Type | None:
@@ -181,7 +182,14 @@ class Diagram:
 
     def __init__(self, model: Model) -> None:
         frames: dict[Scope | None, Frame] = {}
-        inference = cache(lambda: infer(model))  # only if a drawn value has no declared shape
+
+        @cache
+        def inference() -> Inference:
+            """It is imported and run only if a value that is drawn has no declared shape."""
+            from ..infer import infer
+
+            return infer(model)
+
         for scope in walk(model):
             frames[scope] = Frame(len(frames), scope, frames.get(scope.outer), inference)
         self._frames = list(frames.values())

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..formats.safetensors import open_safetensors
     from ..transform.batching import make_batch_dynamic
     from ..transform.cutting import cut
+    from ..transform.folding import fold
     from ..transform.inferring import infer_shapes
     from ..transform.inlining import inline_functions
     from ..transform.inputs import freeze_inputs
@@ -43,6 +44,7 @@ _HOMES = {
     "dedupe": "weights.deduping",
     "diff": "compare.comparing",
     "draw": "draw.drawing",
+    "fold": "transform.folding",
     "freeze_inputs": "transform.inputs",
     "infer_shapes": "transform.inferring",
     "inline_functions": "transform.inlining",
@@ -73,6 +75,7 @@ __all__ = [
     "dedupe",
     "diff",
     "draw",
+    "fold",
     "freeze_inputs",
     "infer_shapes",
     "inline_functions",

@@ -1,10 +1,14 @@
-"""Gives the inputs and outputs of a cut their types. It infers only if the file lacks one."""
+"""Gives the inputs and outputs of a cut their types. It infers only if the file lacks one.
+
+Importing inference takes as long as a small cut does, so that waits too.
+"""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from .. import ints
 from ..errors import EditError, MissingNameError
@@ -12,14 +16,13 @@ from ..graph.bodies import input_names, output_names
 from ..graph.changes import mapped
 from ..graph.queries import stored_value
 from ..graph.scopes import Scope
-from ..infer import Inference, infer
-from ..infer.declarations import Mismatch
 from ..ir.model import Model
 from ..ir.types import TensorType, Type, ValueInfo, _ShapedType
 from ..report.wording import names_text, quoted, type_text
 from .declarations import retyped
-from .obstacles import warn_if_untrue
-from .reconciling import Change, change_between, reconciled, with_ir_version_for
+
+if TYPE_CHECKING:
+    from ..infer import Inference
 
 
 class Boundary:
@@ -41,13 +44,15 @@ class Boundary:
         self._inputs = {*input_names(model.graph)}
         # What was an input or output already is no worse for staying as it is.
         self._excused = {*self._inputs, *output_names(model.graph)}
-        self._starts, self._changed = {*starts}, dict[str, Change]()
+        self._starts = {*starts}
+        self._overridden: dict[str, Type | None] = {}
+        """The old type of each input that is given one."""
         for name in starts:
             if name in given:
-                self._changed[name] = change_between(self._before(name), given[name])
+                self._overridden[name] = self._before(name)
                 self._set(name, given[name])
-            elif name not in self._inputs:
-                self._fill(name, self._whole if self._lacks(name) else None)
+            elif name not in self._inputs and self._lacks(name):
+                self._fill(name, self._whole)
         self._require([name for name in starts if name not in given])
 
     def declared(self, names: Sequence[str]) -> list[ValueInfo]:
@@ -55,14 +60,18 @@ class Boundary:
 
     def completed(self, part: Model) -> Model:
         """The cut with types for all its outputs, and with no declaration that `given` outdates."""
-        part = reconciled(part, self._changed)
+        if self._given:
+            from .reconciling import change_between, reconciled, with_ir_version_for
+
+            changed = {n: change_between(t, self._given[n]) for n, t in self._overridden.items()}
+            part = with_ir_version_for(reconciled(part, changed), self._given.values())
         self._values |= {value.name: value for value in part.graph.outputs}
         ends = [name for name in self._ends if name not in self._starts]
         wanted = [name for name in ends if name in self._given or self._lacks(name)]
         if wanted := [name for name in wanted if name in self._given or name not in self._excused]:
             # The whole model knows more: how the cut's inputs relate, and what small ones hold.
-            inside = not self._changed and not self._starts <= self._inputs
-            found = self._whole if inside else infer(part)
+            inside = not self._overridden and not self._starts <= self._inputs
+            found = self._whole if inside else _inferred(part)
             for name in wanted:
                 if name in self._given:
                     self._override(name, found)
@@ -71,11 +80,11 @@ class Boundary:
             self._require([name for name in wanted if name not in self._given])
             types = {name: kind for name in wanted if (kind := self._values[name].type)}
             part = mapped(part, graph=lambda graph: retyped(graph, types))
-        return with_ir_version_for(part, self._given.values())
+        return part
 
     @cached_property
     def _whole(self) -> Inference:
-        return infer(self._model)
+        return _inferred(self._model)
 
     def _before(self, name: str) -> Type | None:
         """The type that a value had, if anything is declared that may rest on it."""
@@ -90,11 +99,14 @@ class Boundary:
     def _set(self, name: str, kind: Type) -> None:
         self._values[name] = self._values[name].replace(type=kind)
 
-    def _fill(self, name: str, found: Inference | None) -> None:
-        if found is not None and (kind := found.graph.named(name).to_type()) is not None:
+    def _fill(self, name: str, found: Inference) -> None:
+        if (kind := found.graph.named(name).to_type()) is not None:
             self._set(name, kind)
 
     def _override(self, name: str, found: Inference) -> None:
+        from ..infer.declarations import Mismatch
+        from .obstacles import warn_if_untrue
+
         kind, inferred = self._given[name], found.graph.named(name)
         if warn_if_untrue(name, kind, found) == Mismatch.TYPE:
             raise EditError(f"output {quoted(name)} is {inferred}, not {type_text(kind)}")
@@ -117,6 +129,12 @@ class Boundary:
                 f"give it as in --type {quoted(example)}",
                 stacklevel=4,
             )
+
+
+def _inferred(model: Model) -> Inference:
+    from ..infer import infer
+
+    return infer(model)
 
 
 def _stored(scope: Scope, names: list[str]) -> dict[str, ValueInfo]:

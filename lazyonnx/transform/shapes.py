@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import B, output_names
 from ..graph.changes import keep_generators, map_attributes, mapped, mapped_at, updated
+from ..graph.queries import op_counts
 from ..graph.scopes import Scope, rewrite_bodies
 from ..infer import declared_dim, infer, parse_dim, substitute, symbol
 from ..infer.dims import symbols_of
@@ -24,6 +25,8 @@ from .declarations import map_declarations, retyped
 from .obstacles import warn_if_untrue
 from .reconciling import Change, change_between, reconciled, with_shape
 
+_MANY_NODES = 10_000
+
 
 def set_dims(model: Model, dims: Mapping[str, int | str]) -> Model:
     """The model with each symbolic dim in `dims` made a size, or another symbol, everywhere.
@@ -39,6 +42,7 @@ def set_dims(model: Model, dims: Mapping[str, int | str]) -> Model:
         if size == "" or (not isinstance(size, str) and operator.index(size) < 0):
             raise EditError(f"dim {quoted(name)} takes a size or a symbol, not {size!r}")
     keep_generators(model)
+    plain = _is_large_and_plain(model)
     fixing = _Fixing(dims, model)
     fixed = rewrite_bodies(model, fixing.body)
     for name in dims:
@@ -46,9 +50,17 @@ def set_dims(model: Model, dims: Mapping[str, int | str]) -> Model:
             raise MissingNameError(name, "symbolic dim", fixing.seen.keys)
     inputs = zip(model.graph.inputs, fixed.graph.inputs, strict=True)
     changed = {new.name: Change.NARROWED for old, new in inputs if old.type != new.type}
-    fixed = reconciled(fixed, changed)
+    if not (plain and fixing.settled):
+        fixed = reconciled(fixed, changed)
     # Exporters write expressions that hold only for some inputs, so inference had the first word.
     return rewrite_bodies(fixed, fixing.rest().body) if fixing.postponed else fixed
+
+
+def _is_large_and_plain(model: Model) -> bool:
+    """Whether inference would take long, and there is no Reshape for it to warn of."""
+    if model.functions or len(model.graph.nodes) < _MANY_NODES:
+        return False
+    return "Reshape" not in op_counts(model.graph, nested=True)
 
 
 class _Fixing:
@@ -62,6 +74,8 @@ class _Fixing:
         }
         self.seen: dict[str, None] = {}
         self.postponed: dict[str, int | str] = {}
+        self.settled = True
+        """Whether every declared dim is a size or an input's symbol, so none is left to infer."""
         self.of_inputs: set[str] = set()
         for value in () if model is None else model.graph.inputs:
             self.of_inputs.update(symbols_in(from_type(value.type, symbol)))
@@ -114,6 +128,7 @@ class _Fixing:
     def type(self, kind: Type) -> Type:
         if isinstance(kind, _ShapedType):
             dims = kind.dims or ()
+            self.settled &= kind.dims is not None and all(map(self.is_settled, dims))
             shape = [self.dim(dim) for dim in dims]
             return kind if all(map(operator.is_, dims, shape)) else kind.replace(shape=shape)
         if isinstance(kind, (_ContainerType, MapType)):
@@ -122,6 +137,10 @@ class _Fixing:
             if inner is not None and (new := self.type(inner)) is not inner:
                 return kind.replace(**{field: new})
         return kind
+
+    def is_settled(self, dim: Dimension) -> bool:
+        value = dim.value
+        return value >= 0 if isinstance(value, int) else value in self.of_inputs
 
     def dim(self, dim: Dimension) -> Dimension:
         return updated(dim, value=self.fixed(dim.value))

@@ -92,6 +92,8 @@ EDITS = {
     "hide_weight_inputs": with_weights_hidden,
     "unique_node_names": with_unique_names,
     "set_ir_version": lambda model, _: set_ir_version(set_ir_version(model, 11), 10),
+    "fold": lambda model, _: edit.fold(model),
+    "fold_fixed": lambda model, _: edit.fold(edit.set_input_shapes(model, {"x": [2, 4]})),
     "cut": lambda model, _: edit.cut(model),
 }
 

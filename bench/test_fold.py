@@ -1,0 +1,88 @@
+"""Folding real models, and what inference adds to edits of large graphs.
+
+MiniLM is downloaded. LAZYONNX_MODELS may name a folder of more real models.
+"""
+
+import time
+
+import numpy as np
+import pytest
+
+import lazyonnx as lx
+from bench.test_graph import middle, script
+from bench.test_infer import SPEECH, path  # noqa: F401
+from lazyonnx import edit
+from tests.infer.runtime import make_feeds
+
+onnxruntime = pytest.importorskip("onnxruntime")
+
+
+def run(file, feed):
+    # Fusions round differently, and folding changes which of them apply.
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(str(file), options).run(None, feed)
+
+
+def test_folding_keeps_the_outputs(path, out, report):  # noqa: F811
+    model = lx.open(path)
+    symbols = {d for value in model.graph.inputs for d in value.type.shape if isinstance(d, str)}
+    sizes = {symbol: 1 if "batch" in symbol else 7 for symbol in symbols}
+    feed = make_feeds(model, sizes)
+    for array in feed.values():
+        if array.ndim > 1:
+            array.flat[::2] = 0 if array.dtype.kind == "i" else 0.25
+    if "scales" in feed:  # Piper's noise
+        feed["scales"][::2], feed["input_lengths"][:] = 0, 7
+    expected = run(path, feed)
+    for label, start in (("symbolic", model), ("fixed", edit.set_dims(model, sizes))):
+        began = time.perf_counter()
+        folded = edit.fold(start)
+        seconds = time.perf_counter() - began
+        lx.save(folded, out / "folded.onnx")
+        np.testing.assert_equal(run(out / "folded.onnx", feed), expected)
+        graph = folded.graph
+        declared = (*graph.inputs, *graph.outputs, *graph.value_info)
+        left = {dim for v in declared for dim in v.type.shape or () if not isinstance(dim, int)}
+        shapes, whole = graph.op_counts()["Shape"], label == "fixed" and path.stem not in SPEECH
+        report(
+            f"Fold {path.stem}, {label} dims",
+            f"{len(model.graph.nodes)} to {len(graph.nodes)} nodes, {shapes} Shape, "
+            f"{len(left)} symbols, {seconds:.2f} s, equal outputs",
+            "no Shape, no symbol" if whole else "",
+            not (shapes or left) if whole else None,
+        )
+
+
+WORK = {
+    "Cut in half with no type given": (lambda m: edit.cut(m, [middle(200_000)]), 1),
+    "Set an input's shape": (lambda m: edit.set_input_shapes(m, {"x": ["M", 4]}), 1),
+    "Fold": (edit.fold, None),
+}
+
+
+@pytest.mark.parametrize("work", WORK)
+def test_edits_that_infer(race, nodes, out, work):
+    (change, faster), ours = WORK[work], out / "ours.onnx"
+    race(
+        f"{work}, NODES; onnx renames one value",
+        lambda: lx.save(change(lx.open(nodes)), ours),
+        lambda: script(nodes, out / "theirs.onnx"),
+        faster=faster,
+        rounds=2,
+    )
+    graph = lx.open(ours).graph
+    assert graph.outputs[0].type == graph.inputs[0].type
+
+
+def test_memory_of_commands_that_infer(resident, nodes, out):
+    name, result = middle(200_000), ["-o", out / "result.onnx"]
+    commands = {
+        "Cut with no type given": ["cut", nodes, *result, "--inputs", name],
+        "Set a dim and fold": ["edit", nodes, *result, "--set-dim", "N=1", "--fold"],
+        "Draw around a value": ["draw", nodes, "--around", name],
+    }
+    for work, arguments in commands.items():
+        text = resident(f"{work}, NODES", ["-m", "lazyonnx", *arguments], 150)
+    assert "FLOAT [N, 4]" in text

@@ -1,0 +1,199 @@
+"""Computes operators on small constants with numpy, where every runtime must get the same bits.
+
+Inference has already found the result's type and shape. Functions such as Exp and Log, and sums of
+fractions, are left out: their last bit is the runtime's choice, and a Cast or Floor after them
+would turn that into a whole number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..infer import Value
+from ..ir.datatype import DataType
+
+NUMPY_TYPES = {
+    DataType[name]: np.dtype({"FLOAT": "f4", "DOUBLE": "f8"}.get(name, name.lower()))
+    for name in (
+        *("FLOAT16", "FLOAT", "DOUBLE", "BOOL"),
+        *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
+    )
+}
+_EXACT = 2**24
+"""Whole numbers below this are exact as float32, in whatever order they are added."""
+
+
+class _Call(NamedTuple):
+    inputs: Sequence[Any]
+    """Arrays, and None for an omitted one."""
+    attributes: Mapping[str, Any]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def listed(self, name: str, index: int) -> Any:
+        """A list that older opsets have as an attribute and newer as an input. None if absent."""
+        if index < len(self.inputs) and self.inputs[index] is not None:
+            return self.inputs[index].reshape(-1).tolist()
+        return self.attributes.get(name)
+
+
+def evaluate(
+    op_type: str, inputs: Sequence[Any], attributes: Mapping[str, Any], result: Value
+) -> Any:
+    """The node's output as an array, or None if runtimes may disagree or the node is faulty."""
+    assert result.shape is not None
+    call = _Call(inputs, attributes, result.shape, NUMPY_TYPES[result.dtype])
+    try:
+        with np.errstate(all="raise"):
+            made = OPERATORS[op_type](call)
+            made = None if made is None else np.asarray(made).astype(call.dtype)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        return None
+    return made if made is not None and made.shape == call.shape else None
+
+
+def _elementwise(function: Callable[..., Any]) -> Callable[[_Call], Any]:
+    def apply(call: _Call) -> Any:
+        # Runtimes may keep more than 16 bits between two nodes, and treat NaN as they like.
+        if "broadcast" in call.attributes or any(map(_is_doubtful, call.inputs)):
+            return None
+        return function(*call.inputs)
+
+    return apply
+
+
+def _is_doubtful(array: Any) -> bool:
+    return bool(array.dtype == np.float16 or np.isnan(array).any())
+
+
+def _divide(a: Any, b: Any) -> Any:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+def _of_whole_numbers(function: Callable[..., Any], call: _Call, count: int) -> Any:
+    """`function` of the first `count` inputs, if no step of it can round or overflow."""
+    arrays = [array.astype(np.float64) for array in call.inputs[:count]]
+    if call.dtype.itemsize < 4 or any((array != np.round(array)).any() for array in arrays):
+        return None
+    largest = function(*(np.maximum(np.abs(array), 1) for array in arrays))
+    return function(*arrays) if (largest < _EXACT).all() else None
+
+
+def _power(call: _Call) -> Any:
+    base, exponent = call.inputs
+    if exponent.size == 1 and exponent.item() == 2:
+        return None if _is_doubtful(base) else np.broadcast_to(base * base, call.shape)
+    return _of_whole_numbers(np.power, call, 2) if (exponent >= 0).all() else None
+
+
+def _reduction(function: Callable[..., Any], *, rounds: bool) -> Callable[[_Call], Any]:
+    def apply(call: _Call) -> Any:
+        axes = tuple(call.listed("axes", 1) or ()) or None
+        if (axes is None and call.attributes.get("noop_with_empty_axes")) or not call.inputs[
+            0
+        ].size:
+            return None
+
+        def reduced(array: Any) -> Any:
+            return np.reshape(function(array, axis=axes), call.shape)
+
+        if rounds:
+            return _of_whole_numbers(reduced, call, 1)
+        return None if _is_doubtful(call.inputs[0]) else reduced(call.inputs[0])
+
+    return apply
+
+
+def _cast(call: _Call) -> Any:
+    array = call.inputs[0]
+    if call.dtype == np.float16:  # onnxruntime may drop this Cast, and never round
+        return array if (array.astype(np.float16) == array).all() else None
+    if array.dtype.kind == "f" and call.dtype.kind in "iu":
+        limits = np.iinfo(call.dtype)
+        return array if all(limits.min <= x <= limits.max for x in array.ravel().tolist()) else None
+    return array
+
+
+def _slice(call: _Call) -> Any:
+    array, starts, ends = call.inputs[0], call.listed("starts", 1), call.listed("ends", 2)
+    axes = call.listed("axes", 3) or range(len(starts))
+    steps = call.listed("steps", 4) or [1] * len(starts)
+    chosen = [slice(None)] * array.ndim
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        chosen[axis] = slice(max(start, -array.shape[axis]), end, step)
+    return array[tuple(chosen)]
+
+
+def _range(call: _Call) -> Any:
+    start, _, step = (array.item() for array in call.inputs)
+    whole = start == int(start) and step == int(step)
+    if call.dtype.kind == "f" and not (whole and abs(start) + abs(step) * call.shape[0] < 2048):
+        return None
+    return [start + step * index for index in range(call.shape[0])]
+
+
+def _constant_of_shape(call: _Call) -> Any:
+    fill = call.attributes.get("value")
+    return np.full(call.shape, 0 if fill is None else fill.numpy().reshape(()), call.dtype)
+
+
+def _trilu(call: _Call) -> Any:
+    keep = np.triu if call.attributes.get("upper", 1) else np.tril
+    return keep(call.inputs[0], (call.listed("k", 1) or [0])[0])
+
+
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "And": np.logical_and,
+    "Ceil": np.ceil,
+    "Div": _divide,
+    "Equal": np.equal,
+    "Floor": np.floor,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Max": lambda *arrays: reduce(np.maximum, arrays),
+    "Min": lambda *arrays: reduce(np.minimum, arrays),
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
+    "Reciprocal": lambda array: 1 / array,
+    "Relu": lambda array: np.maximum(array, 0),
+    "Round": np.round,
+    "Sign": np.sign,
+    "Sqrt": np.sqrt,
+    "Sub": np.subtract,
+    "Xor": np.logical_xor,
+}
+OPERATORS: dict[str, Callable[[_Call], Any]] = {
+    **{name: _elementwise(function) for name, function in _ELEMENTWISE.items()},
+    **dict.fromkeys(
+        ("Flatten", "Reshape", "Squeeze", "Unsqueeze"),
+        lambda call: call.inputs[0].reshape(call.shape),
+    ),
+    "Cast": _cast,
+    "CastLike": _cast,
+    "Concat": lambda call: np.concatenate(call.inputs, call.attributes["axis"]),
+    "ConstantOfShape": _constant_of_shape,
+    "Expand": lambda call: np.broadcast_to(call.inputs[0], call.shape),
+    "Gather": lambda call: np.take(call.inputs[0], call.inputs[1], call.attributes.get("axis", 0)),
+    "MatMul": lambda call: _of_whole_numbers(np.matmul, call, 2),
+    "Pow": _power,
+    "Range": _range,
+    "ReduceMax": _reduction(np.max, rounds=False),
+    "ReduceMin": _reduction(np.min, rounds=False),
+    "ReduceProd": _reduction(np.prod, rounds=True),
+    "ReduceSum": _reduction(np.sum, rounds=True),
+    "Slice": _slice,
+    "Tile": lambda call: np.tile(call.inputs[0], call.inputs[1]),
+    "Transpose": lambda call: np.transpose(call.inputs[0], call.attributes.get("perm")),
+    "Trilu": _trilu,
+    "Where": lambda call: np.where(*call.inputs),
+}
