@@ -39,7 +39,8 @@ def rewritten(model, chance):
         if node.op_type == "Identity":
             return node.inputs
         if node.op_type == "Neg":
-            return builder.node("Mul", [*node.inputs, builder.initializer("v1", np.float32(-1))])
+            taken = "v2" if "v1" in node.inputs else "v1"  # an input's name would be ambiguous
+            return builder.node("Mul", [*node.inputs, builder.initializer(taken, np.float32(-1))])
         # Any other node, with its subgraphs, stays under new names.
         return builder.node("Identity", node.outputs) if chance.random() < 0.5 else None
 
