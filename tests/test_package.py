@@ -35,7 +35,7 @@ PUBLIC = {
         Difference EditError add_outputs cut dedupe diff draw fold freeze_inputs infer_shapes
         inline_functions load_checkpoint make_batch_dynamic map_tensors merge open_npy
         open_safetensors prune rename replace_uses rewrite set_dims set_input_shapes set_metadata
-        set_tensors skeleton sort split
+        set_tensors shrink skeleton sort split
     """,
     "lazyonnx.byt5": """
         BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID corrupt_spans
@@ -65,6 +65,7 @@ FLAGS = {
         --connect --data-dir-a --data-dir-b --data-name --keep-output --output --shard-size
         --weights
     """,
+    "shrink": "--data-dir --data-name --exclude --json --output --shard-size --to --weights",
     "skeleton": "--data-dir --output",
     "draw": "--around --data-dir --depth --format --max-nodes",
     "tokenize": """

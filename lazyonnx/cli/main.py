@@ -36,6 +36,7 @@ COMMANDS = {
     "diff": "show what differs between two models",
     "repack": "inline, externalise, shard or align a model's weights",
     "edit": "change metadata, names, dims, weights, inputs or outputs; sort; prune",
+    "shrink": "make a model's weights float16, int8 or int4",
     "cut": "take out the sub-model between named values",
     "split": "cut a model into two stages that run in turn",
     "merge": "join two models, with outputs of one fed to the other",

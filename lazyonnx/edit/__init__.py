@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from ..weights.checkpoints import load_checkpoint
     from ..weights.deduping import dedupe
     from ..weights.mapping import map_tensors
+    from ..weights.shrinking import shrink
 
 # A command needs one or two of these, and importing them all takes as long as a small job.
 _HOMES = {
@@ -62,6 +63,7 @@ _HOMES = {
     "set_input_shapes": "transform.shapes",
     "set_metadata": "transform.metadata",
     "set_tensors": "transform.weights",
+    "shrink": "weights.shrinking",
     "skeleton": "transform.skeletons",
     "sort": "transform.ordering",
     "split": "transform.splitting",
@@ -93,6 +95,7 @@ __all__ = [
     "set_input_shapes",
     "set_metadata",
     "set_tensors",
+    "shrink",
     "skeleton",
     "sort",
     "split",

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .. import ints
 from ..graph.scopes import Scope
 from ..ir.constants import constant_value
+from ..ir.domains import domain_of
 from ..ir.graph import Graph
 from ..ir.node import Node
 from ..ir.tensor import Tensor
@@ -74,6 +75,14 @@ def is_exposed(scope: Scope, name: str) -> bool:
         if any(index.nodes[at].op_type == "Gradient" for at in index.with_implicit_uses):
             return True
     return False
+
+
+def relay_turns(node: Node) -> bool | None:
+    """For a node that only passes a matrix on: whether it transposes it. None for any other."""
+    if domain_of(node) or node.op_type not in ("Identity", "Transpose") or not node.outputs:
+        return None
+    order = node.attributes.get("perm")
+    return node.op_type == "Transpose" and (order is None or order.value == (1, 0))
 
 
 def _seeing(scope: Scope, name: str) -> Iterator[Scope]:

@@ -1,0 +1,124 @@
+"""Which nodes compute in float16.
+
+onnxruntime's CPU kernels work in float32 where they can, which hides an overflow. The reference
+evaluator of `onnx` rounds every value.
+"""
+
+import numpy as np
+import pytest
+
+import lazyonnx as lx
+from lazyonnx import Node, edit
+from tests.edit.models import constant, matrix, model, reread, value
+
+W, X = matrix(0), matrix(1, (2, 4))
+LOWEST = np.finfo("f4").min
+
+
+def program(text, **weights):
+    """A model from lines such as `h MatMul x w`. The last gives the output."""
+    nodes = []
+    for line in text.split(";"):
+        output, op_type, *inputs = line.split()
+        attributes = {k: int(v) for k, v in (each.split("=") for each in inputs if "=" in each)}
+        inputs = [each.strip("-") for each in inputs if "=" not in each]
+        nodes.append(Node(op_type, inputs, [output], attributes=attributes))
+    arrays = {k: np.asarray(v, getattr(v, "dtype", "f4")) for k, v in {"w": W, **weights}.items()}
+    declared = [value("h")] if text.startswith("h ") else []
+    return model(nodes, outputs=[value(output, [None, None])], weights=arrays, value_info=declared)
+
+
+@pytest.fixture
+def halved(onnx, run_model):
+    """Check the result's outputs, and return the names of its float16 values."""
+    from onnx.reference import ReferenceEvaluator
+
+    def check(before, x=X):
+        after = reread(edit.shrink(before, "float16"))
+        assert (after.graph.inputs, after.graph.outputs) == (
+            before.graph.inputs,
+            before.graph.outputs,
+        )
+        data, (expected,) = lx.encode_model(after), run_model(lx.encode_model(before), {"x": x})
+        onnx.checker.check_model(data, full_check=True)
+        values = ReferenceEvaluator(data).run(None, {"x": x}, intermediate=True)
+        for found in (values[after.graph.outputs[0].name], *run_model(data, {"x": x})):
+            np.testing.assert_allclose(found, expected, atol=0.01 * abs(expected).max())
+        return {name for name, each in values.items() if getattr(each, "dtype", None) == "f2"}
+
+    return check
+
+
+def test_arithmetic_is_float16_between_one_cast_at_each_end(halved):
+    before = program("h MatMul x w; c Cast h to=1; a Add c b; y Relu a", b=X[0])
+    assert halved(before) == {"x_float16", "w", "h", "c", "b", "a", "y_float16"}
+
+
+@pytest.mark.parametrize("square", ["Pow h two", "Mul h h"])
+@pytest.mark.parametrize(
+    "divide", ["n Div h r", "i Reciprocal r; n Mul h i", "i Div two r; n Mul i h"]
+)
+def test_a_sum_of_squares_stays_float32(halved, square, divide):
+    text = (
+        f"h MatMul x w; s {square}; m ReduceMean s; e Add m eps; r Sqrt e; {divide}; y MatMul n w"
+    )
+    before = program(text, two=2, eps=1e-12)
+    assert not halved(before, 1000 * X) & {"s", "m", "e", "r", "i"}
+    assert "y_float16" in halved(before, 0 * X)
+
+
+def test_a_mask_is_clamped_with_room_for_the_scores(halved):
+    text = "h MatMul x w; p Greater x zero; f Cast p to=1; m Mul f low; s Add h m; y Softmax s"
+    before = program(text, zero=0, low=LOWEST, w=-np.full((4, 4), 50, "f4"))
+    assert {"low", "m", "s"} <= halved(before, np.array([[1, 1, 1, 1], [1, -1, 1, -1]], "f4"))
+
+
+def test_a_mask_that_fills_a_shape_is_clamped(halved):
+    before = program("h MatMul x w; p Greater x zero; s Where p m h; y Softmax s", zero=0)
+    fill = Node("ConstantOfShape", ["n"], ["m"], attributes={"value": np.array([LOWEST])})
+    nodes = [constant("n", [2, 4]), fill, *before.graph.nodes]
+    assert "m" in halved(before.replace(graph=before.graph.replace(nodes=nodes)))
+
+
+@pytest.mark.parametrize("factor", [1e6, 1e-9])
+def test_a_factor_out_of_range_is_not_clamped(halved, factor):
+    assert "k" not in halved(program("h MatMul x w; a Mul h k; b Neg a; y MatMul b w", k=factor))
+
+
+def test_positions_stay_exact(halved):
+    text = "p Cast at to=1; a Mul p rate; s Sin a; h MatMul x w; y Mul h s"
+    before = program(text, at=np.arange(100_001, 100_005), rate=[1, 0.31, 0.11, 0.033])
+    assert not halved(before) & {"p", "rate", "a", "s"}
+
+
+def test_an_input_that_the_schema_fixes_stays_float32(halved):
+    found = halved(program("h MatMul x w; r Resize h - scales; y Neg r", scales=[1, 2]))
+    assert "r" in found and "scales" not in found
+
+
+def test_sequences_stay_float32(halved):
+    text = "h MatMul x w; s SequenceConstruct h h; c ConcatFromSequence s axis=0; y MatMul c w"
+    assert "c" not in halved(program(text))
+
+
+def test_an_unknown_operator_reads_float32(run_model):
+    before = program("h MatMul x w; g Gelu h; y Add g b", b=X[0])
+    nodes = [
+        n.replace(domain="com.microsoft") if n.op_type == "Gelu" else n for n in before.graph.nodes
+    ]
+    before = before.replace(
+        graph=before.graph.replace(nodes=nodes), opsets={"": 21, "com.microsoft": 1}
+    )
+    after = edit.shrink(before, "float16")
+    assert after.graph.consumers("h_float32")[0].op_type == "Gelu"
+    old, new = (run_model(lx.encode_model(each), {"x": X}) for each in (before, after))
+    np.testing.assert_allclose(new, old, atol=0.01)
+
+
+@pytest.mark.parametrize("rows", [4, 400])
+def test_a_weight_that_is_an_output_keeps_its_type(run_model, rows):
+    w = matrix(0, (4, rows))
+    outputs = [value("y", ("N", rows)), value("w", w.shape)]
+    before = model([Node("MatMul", ["x", "w"], ["y"])], outputs=outputs, weights={"w": w})
+    found = run_model(lx.encode_model(edit.shrink(before, "float16")), {"x": X})[1]
+    assert found.dtype == "f4" and np.allclose(found, w, atol=0.002)
