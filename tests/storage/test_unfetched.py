@@ -130,6 +130,7 @@ LINES = [
     "edit MODEL --add-output r? --unique-node-names --ir-version 11 -o OUT/m.onnx",
     "edit MODEL --set-metadata a=b -o OUT/m.onnx",
     "shrink MODEL --to float16 -o OUT/m.onnx",
+    "edit MODEL --fold -o OUT/m.onnx",
     "edit MODEL --remove-metadata k --hide-weight-inputs --inline-functions -o OUT/m.onnx",
     "edit MODEL --dedupe --infer-shapes -o OUT/m.onnx",
     "edit MODEL --prune --sort --rename raw=new --set-dim N=2 -o OUT/m.onnx",
