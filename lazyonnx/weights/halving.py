@@ -22,7 +22,7 @@ from .float16 import as_float16
 from .job import EXCLUDED, OVERRIDABLE, Job
 from .losses import Loss
 from .precision import Role, Span, State, half_slots, output_span, runs_in_half, stored_state
-from .stored import Weight, is_exposed, relay_turns
+from .stored import Weight, is_exposed, readers, relay_turns
 
 FLOAT, FLOAT16 = DataType.FLOAT, DataType.FLOAT16
 
@@ -113,6 +113,8 @@ class _Halver:
         schema = find_schema(domain, node.op_type, self._opsets.get(domain, 0))
         if schema and not (excluded or domain or (scope, position) in self._inner):
             slots = half_slots(node, schema, given, made)
+        if slots and _moves_batch_for_product(scope, node):
+            slots = None
         if slots and not runs_in_half(node, [inputs[slot].state for slot in slots[0]]):
             slots = None
         half_inputs, half_outputs = slots or ([], [])
@@ -210,6 +212,17 @@ class _Halver:
     def _cast_to(self, dtype: DataType) -> dict[str, int | str]:
         numbered = self._opsets.get("", 0) >= _FIRST_WITH_NUMBERED_TYPES
         return {"to": int(dtype) if numbered else dtype.name}
+
+
+def _moves_batch_for_product(scope: Scope, node: Node) -> bool:
+    """Whether a node is a Transpose that moves the first axis back, and that a MatMul reads.
+
+    onnxruntime 1.32 fuses the two across a Cast, and crashes if it does not know the rank.
+    """
+    order = node.attributes.get("perm") if node.op_type == "Transpose" else None
+    if order is None or len(order.value) < 3 or order.value[0] != 1:
+        return False
+    return any(reader.node.op_type == "MatMul" for reader in readers(scope, node.outputs[0]))
 
 
 def _with_input(slot: int, name: str, node: Node) -> list[Node]:

@@ -122,3 +122,11 @@ def test_a_weight_that_is_an_output_keeps_its_type(run_model, rows):
     before = model([Node("MatMul", ["x", "w"], ["y"])], outputs=outputs, weights={"w": w})
     found = run_model(lx.encode_model(edit.shrink(before, "float16")), {"x": X})[1]
     assert found.dtype == "f4" and np.allclose(found, w, atol=0.002)
+
+
+def test_a_transpose_that_onnxruntime_cannot_fuse_in_float16_stays_float32(halved):
+    before = program("h MatMul x w; r Reshape h to; y Flatten p", to=np.array([1, 2, 4]))
+    *first, last = before.graph.nodes
+    turn = Node("Transpose", ["r"], ["t"], attributes={"perm": [1, 0, 2]})
+    nodes = [*first, turn, Node("MatMul", ["t", "w"], ["p"]), last]
+    assert halved(before.replace(graph=before.graph.replace(nodes=nodes))) & {*"rtp"} == {*"rp"}
