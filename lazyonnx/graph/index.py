@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from .. import ints
@@ -16,7 +16,7 @@ from ..ints import Ints, Rows
 from ..ir import contents
 from ..ir.columns import Column, TextColumn, TextsColumn, names_for, read_columns, text_ids
 from ..ir.graph import Function, Graph
-from ..ir.internals import check_nesting, fields_of, remembered, untouched_view
+from ..ir.internals import check_nesting, fields_of, remembered
 from ..ir.message import NOTHING, Field
 from ..ir.node import Node
 from ..ir.signatures import SignatureColumn, first_alike
@@ -36,20 +36,11 @@ _IMPLICIT = contents.GRAPH | contents.REFERENCE | contents.DEVICES | contents.GR
 _NOT_IN_A_SIGNATURE = [_NODE[f] for f in ("inputs", "outputs", "name", "doc_string", "metadata")]
 
 
-Captured = dict[object, Uses]
-"""What the subgraphs of a file capture, so that each outer graph need not work it out again."""
-
-
-def _place_of(graph: Graph) -> object:
-    view = untouched_view(graph)
-    return view and (view[0], *view[1])
-
-
-def index_of(body: Body, defaults: Defaults = NOTHING, captured: Captured | None = None) -> Index:
+def index_of(body: Body, defaults: Defaults = NOTHING, nesting: int = 0) -> Index:
     """The index of a body, which is built once. `defaults` are those of a function around it."""
     if defaults and isinstance(body, Graph):
-        return Index(body, defaults, captured=captured)
-    return remembered(body, "index", lambda: Index(body, captured=captured))
+        return Index(body, defaults, nesting=nesting)
+    return remembered(body, "index", lambda: Index(body, nesting=nesting))
 
 
 def default_captures(function: Function, nesting: int = 0) -> Defaults:
@@ -79,7 +70,6 @@ class Index:
         nesting: int = 0,
         also: Sequence[Column] = (),
         tolerant: bool = False,
-        captured: Captured | None = None,
         initializers: Callable[[Field[str], Names], TextColumn] = TextColumn,
     ) -> None:
         check_nesting(body, nesting)
@@ -105,7 +95,7 @@ class Index:
         """The quantization parameters of a value, for those that have some."""
         self.with_implicit_uses = ints.where(lambda flags: flags & _IMPLICIT, flags.values)
         """The nodes that may use more than their inputs. Those with subgraphs are among them."""
-        self._read_implicit_uses(body, defaults, nesting, {} if captured is None else captured)
+        self._read_implicit_uses(body, defaults, nesting)
         self.producers = ints.filled(UNDEFINED, len(self.names))
         """For each value: its node, GIVEN or UNDEFINED. `producer` also takes newer ids."""
         self.redefined: dict[int, list[int]] = {}
@@ -234,9 +224,7 @@ class Index:
                 raise
             return otherwise
 
-    def _read_implicit_uses(
-        self, body: Body, defaults: Defaults, nesting: int, captured: Captured
-    ) -> None:
+    def _read_implicit_uses(self, body: Body, defaults: Defaults, nesting: int) -> None:
         if isinstance(body, Function):
             defaults = self._or(lambda: default_captures(body, nesting), NOTHING)
         else:
@@ -245,14 +233,14 @@ class Index:
                 known.extend(map(self.names.add, parameters))
 
         def captures(graph: Graph) -> Uses:
-            if (key := _place_of(graph)) in captured:
-                return captured[key]
-            uses = Index(graph, defaults, nesting=nesting + 1, captured=captured).captures()
-            return captured.setdefault(key, uses) if key else uses
+            return index_of(graph, defaults, nesting + 1).captures()
+
+        def uses_of(position: int) -> Uses:
+            return implicit_uses(self.nodes.kept(position), captures, defaults)
 
         more: dict[int, Sequence[int]] = {}
         for at in self.with_implicit_uses:
-            uses = self._or(lambda: implicit_uses(self.nodes[at], captures, defaults), Uses([], []))  # noqa: B023
+            uses = self._or(partial(uses_of, at), Uses([], []))
             if uses.reads:
                 more[at] = ints.vector(map(self.names.add, uses.reads))
             if uses.mentions:

@@ -20,7 +20,7 @@ from ..ir.model import Model, TrainingInfo
 from ..ir.node import Node
 from .bodies import Body, held_graphs
 from .changes import keep_generators, replaced
-from .index import Captured, Index, default_captures, index_of
+from .index import Index, default_captures, index_of
 from .uses import Defaults
 
 
@@ -44,7 +44,6 @@ class Scope:
         """The way here from `outer`'s body or, for one of `top_scopes`, from the model."""
         self.nesting: int = 0 if outer is None else outer.nesting + 1
         check_nesting(body, self.nesting)
-        self.captured: Captured = {} if outer is None else outer.captured
 
     @property
     def is_main(self) -> bool:
@@ -52,7 +51,7 @@ class Scope:
 
     @cached_property
     def index(self) -> Index:
-        return index_of(self.body, self.defaults, self.captured)
+        return index_of(self.body, self.defaults)
 
     @cached_property
     def defaults(self) -> Defaults:
@@ -91,7 +90,7 @@ class Scope:
         """The graphs that this body holds: its nodes' subgraphs, then its default graphs."""
         nodes = self.body.nodes
         for position in contents.holding(nodes, contents.GRAPH):
-            yield from self.inside(position, nodes[position])
+            yield from self.inside(position, nodes.kept(position))
         yield from self.default_graphs()
 
     def walk(self) -> Iterator[Scope]:

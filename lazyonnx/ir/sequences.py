@@ -20,6 +20,8 @@ from .message import M, represent
 from .source import STOP_BITS, Source
 
 _SINGLES_IN_A_BATCH = 256
+# A node with the indexes of two small subgraphs takes about 20 kB.
+_MOST_KEPT = 1024
 
 
 class Messages(Sequence[M]):
@@ -64,6 +66,10 @@ class Messages(Sequence[M]):
         """The message at a position that is known to be in range."""
         raise NotImplementedError
 
+    def kept(self, position: int) -> M:
+        """`item`, as the same object each time, so that what is learned of it is not lost."""
+        return self.item(position)
+
     def at(self, positions: Ints) -> Iterator[M]:
         """The messages at positions that are known to be in range."""
         return map(self.item, positions)
@@ -107,6 +113,7 @@ class Views(Lazy[M]):
         self._records: Records | None = None
         self.contents: Ints | None = None
         """The flags that `contents.contents_at` has found so far."""
+        self._kept: dict[int, M] = {}
 
     def __iter__(self) -> Iterator[M]:
         if self._outline.is_scanned:
@@ -128,10 +135,19 @@ class Views(Lazy[M]):
         return self._records
 
     def item(self, position: int) -> M:
-        records, source = self._records or self.records, self.source
+        if position in self._kept:
+            return self._kept[position]
+        records, source = self.records, self.source
         if (start := records.starts[position]) >> STOP_BITS != source.last_stop:
             source.visit(start)
         return self.kind._view(source, (start, records.ends[position]), self.depth)
+
+    def kept(self, position: int) -> M:
+        message = self.item(position)
+        return self._kept.setdefault(position, message) if len(self._kept) < _MOST_KEPT else message
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_kept": {}}
 
     def at(self, positions: Ints) -> Iterator[M]:
         if len(positions) < FEWEST_IN_BULK or "numpy" not in sys.modules:
@@ -211,6 +227,9 @@ class Spliced(Lazy[M]):
 
     def item(self, position: int) -> M:
         return self.parts[self.which[position]].item(self.positions[position])
+
+    def kept(self, position: int) -> M:
+        return self.parts[self.which[position]].kept(self.positions[position])
 
     def at(self, positions: Ints) -> Iterator[M]:
         return iter(selected(self, positions))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..wire.excerpts import contains
 from .attribute import Attribute
-from .constants import PLAIN_VALUES, attribute_value
+from .constants import PLAIN_VALUES, attribute_value, is_constant
 from .contents import TENSOR, holding
 from .message import Holder, Message, Path
 from .node import Node
@@ -101,7 +101,7 @@ def _locate(
 
 
 def _plain_value(node: Node, attribute: Attribute) -> Tensor | None:
-    plain = node.op_type == "Constant" and attribute.name in PLAIN_VALUES
+    plain = is_constant(node) and attribute.name in PLAIN_VALUES
     return attribute_value(attribute) if plain else None
 
 

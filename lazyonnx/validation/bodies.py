@@ -144,7 +144,6 @@ class _Body:
             scope.body,
             also=also,
             tolerant=True,
-            captured=scope.captured,
             initializers=partial(self._weight_column, scope.body),
         )
         self._signatures = self._index.signatures_from(signatures)
