@@ -12,7 +12,7 @@ def _text(value):
 
 
 def assert_same_fields(ours, theirs):
-    by_number = {field.number: field for field in ours._fields.values()}
+    by_number = {field.number: field for field in ours._field_map.values()}
     assert set(by_number) == set(theirs.DESCRIPTOR.fields_by_number), type(ours)
     if isinstance(ours, lx.Dimension):
         which = theirs.WhichOneof("value")

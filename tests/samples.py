@@ -143,7 +143,7 @@ def everything():
 
 def contents(message):
     """Every field that a message has, at every depth, as plain values."""
-    fields = message._fields.values()
+    fields = message._field_map.values()
     if message._source and not message._given and not isinstance(message, lx.Node):
         fields = filter(None, map(message._by_key.get, message._fields_found()))
     found = {}

@@ -83,6 +83,7 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", MESSAGES, ids=lambda kind: kind.__name__)
 def test_each_field_has_its_own_doc_and_a_place_in_the_constructor(kind):
     shown = pydoc.render_doc(kind, renderer=pydoc.plaintext)
+    assert "<lazyonnx." not in shown and "_source" not in shown
     for name in (name for name in fields_of(kind) if name[0] != "_"):
         member = getattr(kind, name)
         text = vars(member)["__doc__"] if isinstance(member, Field) else inspect.getdoc(member)

@@ -51,9 +51,11 @@ _ENTERED: dict[type, Holder[Any]] = {Node: Node.attributes, Attribute: Attribute
 
 def _flags_by_key(kind: Any) -> dict[int, int]:
     # What may hold a tensor, and is not entered, is taken to hold any.
-    held = (kind._fields[name] for name in kind._tensor_fields)
+    held = (kind._field_map[name] for name in kind._tensor_fields)
     flags = {field.key: _ANY_TENSOR for field in held if field is not _ENTERED.get(kind)}
-    return flags | {field.key: _FLAGS[field] for field in kind._fields.values() if field in _FLAGS}
+    return flags | {
+        field.key: _FLAGS[field] for field in kind._field_map.values() if field in _FLAGS
+    }
 
 
 _FLAGS_BY_KEY: Callable[[Any], dict[int, int]] = cache(_flags_by_key)
@@ -71,7 +73,7 @@ def _of_message(message: Message) -> int:
     for key in message._fields_found():
         flags |= by_key.get(key, 0)
     for name, value in message._given.items():
-        flags |= 0 if value is None else by_key.get(kind._fields[name].key, 0)
+        flags |= 0 if value is None else by_key.get(kind._field_map[name].key, 0)
     if kind is Node or (kind is Attribute and flags & TENSOR):
         for child in _ENTERED[kind].children(message):
             flags |= _of_message(child)
@@ -84,7 +86,7 @@ def _of_table(table: Table, kind: type[Message]) -> Array:
     flags = table.flags(_FLAGS_BY_KEY(kind))
     if kind is Node:
         for op_type, flag in _FLAGS_BY_OP_TYPE.items():
-            flags[table.text_is(Node._fields["op_type"].key, op_type.encode())] |= flag
+            flags[table.text_is(Node._field_map["op_type"].key, op_type.encode())] |= flag
     elif kind is Tensor:
         flags |= TENSOR
     if kind in _ENTERED:

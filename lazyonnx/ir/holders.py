@@ -186,7 +186,7 @@ class Pairs(_Repeated[Mapping[str, T]]):
 def message_fields(message: Message) -> list[Holder[Any]]:
     """The fields whose values are messages. A mapping's entries are messages only on the wire."""
     return [
-        f for f in message._fields.values() if isinstance(f, Holder) and not isinstance(f, Pairs)
+        f for f in message._field_map.values() if isinstance(f, Holder) and not isinstance(f, Pairs)
     ]
 
 

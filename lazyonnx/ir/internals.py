@@ -140,12 +140,12 @@ def read_through(message: Message, skipping: Container[str] = ()) -> None:
 
 def fields_of(kind: Message | type[Message]) -> Mapping[str, Field[Any]]:
     """The declared fields by name, in order of their numbers."""
-    return kind._fields
+    return kind._field_map
 
 
 def shown_fields(message: Message) -> Sequence[str]:
     """The names of the fields that a message's repr shows."""
-    return message._shown or [name for name in message._fields if name[0] != "_"]
+    return message._shown or [name for name in message._field_map if name[0] != "_"]
 
 
 def needs_ir_version(model: Model) -> bool:

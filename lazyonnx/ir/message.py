@@ -131,7 +131,8 @@ class Message:
 
     __slots__ = ("_cache", "_depth", "_given", "_index", "_source", "_spans")
 
-    _fields: ClassVar[dict[str, Field[Any]]] = {}
+    _field_map: ClassVar[dict[str, Field[Any]]] = {}
+    """By name. Were it called `_fields`, `help` would list private members, as for a namedtuple."""
     _by_key: ClassVar[dict[int, Field[Any]]] = {}
     _shown: ClassVar[tuple[str, ...]] = ()
     _tensor_fields: ClassVar[tuple[str, ...]] = ()
@@ -147,9 +148,11 @@ class Message:
 
     def __init_subclass__(cls) -> None:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
-        cls._fields = dict(sorted({**cls._fields, **own}.items(), key=lambda item: item[1].number))
-        cls._by_key = {key: field for field in cls._fields.values() for key in field.keys}
-        cls._long_keys = tuple(field.key for field in cls._fields.values() if field.long)
+        cls._field_map = dict(
+            sorted({**cls._field_map, **own}.items(), key=lambda item: item[1].number)
+        )
+        cls._by_key = {key: field for field in cls._field_map.values() for key in field.keys}
+        cls._long_keys = tuple(field.key for field in cls._field_map.values() if field.long)
         KINDS.setdefault(cls.__name__, cls)
 
     def __init__(self, **fields: Any) -> None:
@@ -170,7 +173,7 @@ class Message:
         if self._long_keys and self._source is not None:
             # Finding the records again would take a pass over the graph.
             known = self._cache or {}
-            changed._cache = {name: known[name] for name in self._fields if name in known}
+            changed._cache = {name: known[name] for name in self._field_map if name in known}
             changed._cache["outline"] = self._outline()
         return changed
 
@@ -205,11 +208,11 @@ class Message:
         """Check values given by hand. A subclass may first turn its own keywords into fields."""
         accepted = {}
         for name, value in values.items():
-            if name not in self._fields:
-                near = near_names(name, (known for known in self._fields if known[0] != "_"))
+            if name not in self._field_map:
+                near = near_names(name, (known for known in self._field_map if known[0] != "_"))
                 hint = f"; did you mean {near[0]!r}?" if near else ""
                 raise TypeError(f"{type(self).__name__} has no field {name!r}{hint}")
-            accepted[name] = None if value is None else self._fields[name].accept(value)
+            accepted[name] = None if value is None else self._field_map[name].accept(value)
         return accepted
 
     @property
@@ -271,7 +274,7 @@ class Message:
         if untouched and self._source is other._source and self._spans == other._spans:
             return True
         try:
-            return all(field.same(self, other) for field in self._fields.values())
+            return all(field.same(self, other) for field in self._field_map.values())
         except RecursionError:  # only messages that were built by hand can be so deep
             raise self._error(_TOO_DEEP) from None
 

@@ -45,7 +45,7 @@ def chunks_of(tensor: Tensor) -> Chunks | None:
 
 def filled_fields(tensor: Tensor) -> list[str]:
     """The storage fields that hold anything. A valid tensor has at most one."""
-    fields, found = tensor._fields, tensor._fields_found()
+    fields, found = tensor._field_map, tensor._fields_found()
 
     def is_filled(name: str) -> bool:
         if name in tensor._given:

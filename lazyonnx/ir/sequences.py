@@ -160,13 +160,13 @@ class Views(Lazy[M]):
         )
 
     def _names(self, keep_offsets: bool) -> Iterator[str]:
-        if "name" not in self.kind._fields:
+        if "name" not in self.kind._field_map:
             return super()._names(keep_offsets)
         return chain.from_iterable(self._name_batches(keep_offsets))
 
     def _name_batches(self, keep_offsets: bool) -> Iterator[list[str]]:
         """Names are read from the bytes, without making the messages."""
-        source, key = self.source, self.kind._fields["name"].key
+        source, key = self.source, self.kind._field_map["name"].key
         records = Records(source) if keep_offsets and not self._outline.is_scanned else None
         singles: list[str] = []
         for found, at, value, end in scan(source, self._spans):

@@ -93,7 +93,7 @@ class SignatureColumn(Column):
                 return None, 0
             message = children[0]
         source = message._source
-        given = [message._fields[name] for name in message._given if name not in self._texts]
+        given = [message._field_map[name] for name in message._given if name not in self._texts]
         if source is None:
             if not all(isinstance(field, Text) for field in given):
                 return None, 0
@@ -101,7 +101,7 @@ class SignatureColumn(Column):
         if given or message._stored_size >= _LARGEST_MESSAGE:
             return None, 0
         if message._index is BARE and isinstance(message, Node):
-            return Node._fields["op_type"].encode(message.op_type), 0
+            return Node._field_map["op_type"].encode(message.op_type), 0
         entry = self._sized and message._fields_found().get(self._sized.key)
         size = entry[3] - entry[2] + 1 if entry else 0
         return without_fields(source, message._spans, self._keys, self._nested), size

@@ -44,7 +44,7 @@ def may_contain(view: Message, text: bytes) -> bool:
 
 def tensor_holders(message: Message) -> list[Holder[Any]]:
     """The fields of `message` under which there may be a tensor."""
-    fields: list[Any] = [message._fields[name] for name in message._tensor_fields]
+    fields: list[Any] = [message._field_map[name] for name in message._tensor_fields]
     if isinstance(message, Attribute) and not message._given:
         found = message._fields_found()
         return [field for field in fields if field.key in found]

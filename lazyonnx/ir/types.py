@@ -293,7 +293,7 @@ class OpaqueType(Type):
 
 
 _KIND_BY_KEY: dict[int, Any] = {
-    Type._fields[kind._body_field].key: kind
+    Type._field_map[kind._body_field].key: kind
     for kind in (TensorType, SparseTensorType, SequenceType, OptionalType, MapType, OpaqueType)
 }
 
