@@ -14,13 +14,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..infer import Value
+from ..ir import payload
 from ..ir.datatype import DataType
 from ..ir.node import Node
 from ..ir.tensor import Tensor
 from ..schema import OpSchema
+from ..storage.mapped import release
 from .float16 import LARGEST, SMALLEST_NORMAL
 
 _MOST_INSPECTED = 1 << 12
+_MAPPED_AHEAD = 16 << 20
 _MASK = -1e9
 _NO_LIMIT = 1e30
 
@@ -110,6 +113,9 @@ def stored_state(tensor: Tensor) -> State:
     if not 0 < tensor.size <= _MOST_INSPECTED:
         return State(role=role)
     values = np.concatenate(list(tensor.chunks()))
+    if (region := payload.stored(tensor)) is not None:
+        # Reading a few bytes maps pages ahead of them too, which add up over many layers.
+        release(region.buffer, region.start, region.end + _MAPPED_AHEAD)
     values = values[np.isfinite(values)]
     beyond = values[np.abs(values) > LARGEST]
     if len(beyond) and ((beyond <= _MASK) | (beyond >= _NO_LIMIT)).all():
