@@ -13,6 +13,7 @@ from ..graph.names import FreshNames
 from ..graph.renaming import names_among, rename_within, unshadowed
 from ..graph.scopes import Scope, rewrite_bodies, walk
 from ..graph.uses import with_uses_renamed
+from ..infer import infer
 from ..ints import Ints
 from ..ir.columns import names_for, text_ids
 from ..ir.internals import fields_of
@@ -20,6 +21,8 @@ from ..ir.model import Model
 from ..ir.node import Node
 from ..report.wording import node_text, quoted
 from ..schema import NEWEST, operator_names
+from .inferring import with_types
+from .obstacles import warn_of_obstacles
 from .ordering import resorted
 from .replacements import Replacement
 from .splicing import Splice, Surgery
@@ -31,10 +34,11 @@ def rewrite(model: Model, fn: Rule, *, op_type: str | Iterable[str] | None = Non
     """The model with nodes replaced by what `fn` builds, in subgraphs and functions too.
 
     `fn(node, builder)` is called for each node whose operator is `op_type`, or one of several, or
-    for every node. It returns the names of the values that replace the node's outputs, which must
-    have their types, or None to keep the node. The builder has `node`, `emit`, `initializer` and
-    `subgraph`, as `GraphBuilder` does. If what is built reads the node's outputs, the node stays.
-    New nodes are not rewritten again, and weights that are no longer used stay until `prune`.
+    for every node. It returns the names of the values that replace the node's outputs, or None to
+    keep the node. Declarations follow if their types differ. The builder has `node`, `emit`,
+    `initializer` and `subgraph`, as `GraphBuilder` does. If what is built reads the node's outputs,
+    the node stays. New nodes are not rewritten again, and weights that are no longer used stay
+    until `prune`.
 
     Raises KeyError for an operator that neither ONNX nor the model has, and for a value that does
     not exist. Raises EditError for a cycle, and for an output that is used and not replaced.
@@ -57,9 +61,25 @@ def rewrite(model: Model, fn: Rule, *, op_type: str | Iterable[str] | None = Non
                 splice.replace(position, node, *builder.finish(_checked(node, values)))
 
     _require_operators(model, wanted or ())
-    result = surgery.apply(edit)
+    if (result := surgery.apply(edit)) is model:
+        return model
     builder.warn_of_misfits(result)
-    return result
+    return _declared_truly(result, model)
+
+
+def _declared_truly(model: Model, before: Model) -> Model:
+    """Nothing says that the new values have the old ones' types, so inference is asked."""
+    found = infer(model)
+    if any(not (each.declared or each.conditional) for each in found.contradictions):
+        warn_of_obstacles(found)
+        return model
+    outdated = found.stale
+    if not outdated and model.graph.value_info:
+        # A declared symbol contradicts nothing, so only a comparison shows that it is out of date.
+        old, index = infer(before).graph, found.graph.plan.index
+        pairs = ((old.named(index.names.text(v)), found.graph.by_id(v)) for v in index.value_info)
+        outdated = any(was.shape != now.shape for was, now in pairs)
+    return with_types(model, found, add=False) if outdated else model
 
 
 def nodes_of(nodes: Sequence[Node], op_types: Iterable[str]) -> Ints:
@@ -121,7 +141,7 @@ def replace_uses(model: Model, values: Mapping[str, str]) -> Model:
         if name not in found:
             known = sorted({each for scope in walk(model) for each in scope.index.defined_names()})
             raise MissingNameError(name, "value", known.copy)
-    return model if rewired is model else unshadowed(resorted(rewired))
+    return model if rewired is model else _declared_truly(unshadowed(resorted(rewired)), model)
 
 
 def _rewired(body: Body, names: Mapping[str, str], fresh: FreshNames) -> Body:

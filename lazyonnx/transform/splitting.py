@@ -11,10 +11,9 @@ from ..graph.index import Index
 from ..graph.names import node_name_ids
 from ..graph.order import liveness, topological_order
 from ..graph.scopes import Scope
-from ..infer import infer
 from ..ints import Ints
 from ..ir.model import Model
-from ..ir.types import Type, as_type
+from ..ir.types import Type
 from ..report.modules import Modules, in_module, lineage
 from ..report.wording import quoted
 from .cutting import cut
@@ -36,8 +35,8 @@ def split(
     `after` is a value, a node or a module such as `transformer.h.2`, in the main graph. The first
     stage computes it, and the outputs that come before it; the second computes the rest. Every
     value that crosses is an output of the first and an input of the second, under its own name and
-    with its inferred type, or that in `types`. Each stage has the inputs and weights that it reads,
-    and computes for itself what follows from weights alone.
+    with its declared or inferred type, or that in `types`. Each stage has the inputs and weights
+    that it reads, and computes for itself what follows from weights alone.
 
     Raises KeyError for a name that the model lacks. Raises EditError if a stage would be empty, or
     if the element type of a value that crosses is not known.
@@ -64,15 +63,12 @@ def split(
     if not any(rest.nodes):
         raise EditError(f"nothing is left to compute after {quoted(after)}")
 
-    found, own = infer(model).graph, {*index.outputs}
-    known = {text(v): kind for v in crossing if v not in own and (kind := found.by_id(v).to_type())}
-    known |= {name: as_type(kind) for name, kind in (types or {}).items()}
     # An output that crosses is passed on, so that joining the stages again gives it back.
     late = [text(v) for v in index.outputs if v not in made or rest.values[v]]
     fed = [v for v in index.inputs if rest.values[v] and index.weight_positions[v] < 0]
     return (
-        cut(model, None, [*map(text, early + crossing)], types=known),
-        cut(model, [*map(text, fed + crossing)], late, types=known),
+        cut(model, None, [*map(text, early + crossing)], types=types),
+        cut(model, [*map(text, fed + crossing)], late, types=types),
     )
 
 

@@ -168,6 +168,20 @@ def test_a_new_weight_raises_the_ir_version():
     assert (start.ir_version, result.ir_version) == (3, 4)
 
 
+def test_declarations_follow_a_value_of_another_shape_or_type(run):
+    start = edit.infer_shapes(layers())
+    labels = rewritten(start, lambda node, b: b.node("ArgMax", node.inputs), "Softmax")
+    assert labels.graph.outputs == [value("y", (1, 4), INT64)]
+    assert run(labels)[0].shape == (1, 4)
+    square = edit.replace_uses(start, {"h1": "w1"})
+    assert square.graph.value_info["a"] == value("a", (4, 4)) and run(square)[0].shape == (4, 4)
+
+
+def test_a_node_that_cannot_take_the_new_value_gets_a_warning():
+    with pytest.warns(UserWarning, match="cannot run: MatMul node 'second'"):
+        edit.rewrite(layers(), lambda node, b: b.initializer("k", X.T), op_type="Relu")
+
+
 def test_a_domain_is_imported_as_the_functions_have_it():
     scaler = Node("Binarizer", ["in"], ["out"], domain="ai.onnx.ml")
     inner = function("F", [scaler]).replace(opsets={"ai.onnx.ml": 1})
