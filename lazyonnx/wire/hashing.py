@@ -56,6 +56,11 @@ class HashedNames(Names):
         with self._lock:
             return self._slots[self._probe(data, _hash(data))] or None
 
+    def may_start_with(self, prefix: str) -> bool:
+        head = encode_text(prefix)[:8]
+        words = np.frombuffer(self._heap, "<u8").take(ints.view(self._offsets))
+        return bool((words & _MASKS[0][len(head)] == int.from_bytes(head, "little")).any())
+
     def add(self, text: str) -> int:
         with self._lock:
             return self._add(encode_text(text))

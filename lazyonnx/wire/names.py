@@ -38,6 +38,10 @@ class Names:
         """The id of a string, if it has one."""
         return self._ids.get(text)
 
+    def may_start_with(self, prefix: str) -> bool:
+        """False only if no string starts with `prefix`. It takes a pass over all of them."""
+        return any(text.startswith(prefix) for text in self._texts)
+
     def add(self, text: str) -> int:
         """The id of a string, which is a new one if it had none."""
         if (number := self._ids.get(text)) is not None:
