@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from .dims import Expr
 from .ordering import equal
-from .values import UNKNOWN, Value
+from .values import UNKNOWN, Value, declared_dim
 
 
 class Mismatch(IntEnum):
@@ -15,7 +15,7 @@ class Mismatch(IntEnum):
 
     NONE = 0
     NARROWER = 1
-    """It fixes a dim that follows the inputs, as after a batch was made dynamic."""
+    """It fixes a dim that follows the inputs, or has one input's symbol for another's."""
     SHAPE = 2
     TYPE = 3
 
@@ -42,7 +42,13 @@ def mismatch(inferred: Value, declared: Value, input_symbols: Set[str]) -> Misma
                 return Mismatch.SHAPE
             if isinstance(dim, Expr) and dim.symbols <= input_symbols:
                 found = Mismatch.NARROWER
+        elif dim != claimed and all(_is_named_input(d, input_symbols) for d in (dim, claimed)):
+            found = Mismatch.NARROWER
     return found
+
+
+def _is_named_input(dim: object, input_symbols: Set[str]) -> bool:
+    return isinstance(dim, Expr) and dim.name in input_symbols and declared_dim(dim) is not None
 
 
 def without_shapes(value: Value) -> Value:

@@ -134,6 +134,13 @@ def test_once_one_declaration_is_stale_no_declared_shape_is_believed(s, batch):
     assert (s.type_of(stale), s.type_of(y)) == (f"FLOAT [{batch}, 3]", "FLOAT")
 
 
+def test_a_declaration_with_the_symbol_of_another_input_is_stale(s):
+    x, _ = s.input("a"), s.input("b")
+    y = s.declare(s.Mystery(x, domain="custom"), "b")
+    s.declare(s.Relu(x), "b")
+    assert s.type_of(y) == "FLOAT"
+
+
 def test_the_types_of_inputs_can_be_overridden(s):
     y = s.Transpose(s.input("a,3", "x"))
     assert s.type_of(y, inputs={"x": kind("float16:5,b")}) == "FLOAT16 [b, 5]"
