@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyonnx as lx
 from lazyonnx import ops
+from lazyonnx.infer import infer
 
 FLOAT, INT64, BOOL = lx.DataType.FLOAT, lx.DataType.INT64, lx.DataType.BOOL
 X = np.float32([[0, 1, -2], [3, 3, 0.25], [1, 2, 4]])
@@ -21,6 +22,7 @@ def run(onnx, run_model):
         data = lx.encode_model(model)
         # The full check also holds the declared output types against those that it infers.
         onnx.checker.check_model(data, full_check=True)
+        assert infer(model).contradictions == []
         assert lx.import_model(lx.decode_model(data)).payloads[0].op == op
         names = (value.name for value in model.graph.inputs)
         return run_model(data, dict(zip(names, values, strict=True)))
