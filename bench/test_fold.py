@@ -29,7 +29,7 @@ def test_folding_keeps_the_outputs(path, out, report):  # noqa: F811
     model = lx.open(path)
     symbols = {d for value in model.graph.inputs for d in value.type.shape if isinstance(d, str)}
     sizes = {symbol: 1 if "batch" in symbol else 7 for symbol in symbols}
-    feed = make_feeds(model, sizes)
+    feed = {name: array.copy() for name, array in make_feeds(model, sizes).items()}
     for array in feed.values():
         if array.ndim > 1:
             array.flat[::2] = 0 if array.dtype.kind == "i" else 0.25
