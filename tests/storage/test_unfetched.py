@@ -133,7 +133,7 @@ LINES = [
     "edit MODEL --fold -o OUT/m.onnx",
     "edit MODEL --remove-metadata k --hide-weight-inputs --inline-functions -o OUT/m.onnx",
     "edit MODEL --dedupe --infer-shapes -o OUT/m.onnx",
-    "edit MODEL --prune --sort --rename raw=new --set-dim N=2 -o OUT/m.onnx",
+    "edit MODEL --prune --sort --rename raw=new --set-dim N=2 --fold -o OUT/m.onnx",
 ]
 WITH_DATA_FILE = [line for line in LINES if re.search("stats|diff|repack|safetensors", line)]
 
