@@ -28,7 +28,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="one document, or those from START to before STOP, counted from 0 (default: all)",
     )
     parser.add_argument("--json", action="store_true", help='print JSON Lines: {"text": ...}')
-    parser.epilog = "example: lazyonnx detokenize train.npy --range 100:110"
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -23,7 +23,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"refuse a drawing of more boxes (default: {MAX_NODES})",
     )
-    parser.epilog = "For a picture: lazyonnx draw model.onnx | dot -Tsvg > model.svg"
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -21,7 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="use PyTorch's names and orientation; without NAME, take every weight",
     )
-    parser.epilog = "Example: lazyonnx extract model.onnx --state-dict -o model.safetensors"
     add_output(parser, "a .npy, .npz, .safetensors or .pb file")
 
 

@@ -14,37 +14,18 @@ import importlib
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
 from .. import __version__
 from ..errors import LazyOnnxError, MissingNameError
 from ..report.wording import printable
+from .commands import COMMANDS, example, overview
 from .display import note
 from .flags import with_flags
 from .opening import show_warnings, without_secrets
 from .streams import drop_what_cannot_be_written, prepare_streams, reader_has_left
-
-COMMANDS = {
-    "inspect": "summarise a model on one screen",
-    "nodes": "list a model's nodes",
-    "tensors": "list a model's tensors",
-    "tree": "show parameters, bytes and multiply-adds by module",
-    "extract": "copy tensors to .npy, .npz, .safetensors or .pb",
-    "validate": "check a model against the ONNX specification",
-    "diff": "show what differs between two models",
-    "repack": "inline, externalise, shard or align a model's weights",
-    "edit": "change metadata, names, dims, weights, inputs or outputs; sort; prune",
-    "shrink": "make a model's weights float16, int8 or int4",
-    "cut": "take out the sub-model between named values",
-    "split": "cut a model into two stages that run in turn",
-    "merge": "join two models, with outputs of one fed to the other",
-    "skeleton": "write a small model that points into a large one",
-    "draw": "print a graph as DOT or Mermaid",
-    "tokenize": "turn text, JSON Lines or CSV into ByT5 token files",
-    "detokenize": "print the documents of a token file",
-}
 
 REPORTED: tuple[type[Exception], ...] = (LazyOnnxError, MissingNameError, OSError, ValueError)
 """The errors that are the file's or the user's, and get one line. Any other is a bug."""
@@ -55,13 +36,15 @@ _UNSIZED = partial(argparse.HelpFormatter, width=80)
 
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, ending: Callable[[], str], **options: Any) -> None:
+        """`ending` gives the last lines of the help, which argparse would wrap in an epilog."""
         super().__init__(formatter_class=_UNSIZED, **options)
+        self._ending = ending
 
     def format_help(self) -> str:
         if self.formatter_class is _UNSIZED:
             self.formatter_class = argparse.HelpFormatter
-        return super().format_help()
+        return f"{super().format_help()}\n{self._ending()}\n"
 
     def error(self, message: str) -> NoReturn:
         message = printable(without_secrets(message))
@@ -109,14 +92,14 @@ def _run(argv: Sequence[str]) -> int:
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
-    parser = _Parser(prog="lazyonnx", description="Work on ONNX models of any size.")
+    parser = _Parser(overview, prog="lazyonnx", description="Work on ONNX models of any size.")
     parser.add_argument("--version", action="version", version=f"lazyonnx {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    # The others are only for the help, and each takes 0.15 ms to set up.
+    commands = parser.add_subparsers(metavar="COMMAND", required=True, help="one of those below")
+    # The others are only for the message about a wrong name, and each takes 0.15 ms to set up.
     for name in [chosen] if chosen in COMMANDS else COMMANDS:
-        summary = COMMANDS[name]
+        summary, ending = COMMANDS[name][0], partial(example, name)
         # An abbreviated flag would stop working when a later release adds a similar one.
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command = commands.add_parser(name, ending=ending, description=summary, allow_abbrev=False)
         if name == chosen:
             module = importlib.import_module(f"{__package__}.{name}")
             module.configure(command)

@@ -30,7 +30,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     help = "leave a connected output among the outputs"
     add("--keep-output", action="append", default=[], metavar="NAME", help=help)
-    parser.epilog = "Example: lazyonnx merge prepare.onnx resnet.onnx --connect image=x -o all.onnx"
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -32,7 +32,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="leave these weights, nodes or modules as they are; may be repeated",
     )
     add_json(parser)
-    parser.epilog = "Example: lazyonnx shrink model.onnx -o small.onnx --to int8 --exclude 'head*'"
 
 
 def run(arguments: argparse.Namespace) -> int:

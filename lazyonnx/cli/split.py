@@ -21,7 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--after", metavar="NAME", required=True, help=help)
     add_model_output(parser, "the two models to write", ("FIRST", "SECOND"))
     add_types(parser)
-    parser.epilog = "Example: lazyonnx split gpt2.onnx --after transformer.h.2 -o a.onnx b.onnx"
 
 
 def run(arguments: argparse.Namespace) -> int:

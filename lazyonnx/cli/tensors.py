@@ -32,7 +32,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="only tensors that equal another or its transpose, in groups",
     )
     add_json(parser)
-    parser.epilog = "Example: lazyonnx tensors model.onnx --name '*.bias' --values"
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -38,7 +38,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--holdout", type=float, metavar="FRACTION", help="the share for OUT's .holdout file")
     add("--jobs", type=int, default=1, metavar="N", help="processes to use (default: 1)")
     add("--json", action="store_true", help="print the counts as JSON")
-    parser.epilog = "example: lazyonnx tokenize data/ -o train.npy --field content --holdout 0.01"
 
 
 def run(arguments: argparse.Namespace) -> int:

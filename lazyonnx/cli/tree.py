@@ -29,7 +29,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the size of a symbolic dim of the inputs, which is otherwise 1; repeats",
     )
     add_json(parser)
-    parser.epilog = "Example: lazyonnx tree gpt2.onnx --depth 4 --set-dim seq=128"
 
 
 def run(arguments: argparse.Namespace) -> int:
