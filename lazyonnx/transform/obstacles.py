@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 
 from .. import ints
-from ..infer import BodyTypes, Expr, Inference, Value, infer, product, symbol
+from ..infer import BodyTypes, Expr, Inference, Value, product, symbol
 from ..infer.declarations import Mismatch, mismatch
 from ..infer.dims import symbols_of
 from ..infer.values import from_type
 from ..ints import Ints
-from ..ir.model import Model
 from ..ir.signatures import representatives
 from ..ir.types import Type
 from ..report.wording import node_text, quoted, type_text
-
-
-class ObstacleWarning(UserWarning):
-    """A node cannot run, or can only for some of the sizes that the inputs allow."""
+from .steps import ObstacleWarning
 
 
 def warn_of_obstacles(found: Inference, nodes: Ints | None = None) -> None:
@@ -80,23 +75,3 @@ def _lost_symbols(source: Value, result: Value) -> frozenset[str]:
     # Two symbols that are broadcast together are usually equal, and a target may use either.
     plain = all(atom.operator == "symbol" for atoms in before.terms for atom in atoms)
     return before.symbols - symbols_of(after) if plain or isinstance(after, int) else frozenset()
-
-
-@contextmanager
-def obstacles_of_the_result() -> Iterator[Callable[[Model], None]]:
-    """For edits in a row, of which one may clear what another put in the way.
-
-    Their obstacles are held back. Give the last model to the function that this yields.
-    """
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ObstacleWarning)
-
-        def judge(model: Model) -> None:
-            others = [each for each in caught if each.category is not ObstacleWarning]
-            if len(others) < len(caught):
-                caught[:] = others
-                warn_of_obstacles(infer(model, declarations=False))
-
-        yield judge
-    for each in caught:
-        warnings.warn(each.message, stacklevel=3)
