@@ -46,10 +46,14 @@ class Boundary:
         self._excused = {*self._inputs, *output_names(model.graph)}
         self._starts = {*starts}
         self._overridden: dict[str, Type | None] = {}
-        """The old type of each input that is given one."""
+        """The old type of each input that is given another."""
         for name in starts:
             if name in given:
-                self._overridden[name] = self._before(name)
+                # The whole model has its index already, so it is cheaper to infer than the cut.
+                if self._lacks(name):
+                    self._fill(name, self._whole)
+                if (old := self._values[name].type) != given[name]:
+                    self._overridden[name] = old
                 self._set(name, given[name])
             elif name not in self._inputs and self._lacks(name):
                 self._fill(name, self._whole)
@@ -85,12 +89,6 @@ class Boundary:
     @cached_property
     def _whole(self) -> Inference:
         return _inferred(self._model)
-
-    def _before(self, name: str) -> Type | None:
-        """The type that a value had, if anything is declared that may rest on it."""
-        if self._lacks(name) and self._model.graph.value_info:
-            self._fill(name, self._whole)
-        return self._values[name].type
 
     def _lacks(self, name: str) -> bool:
         kind = self._values[name].type

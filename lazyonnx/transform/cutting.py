@@ -58,7 +58,10 @@ def cut(
 
     given = {*map(find, starts)}
     live = liveness(index, [*map(find, ends), *given], given)
-    fed, weights = given.difference(index.inputs), {*index.initializers, *index.sparse_initializers}
+    fed = given.difference(index.inputs)
+    # Those among the inputs and outputs. A set of every weight would cost 80 bytes for each.
+    stored = index.initializers + index.sparse_initializers
+    weights = {*ints.take(stored, ints.among(stored, {*index.inputs, *map(find, ends)}))}
     # An input that lists a weight stays with it: before IR version 4, every weight needs one.
     carried = [v for v in index.inputs if live.values[v] and (inputs is None or v in weights)]
     starts = list(dict.fromkeys([*starts, *map(index.names.text, carried)]))
