@@ -29,39 +29,17 @@ _NO_LIMIT = 1e30
 
 _BOUNDED = frozenset(("Sigmoid", "HardSigmoid", "Tanh", "Softmax", "Hardmax", "Sin", "Cos", "Erf"))
 _NARROWING = frozenset(
-    [
-        "Log",
-        "LogSoftmax",
-        "ReduceLogSum",
-        "Atan",
-        "Sign",
-        "Attention",
-        "LayerNormalization",
-        "RMSNormalization",
-        "InstanceNormalization",
-        "GroupNormalization",
-        "BatchNormalization",
-        "LpNormalization",
-        "MeanVarianceNormalization",
-        "LSTM",
-        "GRU",
-        "RNN",
-    ]
+    """
+    Log LogSoftmax ReduceLogSum Atan Sign Attention LayerNormalization RMSNormalization
+    InstanceNormalization GroupNormalization BatchNormalization LpNormalization
+    MeanVarianceNormalization LSTM GRU RNN
+    """.split()  # noqa: SIM905
 )
 _WIDENING = frozenset(
-    [
-        "Exp",
-        "Cosh",
-        "Sinh",
-        "Det",
-        "CumSum",
-        "CumProd",
-        "ReduceSum",
-        "ReduceSumSquare",
-        "ReduceProd",
-        "ReduceL1",
-        "ReduceL2",
-    ]
+    """
+    Exp Cosh Sinh Det DFT STFT CumSum CumProd ReduceSum ReduceSumSquare ReduceProd ReduceL1
+    ReduceL2
+    """.split()  # noqa: SIM905
 )
 _PRODUCTS = frozenset(("MatMul", "Gemm", "Conv", "ConvTranspose", "Einsum"))
 _COUNTING = frozenset(("Range", "Floor", "Ceil", "Round"))

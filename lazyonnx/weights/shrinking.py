@@ -19,23 +19,11 @@ Target = Literal["float16", "int8", "int4"]
 TARGETS = ("float16", "int8", "int4")
 
 _QUANTIZED_OPERATORS = frozenset(
-    [
-        "QuantizeLinear",
-        "DequantizeLinear",
-        "DynamicQuantizeLinear",
-        "MatMulInteger",
-        "ConvInteger",
-        "QLinearMatMul",
-        "QLinearConv",
-        "DynamicQuantizeMatMul",
-        "DynamicQuantizeLSTM",
-        "MatMulIntegerToFloat",
-        "QAttention",
-        "QGemm",
-        "MatMulNBits",
-        "MatMulBnb4",
-        "GatherBlockQuantized",
-    ]
+    """
+    QuantizeLinear DequantizeLinear DynamicQuantizeLinear MatMulInteger ConvInteger
+    QLinearMatMul QLinearConv DynamicQuantizeMatMul DynamicQuantizeLSTM MatMulIntegerToFloat
+    QAttention QGemm MatMulNBits MatMulBnb4 GatherBlockQuantized
+    """.split()  # noqa: SIM905
 )
 
 

@@ -96,6 +96,11 @@ def test_an_input_that_the_schema_fixes_stays_float32(halved):
     assert "r" in found and "scales" not in found
 
 
+def test_a_spectrum_stays_float32(halved):
+    text = "h MatMul x w; u Unsqueeze h last; d DFT u; f Flatten d; y Neg f"
+    assert not halved(program(text, last=np.array([2]))) & {"d", "f"}
+
+
 def test_sequences_stay_float32(halved):
     text = "h MatMul x w; s SequenceConstruct h h; c ConcatFromSequence s axis=0; y MatMul c w"
     assert "c" not in halved(program(text))
