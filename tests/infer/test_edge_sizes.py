@@ -48,6 +48,13 @@ def test_a_window_that_nearly_fits_has_one_output(s, agree):
     agree(s.model(), {"a": 1}, {"a": 17}, {"a": 70})
 
 
+def test_a_chain_of_overlapping_pools_stays_known(s, agree):
+    x = s.input("1,1,a")
+    for _ in range(4):
+        x = s.MaxPool(s.Conv(x, np.ones((1, 1, 3), "f4")), kernel_shape=[3], strides=[2])
+    assert not agree(s.model(), *({"a": size} for size in range(53, 100))).new_symbols
+
+
 def test_a_window_that_is_too_wide_has_none(agree):
     model = single("AveragePool", "1,1,a", kernel_shape=[6], strides=[2])
     agree(model, *({"a": size} for size in range(3, 9)))

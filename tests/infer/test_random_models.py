@@ -78,7 +78,7 @@ def window(rng):
 def pools(sketch, rng):
     pool = getattr(sketch, rng.choice(["MaxPool", "AveragePool", "LpPool"]))
     x = sketch.input("1,1,a")
-    for _ in range(rng.randint(1, 2)):
+    for _ in range(rng.randint(1, 3)):
         x = pool(x, ceil_mode=int(rng.random() < 0.3), **window(rng))
 
 

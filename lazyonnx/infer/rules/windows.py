@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from ..call import Call, ContradictionError, Outputs, rule
-from ..dims import Dim, at_least, ceil_divide, product
+from ..dims import Dim, at_least, ceil_divide, product, terms_of
 from ..ordering import at_most, maximum, minimum, operands
 from ..values import Shape, dims_text
 
@@ -54,10 +54,15 @@ def _pool_count(size: Dim, spare: Dim, stride: int) -> Dim:
     room = at_least(1, size) + spare  # an empty axis cannot be pooled
     if stride == 1 or at_most(0, room):
         return room // stride + 1
-    if not at_most(1 - stride, room):
-        return maximum(room // stride + 1, minimum(1, ceil_divide(room, stride) + 1))
     # Taking a maximum apart keeps the dim short through a chain of pools.
-    return reduce(maximum, [1, *((each + spare) // stride + 1 for each in operands("max", size))])
+    offset = terms_of(size).get((), 0)
+    sizes = [each + offset for each in operands("max", size - offset)]
+    least = 1 - stride - spare  # the smallest size that has a window
+    if at_most(least, at_least(1, size)):
+        return reduce(maximum, [1, *((each + spare) // stride + 1 for each in sizes)])
+    sizes = [each for each in sizes if not at_most(each + 1, least)]
+    whole = [(each + spare) // stride + 1 for each in sizes]
+    return reduce(maximum, [0, *whole, *(minimum(1, each // least) for each in sizes)])
 
 
 @rule("Conv ConvInteger DeformConv QLinearConv")
