@@ -251,8 +251,8 @@ class WebFile:
             raise error
         self._require_open()
         self._redirected = None
-        reason, lasting = describe(error, reached=self._opened)
-        if lasting:
+        reason, permanent = describe(error, reached=self._opened)
+        if permanent:
             raise self._error(reason) from None
         if failures >= len(PAUSES):
             raise self._error(f"{reason}; gave up after {failures + 1} tries") from None
