@@ -78,26 +78,27 @@ def feed_for(session):
     return {each.name: given[each.name] for each in session.get_inputs()}
 
 
-@pytest.fixture(params=["MiniLM", "distilgpt2"])
+@pytest.fixture(scope="module", params=["MiniLM", "distilgpt2"])
 def real(request):
+    """A model's name and path, an input, and its first output for that."""
     if request.param == "MiniLM":
-        return request.param, request.getfixturevalue("minilm")
-    path = Path(os.environ.get("LAZYONNX_MODELS", ""), "distilgpt2_legacy.onnx")
-    if not path.exists():
-        pytest.skip("LAZYONNX_MODELS has no distilgpt2_legacy.onnx")
-    return request.param, path
+        path = request.getfixturevalue("minilm")
+    else:
+        path = Path(os.environ.get("LAZYONNX_MODELS", ""), "distilgpt2_legacy.onnx")
+        if not path.exists():
+            pytest.skip("LAZYONNX_MODELS has no distilgpt2_legacy.onnx")
+    feed = feed_for(session := session_of(path))
+    return request.param, path, feed, session.run(None, feed)[0]
 
 
 @every_way
 def test_size_error_and_inference_time(report, real, out, to):
-    name, source = real
-    feed = feed_for(original := session_of(source))
-    expected = original.run(None, feed)[0]
+    name, source, feed, expected = real
     paths = by_us(source, out / "ours.onnx", to), by_peer(source, out / "peer.onnx", to)
     sessions, times = [session_of(path) for path in paths], [[], []]
     outputs = [session.run(None, feed)[0] for session in sessions]
     assert np.isfinite(outputs).all()
-    for _ in range(7):
+    for _ in range(5):
         for session, taken in zip(sessions, times, strict=True):
             start = time.process_time()
             session.run(None, feed)

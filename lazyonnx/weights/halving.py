@@ -30,6 +30,8 @@ FLOAT, FLOAT16 = DataType.FLOAT, DataType.FLOAT16
 _WORTH_A_CAST = 1 << 10
 # Before this opset, Cast names its type in a string.
 _FIRST_WITH_NUMBERED_TYPES = 6
+_BUILDS_ANGLES = ("Mul", "Div", "Add", "MatMul", "Einsum", "Concat", "Transpose", "Unsqueeze")
+_MOST_STEPS_TO_ANGLE = 4
 
 
 @dataclass
@@ -113,15 +115,18 @@ class _Halver:
         schema = find_schema(domain, node.op_type, self._opsets.get(domain, 0))
         if schema and not (excluded or domain or (scope, position) in self._inner):
             slots = half_slots(node, schema, given, made)
-        if slots and _moves_batch_for_product(scope, node):
+        states = [value.state for value in inputs.values()]
+        span = output_span(node, states, given[0] if given else None)
+        counts = node.op_type == "CastLike" and span is Span.WHOLE
+        if slots and (counts or _moves_batch_for_product(scope, node)):
+            slots = None
+        if slots and not any(state.half for state in states) and _gives_angle(scope, node):
             slots = None
         if slots and not runs_in_half(node, [inputs[slot].state for slot in slots[0]]):
             slots = None
         half_inputs, half_outputs = slots or ([], [])
         for slot, value in inputs.items():
             value.readers.setdefault(slot in half_inputs, []).append((scope, position, slot))
-        states = [value.state for value in inputs.values()]
-        span = output_span(node, states, given[0] if given else None)
         if slots and span is not Span.BOUNDED:
             span = Span.ORDINARY
         role = states[0].role if states and relay_turns(node) is not None else Role.COMPUTED
@@ -160,14 +165,14 @@ class _Halver:
         job, tensor = self._job, weight.tensor
         exposed = is_exposed(weight.scope, weight.name)
         needed_whole = exposed or False in value.readers
-        large = tensor.size >= _WORTH_A_CAST and value.state.span is not Span.WIDE
+        large = tensor.size >= _WORTH_A_CAST and value.state.span is Span.ORDINARY
         if needed_whole and not large:
             # A small constant stays exact for the readers that stay, and the others get a copy.
             if True in value.readers:
                 name = job.fresh.like(f"{weight.name}_float16")
                 job.revision.add(weight.scope, as_float16(job.new_loss(weight)).replace(name=name))
                 self._redirect(value, True, name)
-            elif value.state.span is Span.WIDE:
+            elif value.state.span is not Span.ORDINARY:
                 job.left["float16 cannot hold"] += tensor.nbytes
         elif large or True in value.readers:
             halved = as_float16(job.new_loss(weight))
@@ -223,6 +228,16 @@ def _moves_batch_for_product(scope: Scope, node: Node) -> bool:
     if order is None or len(order.value) < 3 or order.value[0] != 1:
         return False
     return any(reader.node.op_type == "MatMul" for reader in readers(scope, node.outputs[0]))
+
+
+def _gives_angle(scope: Scope, node: Node, steps: int = _MOST_STEPS_TO_ANGLE) -> bool:
+    """Whether a node's result goes to Sin or Cos. Near 1,000, float16 is off by up to 0.25."""
+    if not steps or node.op_type not in _BUILDS_ANGLES:
+        return False
+    return any(
+        reader.node.op_type in ("Sin", "Cos") or _gives_angle(reader.scope, reader.node, steps - 1)
+        for reader in readers(scope, node.outputs[0])
+    )
 
 
 def _with_input(slot: int, name: str, node: Node) -> list[Node]:

@@ -25,9 +25,10 @@ def map_tensors(model: Model, fn: Callable[[Tensor], Tensor | ArrayLike | None])
     """The model with `fn(tensor)` in place of each initializer and each Constant's value.
 
     `fn` is called once for each, those of subgraphs and functions included. The tensor has the
-    name that `set_tensors` takes. `fn` returns a Tensor, an array, or None to keep it. A new
-    element type or shape is taken, and the tensor's declarations follow; the nodes that read it
-    are not changed. What `fn` raises is passed on.
+    name that `set_tensors` takes. `fn` returns a Tensor, an array, or None to keep it. An array
+    of the type that `tensor.numpy()` gives keeps the element type, such as bfloat16. Any other
+    type or shape is taken, and the tensor's declarations follow; the nodes that read it are not
+    changed. What `fn` raises is passed on.
 
     Results wait in a temporary file, so memory holds one at a time. For a tensor that is itself
     too large, return `Tensor.from_chunks(...)`, which is computed while the model is written.
@@ -50,7 +51,7 @@ def map_tensors(model: Model, fn: Callable[[Tensor], Tensor | ArrayLike | None])
                 continue
             given = as_tensor(tensor, name)
             if (result := fn(given)) is not None and result is not given:
-                new = results[name] = payload.counted(_tensor_of(result, name))
+                new = results[name] = payload.counted(_tensor_of(result, given))
                 if new.dtype in LAYOUTS and payload.chunks_of(new) is None:
                     yield from payload.raw_pieces(new)
                     spans[name], end = (end, end + new.nbytes), end + new.nbytes
@@ -72,8 +73,13 @@ def _release(tensor: Tensor) -> None:
             release(region.buffer, region.start, region.end)
 
 
-def _tensor_of(result: Tensor | ArrayLike, name: str) -> Tensor:
+def _tensor_of(result: Tensor | ArrayLike, given: Tensor) -> Tensor:
+    if isinstance(result, Tensor):
+        return as_tensor(result, given.name)
+    # numpy has no bfloat16 or int4, say, so `given.numpy()` comes in a wider type.
+    layout = LAYOUTS.get(given.dtype)
+    same = layout is not None and hasattr(result, "dtype") and result.dtype == layout.values
     try:
-        return as_tensor(result, name)
+        return Tensor.from_array(result, given.name, dtype=given.dtype if same else None)
     except TypeError as error:
-        raise TypeError(f"the function's result for tensor {name!r}: {error}") from None
+        raise TypeError(f"the function's result for tensor {given.name!r}: {error}") from None

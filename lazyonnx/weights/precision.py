@@ -7,7 +7,7 @@ reads a value that float16 may not hold, until a node brings that back into rang
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -17,9 +17,11 @@ from ..infer import Value
 from ..ir import payload
 from ..ir.datatype import DataType
 from ..ir.node import Node
+from ..ir.rows import value_pieces
 from ..ir.tensor import Tensor
-from ..schema import OpSchema
+from ..schema import OpSchema, Parameter
 from ..storage.mapped import release
+from ..wire.bulk import Array
 from .float16 import LARGEST, SMALLEST_NORMAL
 
 _MOST_INSPECTED = 1 << 12
@@ -42,6 +44,7 @@ _WIDENING = frozenset(
     """.split()  # noqa: SIM905
 )
 _PRODUCTS = frozenset(("MatMul", "Gemm", "Conv", "ConvTranspose", "Einsum"))
+_LIMITING = frozenset(("Clip", "Min", "Max"))
 _COUNTING = frozenset(("Range", "Floor", "Ceil", "Round"))
 _WIDE_TYPES = frozenset(
     DataType[name]
@@ -70,6 +73,8 @@ class Role(Enum):
     MATRIX = auto()
     MASK = auto()
     """Stored, with numbers so far below zero that they stand for minus infinity."""
+    LIMIT = auto()
+    """Stored, with numbers so large that they stand for infinity."""
 
 
 class State(NamedTuple):
@@ -85,22 +90,31 @@ _OUT_OF_RANGE = (Span.WHOLE, Span.WIDE, Span.INVERSE)
 
 
 def stored_state(tensor: Tensor) -> State:
-    """The state of a float32 weight. Only a small one is read."""
+    """The state of a float32 weight. A large one is judged by its first elements."""
     axes = sum(dim > 1 for dim in tensor.shape)
     role = (Role.SCALAR, Role.VECTOR, Role.MATRIX)[min(axes, 2)]
-    if not 0 < tensor.size <= _MOST_INSPECTED:
+    if not tensor.size:
         return State(role=role)
-    values = np.concatenate(list(tensor.chunks()))
+    values = np.concatenate(list(value_pieces(tensor, 0, min(tensor.size, _MOST_INSPECTED))))
     if (region := payload.stored(tensor)) is not None:
         # Reading a few bytes maps pages ahead of them too, which add up over many layers.
-        release(region.buffer, region.start, region.end + _MAPPED_AHEAD)
+        release(region.buffer, region.start, region.start + _MAPPED_AHEAD)
     values = values[np.isfinite(values)]
     beyond = values[np.abs(values) > LARGEST]
     if len(beyond) and ((beyond <= _MASK) | (beyond >= _NO_LIMIT)).all():
-        return State(role=Role.MASK if beyond.min() < 0 else role)
-    if len(beyond) or 0 < np.abs(values).max(initial=0) < SMALLEST_NORMAL:
+        return State(role=Role.MASK if beyond.min() < 0 else Role.LIMIT)
+    if len(beyond):
         return State(Span.WIDE, role)
+    # The first rows may be unused ones, so all of a weight must be tiny.
+    if values.any() and _is_tiny(values) and all(map(_is_tiny, value_pieces(tensor))):
+        return State(Span.WIDE, role)
+    if (values == np.rint(values)).all() and (values != values.astype(np.float16)).any():
+        return State(Span.WHOLE, role)
     return State(role=role)
+
+
+def _is_tiny(values: Array) -> bool:
+    return not (np.abs(values[np.isfinite(values)]) >= SMALLEST_NORMAL).any()
 
 
 def half_slots(
@@ -110,49 +124,52 @@ def half_slots(
 
     An omitted input or output is None.
     """
+    given, results = _formals(inputs, schema.input_at), _formals(outputs, schema.output_at)
+    if given is None or results is None:
+        return None
     variables: dict[str, list[int]] = {}
-    for slot, value in enumerate(inputs):
-        if value is not None:
-            formal = schema.input_at(slot)
-            if (
-                formal is None
-                or not formal.homogeneous
-                or value.kind != "tensor"
-                or not value.dtype
-            ):
-                return None
-            if value.dtype == DataType.FLOAT and DataType.FLOAT16 in formal.dtypes:
-                variables.setdefault(formal.type, []).append(slot)
+    for slot, dtype, formal in given:
+        if dtype == DataType.FLOAT and DataType.FLOAT16 in formal.dtypes:
+            variables.setdefault(formal.type, []).append(slot)
     made = []
-    for slot, value in enumerate(outputs):
-        if value is not None:
-            formal = schema.output_at(slot)
-            if (
-                formal is None
-                or not formal.homogeneous
-                or value.kind != "tensor"
-                or not value.dtype
-            ):
-                return None
-            if formal.type in variables or (
-                node.op_type == "Cast" and value.dtype == DataType.FLOAT
-            ):
-                made.append(slot)
-            elif value.dtype == DataType.FLOAT:
-                return None  # its type comes from an attribute, or from a rule of this operator's
+    for slot, dtype, formal in results:
+        if formal.type in variables or (node.op_type == "Cast" and dtype == DataType.FLOAT):
+            made.append(slot)
+        elif dtype == DataType.FLOAT:
+            return None  # its type comes from an attribute, or from a rule of this operator's
     if not variables or node.op_type == "BitCast":
         return None
     return sorted(slot for slots in variables.values() for slot in slots), made
 
 
+def _formals(
+    values: Sequence[Value | None], formal_at: Callable[[int], Parameter | None]
+) -> list[tuple[int, DataType, Parameter]] | None:
+    """Each value's slot, element type and parameter. None unless all are tensors of known types."""
+    found = []
+    for slot, value in enumerate(values):
+        if value is not None:
+            formal = formal_at(slot)
+            if not (formal and formal.homogeneous and value.kind == "tensor" and value.dtype):
+                return None
+            found.append((slot, DataType(value.dtype), formal))
+    return found
+
+
 def runs_in_half(node: Node, inputs: Sequence[State]) -> bool:
     """Whether a node that can compute in float16 should. `inputs` are those that would change."""
     spans, roles = {state.span for state in inputs}, {state.role for state in inputs}
-    if node.op_type == "Mul" and Role.MASK in roles and spans <= {Span.WHOLE, Span.ORDINARY}:
-        return True  # the other factor is zeros and ones
+    half = any(state.half for state in inputs)
+    if node.op_type == "Mul" and Role.MASK in roles:
+        # A factor that comes from the inputs alone is zeros and ones. Any other needs the number.
+        return not half and spans <= {Span.WHOLE, Span.ORDINARY}
+    if Role.LIMIT in roles and node.op_type not in _LIMITING:
+        return False
+    if Role.MASK in roles and node.op_type == "Div":
+        return False
     if not spans.isdisjoint(_OUT_OF_RANGE) or _widens(node, inputs) or node.op_type in _COUNTING:
         return False
-    if any(state.half for state in inputs) or roles & {Role.MATRIX, Role.MASK}:
+    if half or roles & {Role.MATRIX, Role.MASK}:
         return True
     return {Role.VECTOR, Role.COMPUTED} <= roles
 
@@ -162,7 +179,7 @@ def output_span(node: Node, inputs: Sequence[State], first: Value | None) -> Spa
     op_type, spans = node.op_type, [state.span for state in inputs]
     if op_type in _BOUNDED:
         return Span.BOUNDED
-    if op_type in _NARROWING or (op_type in _PRODUCTS and Role.MATRIX in {s.role for s in inputs}):
+    if op_type in _NARROWING or (op_type in _PRODUCTS and any(map(_is_layer, inputs))):
         return Span.ORDINARY
     if op_type in _COUNTING or (
         op_type.startswith("Cast") and first and first.dtype in _WIDE_TYPES
@@ -182,9 +199,15 @@ def output_span(node: Node, inputs: Sequence[State], first: Value | None) -> Spa
         return Span.WIDE
     if any(state.role is Role.MASK for state in inputs):
         return Span.WIDE  # a mask that no float16 node has clamped
+    if op_type not in _LIMITING and any(state.role is Role.LIMIT for state in inputs):
+        return Span.WIDE
     if Span.WHOLE in spans and not any(state.half for state in inputs):
         return Span.WHOLE
     return Span.ORDINARY
+
+
+def _is_layer(state: State) -> bool:
+    return state.role is Role.MATRIX and state.span is Span.ORDINARY
 
 
 def _widens(node: Node, inputs: Sequence[State]) -> bool:

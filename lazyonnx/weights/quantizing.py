@@ -38,6 +38,11 @@ _FEWEST_ELEMENTS = 256
 _SHORTEST_CHANNEL = 8
 _MOST_RELAYS = 8
 _TOO_SMALL = "are too small to gain"
+_READ_OTHERWISE = {
+    "MatMul": "are a MatMul's left operand, or have more than two axes",
+    "Gemm": "are a Gemm's left operand or bias",
+    "Gather": "are read by Gather, but not as a matrix's rows",
+}
 
 
 class _Use(NamedTuple):
@@ -95,10 +100,12 @@ def _uses_of(job: Job, weight: Weight) -> tuple[list[_Use], list[Reader]]:
             elif len(tensor.shape) == 2 and (by_row := _channels(node, name, turned)) is not None:
                 yield _Use(reader, by_row)
             else:
-                raise _Unfit(f"are read by {node.op_type}")
+                raise _Unfit(_READ_OTHERWISE.get(node.op_type, f"are read by {node.op_type}"))
 
-    if tensor.size < _FEWEST_ELEMENTS or len(tensor.shape) < 2:
+    if tensor.size < _FEWEST_ELEMENTS:
         raise _Unfit(_TOO_SMALL)
+    if len(tensor.shape) < 2:
+        raise _Unfit("are vectors")
     if job.exclusion.names(weight) or job.exclusion.reaches(weight):
         raise _Unfit(EXCLUDED)
     if tensor.dtype not in FLOATS:

@@ -135,3 +135,43 @@ def test_a_transpose_that_onnxruntime_cannot_fuse_in_float16_stays_float32(halve
     turn = Node("Transpose", ["r"], ["t"], attributes={"perm": [1, 0, 2]})
     nodes = [*first, turn, Node("MatMul", ["t", "w"], ["p"]), last]
     assert halved(before.replace(graph=before.graph.replace(nodes=nodes))) & {*"rtp"} == {*"rp"}
+
+
+def test_integers_that_are_cast_like_a_product_stay_exact(halved):
+    before = program("h MatMul x w; p CastLike i h; s Sin p; y Add h s", i=np.arange(5001, 5005))
+    assert "p" not in halved(before)
+
+
+@pytest.mark.parametrize("length", [4, 5000])
+def test_a_table_of_whole_numbers_stays_exact(halved, length):
+    table = np.arange(length, dtype="f4") + 30_001
+    before = program("h MatMul x w; g Gather t i; s Sin g; y Add h s", t=table, i=np.arange(4))
+    assert "t" not in halved(before)
+
+
+def test_the_angles_of_a_time_step_stay_float32(halved):
+    before = program("a Mul x f; b Mul a one; s Sin b; y MatMul s w", f=X[0], one=1)
+    assert "w" in halved(before, 999 * X)
+
+
+@pytest.mark.parametrize("number", [-1e9, 1e30])
+@pytest.mark.parametrize("op_type", ["Mul", "Div"])
+def test_a_factor_as_large_as_a_mask_is_not_clamped(halved, op_type, number):
+    halved(program(f"h MatMul x w; y {op_type} h k", k=number))
+
+
+def test_a_mask_from_a_positive_limit_stays_finite(halved):
+    text = "h MatMul x w; m Mul x k; a Sub h m; y Softmax a"
+    halved(program(text, k=1e30), np.ones_like(X))
+
+
+@pytest.mark.parametrize("factor", [1e-9, 1e6])
+def test_a_large_weight_out_of_range_stays_float32(halved, factor):
+    text = "h MatMul x w; a MatMul h u; y MatMul a v"
+    weights = {"u": factor * matrix(2, (4, 2000)), "v": matrix(3, (2000, 4))}
+    assert "u" not in halved(program(text, **weights))
+
+
+def test_a_weight_whose_first_rows_are_tiny_is_halved(halved):
+    u = matrix(2, (4, 5000)) * np.array([[1e-9], [1], [1], [1]], "f4")
+    assert "u" in halved(program("y MatMul x u", u=u))

@@ -53,3 +53,10 @@ def test_memory_holds_one_weight_at_a_time(tmp_path):
     saved(lx.Model(lx.Graph("g", initializers=weights), opsets={"": 21}), tmp_path / "m.onnx")
     assert peak_mib("-c", NEGATE, tmp_path / "m.onnx", tmp_path / "n.onnx") < 100
     assert lx.open(tmp_path / "n.onnx").graph.initializers["w39"][-1, -1] == -1
+
+
+@pytest.mark.parametrize("dtype", [lx.DataType.BFLOAT16, lx.DataType.INT4])
+def test_an_array_keeps_an_element_type_that_numpy_lacks(dtype):
+    before = model([], weights=[lx.Tensor.from_array(np.array([1, -2, 3]), "w", dtype=dtype)])
+    (after,) = reread(edit.map_tensors(before, lambda tensor: 2 * tensor.numpy())).tensors()
+    assert (after.dtype, after.numpy().tolist()) == (dtype, [2, -4, 6])

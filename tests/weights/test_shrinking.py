@@ -190,3 +190,9 @@ def test_random_models_with_control_flow_keep_their_outputs(run_model, monkeypat
         given = feed(bool(seed % 2))
         old, new = (np.array(run_model(lx.encode_model(each), given)) for each in (before, after))
         assert np.linalg.norm(new - old) <= tolerance * np.linalg.norm(old)
+
+
+def test_a_left_operand_is_named_as_the_reason():
+    before = model([product("w", "x", "y")], [value("x", (48, 3))], weights={"w": W})
+    with pytest.raises(ValueError, match="left operand"):
+        edit.shrink(before, "int8")
