@@ -115,6 +115,10 @@ def _uses_of(job: Job, weight: Weight) -> tuple[list[_Use], list[Reader]]:
         raise _Unfit("no node reads")
     if any(tensor.shape[use.by_row] < _SHORTEST_CHANNEL for use in uses):
         raise _Unfit(_TOO_SMALL)
+    if tensor.dtype == DataType.FLOAT16 and any(
+        _attribute(use.reader.node, "alpha", 1) != 1 for use in uses
+    ):
+        raise _Unfit("are float16, and might overflow before a Gemm's alpha scales them")
     if weight.overridable:
         raise _Unfit(OVERRIDABLE)
     return uses, relays

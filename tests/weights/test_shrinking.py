@@ -196,3 +196,10 @@ def test_a_left_operand_is_named_as_the_reason():
     before = model([product("w", "x", "y")], [value("x", (48, 3))], weights={"w": W})
     with pytest.raises(ValueError, match="left operand"):
         edit.shrink(before, "int8")
+
+
+def test_a_float16_product_that_alpha_brings_into_range_stays():
+    gemm = Node("Gemm", ["x", "w"], ["y"], attributes={"alpha": 0.001})
+    ends = ([value(name, None, lx.DataType.FLOAT16)] for name in "xy")
+    with pytest.raises(ValueError, match="alpha"):
+        edit.shrink(model([gemm], *ends, {"w": W.astype("f2")}), "int4")
