@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
 
 from ..formats.checkpoints import open_checkpoint
 from ..ir.model import Model
-from ..report.wording import listing, names_text, quoted
-from ..weights.checkpoints import CheckpointReport, leftover_lines, load_checkpoint
+from ..report.wording import listing, quoted
+from ..weights.checkpoints import CheckpointReport, caveats, load_checkpoint
 from ..write.needs import Input
 from .display import note
+from .flags import with_flags
 
 
 def add_checkpoint(parser: argparse.ArgumentParser) -> None:
@@ -35,11 +37,15 @@ def with_checkpoint(model: Model, arguments: argparse.Namespace, inputs: list[In
     base = None if arguments.base is None else open_checkpoint(arguments.base)
     inputs += [*new.files, *(base.files if base else ())]
     return load_checkpoint(
-        model, new.tensors, base and base.tensors, force=arguments.force, report=_show
+        model,
+        new.tensors,
+        base and base.tensors,
+        force=arguments.force,
+        report=partial(_show, arguments),
     )
 
 
-def _show(report: CheckpointReport) -> None:
+def _show(arguments: argparse.Namespace, report: CheckpointReport) -> None:
     matched = len(report.matched)
     line = f"{matched:,} of the checkpoint's {matched + len(report.unused):,} weights matched"
     if any(report.prefix):
@@ -48,8 +54,5 @@ def _show(report: CheckpointReport) -> None:
     for label, keys in (("transposed", report.transposed), ("converted", report.converted)):
         if keys:
             note(f"{len(keys):,} {label}: {listing([*map(quoted, keys[:2])], 2, len(keys))}")
-    for key in dict.fromkeys(report.tied.values()):
-        names = (name for name, tied in report.tied.items() if tied == key)
-        note(f"{quoted(key)} also fills {names_text(names)}, which the model ties to it")
-    for line in leftover_lines(report):
-        note(line)
+    for line in caveats(report):
+        note(with_flags(line, arguments))

@@ -15,6 +15,7 @@ from .safetensors import open_safetensors
 
 _INDEX = ".safetensors.index.json"
 _SHARD = re.compile(r"-\d+-of-\d+\.safetensors$")
+_FILE_NAME = re.compile(r"[^/\\:\0\ud800-\udfff]+(?<!\.)")
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".bin.index.json")
 _CONVERT = "PyTorch's own files are pickles; save the state dict with safetensors.torch.save_file"
 
@@ -71,7 +72,7 @@ def _weight_map(index: Path) -> dict[str, str]:
         reason = "not an index of shards: that is a JSON object with a weight_map"
         raise FormatError(reason, os.fspath(index)) from None
     for name in names:
-        if not isinstance(name, str) or not re.fullmatch(r"[^/\\:\0]*[^/\\:\0.]", name):
+        if not isinstance(name, str) or not _FILE_NAME.fullmatch(name):
             reason = f"the shard {quoted(str(name))} is not a file name in the index's folder"
             raise FormatError(reason, os.fspath(index))
     return dict(places)

@@ -32,7 +32,7 @@ _NUMBERS = re.compile(r"(\.\d+)+(_\d+)?")
 _CALL_NUMBER = re.compile(r"_[1-9]\d*$")
 
 
-class Reader(NamedTuple):
+class Consumer(NamedTuple):
     """A node that has a value among its inputs."""
 
     modules: Modules
@@ -70,24 +70,24 @@ class Modules:
         return [self._around if path is None else path for path in paths]
 
     def of_weight(self, name: str) -> str:
-        """The path of an initializer or a Constant: from its name, or else its first reader's."""
+        """The path of an initializer or a Constant: from its name, or else its first consumer's."""
         if (named := named_module(name)) is not None:
             return named
-        return next((reader.module for reader in self.readers(name)), self._around)
+        return next((consumer.module for consumer in self.consumers(name)), self._around)
 
     def using(self, name: str) -> list[str]:
         """`of_weight`, then the other modules that read it, as with tied weights."""
-        return [*dict.fromkeys([self.of_weight(name), *(r.module for r in self.readers(name))])]
+        return [*dict.fromkeys([self.of_weight(name), *(r.module for r in self.consumers(name))])]
 
-    def readers(self, name: str) -> Iterator[Reader]:
+    def consumers(self, name: str) -> Iterator[Consumer]:
         """The nodes that read a value of this body, those in subgraphs included."""
         index = self.scope.index
         for position in index.consumers(value) if (value := index.names.find(name)) else ():
             if name in (node := index.nodes[position]).inputs:
-                yield Reader(self, position, node)
+                yield Consumer(self, position, node)
             for inner in self.inside(position) if position in self._holders else ():
                 if not inner.scope.index.defines(name):
-                    yield from inner.readers(name)
+                    yield from inner.consumers(name)
 
     def inside(self, position: int) -> list[Modules]:
         """The modules of each subgraph of a node."""

@@ -37,9 +37,11 @@ class CheckpointReport(NamedTuple):
     unused: list[str]
     """The keys that fill no weight."""
     changed: list[str]
-    """Those of `unused` that the model uses in a changed form. Only `force` lets them by."""
+    """Those of `unused` that the model seems to use, changed or renamed. They need `force`."""
     kept: list[str]
     """The model's parameters and computed weights that keep their old values."""
+    unchecked: list[str]
+    """The keys whose place only the graph shows, and that no base confirmed."""
 
 
 def load_checkpoint(
@@ -57,10 +59,11 @@ def load_checkpoint(
     exported from: weights are then matched by their values, whatever their names. The new values
     are read while the model is written.
 
-    `report` is called with a `CheckpointReport`. Without it, what is left on either side is named
-    in a UserWarning. Raises EditError if nothing matches, if a shape differs, or if the model uses
-    one of the weights only in a changed form, such as a batch norm folded into a Conv. `force`
-    leaves out those last ones and loads the rest.
+    `report` is called with a `CheckpointReport`. Without it, a UserWarning names ties, matches
+    that only `base` can confirm, and what is left on either side. Raises EditError if nothing
+    matches, if a shape differs, or if the model seems to use one of the weights under another name
+    or only in a changed form, such as a batch norm folded into a Conv. `force` leaves out those
+    last ones and loads the rest.
 
     >>> model = lx.open("model.onnx")
     >>> doubled = {name: 2 * t.numpy() for name, t in lx.state_dict(model).items()}
@@ -82,9 +85,9 @@ def load_checkpoint(
         key, reason = next(iter(changed.items()))
         by_value = "" if base is not None else "pass base= to match by values, "
         raise EditError(
-            f"the model uses {names_text(changed)} only in a changed form (of {quoted(key)}: "
-            f"{reason}); export the model again, {by_value}or pass force=True to leave "
-            f"{'them' if len(changed) > 1 else 'it'} out"
+            f"the model uses {names_text(changed)} only in a changed form or under another name "
+            f"(of {quoted(key)}: {reason}); export the model again, {by_value}or pass "
+            f"force=True to leave {'them' if len(changed) > 1 else 'it'} out"
         )
     if not used:
         ours = (use.name for use in matches.parameters.uses if use.name and not use.folded)
@@ -98,13 +101,18 @@ def load_checkpoint(
     if report is not None:
         report(found)
     else:
-        for line in leftover_lines(found):
+        for line in caveats(found):
             warnings.warn(line, stacklevel=2)
     return result
 
 
-def leftover_lines(report: CheckpointReport) -> Iterator[str]:
-    """A sentence for each kind of weight that was not loaded."""
+def caveats(report: CheckpointReport) -> Iterator[str]:
+    """A sentence for each kind of weight that was not loaded, or was placed by inference."""
+    ties: dict[str, list[str]] = {}
+    for name, key in report.tied.items():
+        ties.setdefault(key, []).append(name)
+    for key, names in ties.items():
+        yield f"{quoted(key)} also fills {names_text(names)}, which the model ties to it"
     changed = set(report.changed)
     for label, names in (
         ("left out, although the model uses them in a changed form", report.changed),
@@ -113,6 +121,12 @@ def leftover_lines(report: CheckpointReport) -> Iterator[str]:
     ):
         if names:
             yield f"{len(names):,} {label}: {names_text(names)}"
+    if report.unchecked:
+        yield (
+            f"{len(report.unchecked):,} matched by their place in the graph alone, which is wrong "
+            f"if a module scales or masks its weight; pass base= to check: "
+            f"{names_text(report.unchecked)}"
+        )
 
 
 def _tensors_of(given: Given) -> dict[str, Tensor]:

@@ -60,6 +60,11 @@ class _Evidence:
         for use in parameters.uses:
             if use.name and use.name != use.weight.name and use not in matches.sources:
                 self._guessed.setdefault((use.shape, *use.name.split(".")[-2:]), []).append(use)
+        self._open: dict[tuple[int, ...], list[Use]] = {}
+        """The weights that got no key of their own. By shape, in any orientation."""
+        for use in parameters.uses:
+            if use.is_weight and (use not in matches.sources or matches.sources[use].tied):
+                self._open.setdefault(_extent(use.shape), []).append(use)
 
     def about(self, key: str, tensor: Tensor) -> str | None:
         name = self._matches.prefix.name_for(key)
@@ -86,4 +91,14 @@ class _Evidence:
             scalars = tensor.size == stored.size == 1 and nearest == module
             if scalars or ({*stored.shape} & {*tensor.shape}) - {1}:
                 return f"{quoted(use.weight.name)} may have been computed from it"
+        # A base would have found the key by its values, had only the name been different.
+        for use in self._open.get(_extent(tensor.shape), ()):
+            tie = self._matches.sources.get(use)
+            possible = key not in self._matches.base or use.module == module
+            if possible and not (tie and self._matches.same_new(tie.key, key)):
+                return f"it may be {quoted(use.name or use.weight.name)}, which has its shape"
         return None
+
+
+def _extent(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(sorted(dim for dim in shape if dim != 1))

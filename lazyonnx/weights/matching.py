@@ -158,7 +158,7 @@ class Matches:
                 found = [source for source in found if source.key not in claimed]
                 found = [] if lacking[at][0].weight.field == "nodes" else found
             for use in lacking[at] if found else ():
-                if use.reader is not None and not (uniform and use.folded):
+                if use.consumer is not None and not (uniform and use.folded):
                     self._take(use, self._chosen(use, found, claimed))
         self.folded -= {source.key for source in self.sources.values()}
 

@@ -16,7 +16,7 @@ from ..graph.scopes import top_scopes
 from ..ir.datatype import LAYOUTS, DataType, data_type
 from ..ir.model import Model
 from ..ir.node import Node
-from ..report.modules import Modules, Reader, lineage, named_module
+from ..report.modules import Consumer, Modules, lineage, named_module
 from .provenance import Call, Signature
 from .stored import Weight, stored_weights
 
@@ -35,6 +35,7 @@ _ROLES = {
 }
 """What PyTorch's modules call each input of an operator."""
 _FOLDED_INTO = ("Conv", "ConvTranspose", "Gemm")
+_PRODUCTS = ("MatMul", "Gemm", "Conv", "LSTM", "GRU", "RNN")
 _LONGEST_WAY = 4
 
 
@@ -43,11 +44,11 @@ class Use:
     """An input of a node that is a stored tensor, directly or by Identity, Cast and Transpose."""
 
     weight: Weight
-    reader: Reader | None
-    """None stands for the tensor's own name, if no reader goes by that."""
+    consumer: Consumer | None
+    """None stands for the tensor's own name, if no consumer goes by that."""
     slot: int = 0
-    way: tuple[Reader, ...] = ()
-    """The nodes between the tensor and the reader."""
+    way: tuple[Consumer, ...] = ()
+    """The nodes between the tensor and the consumer."""
     name: str | None = None
     """The parameter, if it is known."""
     transposed: bool = False
@@ -56,19 +57,29 @@ class Use:
     """Whether the parameter is a vector, and the stored tensor has axes of size 1 as well."""
     folded: bool = False
     """Whether the stored tensor was computed from the parameter and others."""
+    inferred: bool = False
+    """Whether only the graph gives the name. A `weight * scale` would look just the same."""
+
+    @property
+    def is_weight(self) -> bool:
+        """False for a tensor without a name that may as well be a mask or a table."""
+        if self.consumer is None or self.name or self.folded:
+            return self.consumer is not None
+        product = any(part in self.consumer.node.op_type for part in _PRODUCTS)
+        return product and self.weight.field == "initializers" and len(self.shape) > 1
 
     @property
     def module(self) -> str:
-        return "" if self.reader is None else self.reader.module
+        return "" if self.consumer is None else self.consumer.module
 
     @property
     def turned(self) -> bool:
-        """Whether the reader gets the stored tensor's transpose."""
+        """Whether the consumer gets the stored tensor's transpose."""
         return sum(step.node.op_type == "Transpose" for step in self.way) % 2 == 1
 
     @property
     def dtype(self) -> DataType:
-        """The element type that the reader gets."""
+        """The element type that the consumer gets."""
         casts = [step.node for step in self.way if step.node.op_type == "Cast"]
         return data_type(casts[-1].attributes["to"].value) if casts else self.weight.tensor.dtype
 
@@ -98,12 +109,15 @@ class Parameters:
         return [
             use
             for use in self.uses
-            if use.reader and (use.folded or not use.name)
+            if use.consumer and (use.folded or not use.name)
             if use.weight.name not in self.signature.others
         ]
 
     def _own_name(self, weight: Weight) -> str | None:
         name, state = weight.name, self.signature.state
+        # `shrink` stores a small weight twice if nodes of both precisions take it.
+        if weight.scope.index.defines(original := name.removesuffix("_float16")):
+            name = original
         if name in state:
             return name
         if _GENERATED.search(name) or name in self.signature.others:
@@ -127,8 +141,8 @@ class Parameters:
         return found
 
     def _named(self, use: Use, own: str | None, shared: bool) -> Use:
-        assert use.reader is not None
-        node = use.reader.node
+        assert use.consumer is not None
+        node = use.consumer.node
         if use.way and use.way[0].node.op_type == "Identity":
             # The legacy exporter gives each copy of a tensor an Identity, under the copy's name.
             copy = use.way[0].node.outputs[0]
@@ -146,20 +160,20 @@ class Parameters:
 
     def _borrowed(self, use: Use, own: str) -> Use:
         """Where another module reads a parameter as its own, as a tied head does, name it so."""
-        assert use.reader is not None
+        assert use.consumer is not None
         home, _, role = own.rpartition(".")
         related = not use.module or use.module in lineage(home) or home in lineage(use.module)
-        if related or use.name != own or _role(use.reader.node, use.slot) != role:
+        if related or use.name != own or _role(use.consumer.node, use.slot) != role:
             return use
-        if use.reader.node.op_type in ("MatMul", "Gemm") and role == "weight":
+        if use.consumer.node.op_type in ("MatMul", "Gemm") and role == "weight":
             linear = _linear_orientation(use) is False and self._is_only_matrix(use)
             return replace(use, name=f"{use.module}.weight") if linear else use
         return replace(use, name=f"{use.module}.{role}")
 
     def _by_call(self, use: Use, own: str | None, call: Call, role: str, shared: bool) -> Use:
         """Name a use by the arguments of the operator that the exporter saw."""
-        assert use.reader is not None
-        node, given = use.reader.node, call.parameters
+        assert use.consumer is not None
+        node, given = use.consumer.node, call.parameters
         fitting = [name for name in given if role and name.endswith(role)]
         if use.weight.tensor.dtype in _QUANTIZED:
             return replace(use, name=own)
@@ -181,25 +195,25 @@ class Parameters:
 
     def _by_place(self, use: Use, role: str) -> Use:
         """Name a tensor that has a generated name, by the module and the input that read it."""
-        assert use.reader is not None
-        op_type, module = use.reader.node.op_type, use.module
+        assert use.consumer is not None
+        op_type, module = use.consumer.node.op_type, use.module
         name = f"{module}.{role}" if module else None
         if (transposed := _linear_orientation(use)) is not None:
-            if (bias := self._bias_after(use.reader)) is not None:
+            if (bias := self._bias_after(use.consumer)) is not None:
                 name = bias.removesuffix("bias") + "weight"
             elif not self._is_only_matrix(use):
                 name = None
-            return replace(use, name=name, transposed=transposed)
+            return replace(use, name=name, transposed=transposed, inferred=True)
         if op_type in ("Conv", "ConvTranspose"):
             return replace(use, name=name, folded=True)
         if _is_channel_vector(use) and (op_type == "PRelu" or module in self._group_norms):
-            return replace(use, name=name, flat=True)
+            return replace(use, name=name, flat=True, inferred=True)
         return use
 
-    def _bias_after(self, product: Reader) -> str | None:
+    def _bias_after(self, product: Consumer) -> str | None:
         """The name of the bias that is added to a product, if it is one of the same module."""
         modules, node = product.modules, product.node
-        after = [r for output in node.outputs[:1] for r in modules.readers(output)]
+        after = [r for output in node.outputs[:1] for r in modules.consumers(output)]
         added = [*node.inputs[2:]]
         if len(after) == 1 and after[0].node.op_type == "Add" and after[0].module == product.module:
             added += after[0].node.inputs
@@ -237,16 +251,16 @@ def is_float(dtype: DataType) -> bool:
 
 
 def _followed(
-    weight: Weight, modules: Modules, name: str, way: tuple[Reader, ...]
+    weight: Weight, modules: Modules, name: str, way: tuple[Consumer, ...]
 ) -> Iterator[Use]:
-    for reader in modules.readers(name):
-        node = reader.node
+    for consumer in modules.consumers(name):
+        node = consumer.node
         if len(way) < _LONGEST_WAY and _passes_on(node, len(weight.tensor.shape)):
-            yield from _followed(weight, reader.modules, node.outputs[0], (*way, reader))
+            yield from _followed(weight, consumer.modules, node.outputs[0], (*way, consumer))
             continue
         for slot, each in enumerate(node.inputs):
             if each == name:
-                yield Use(weight, reader, slot, way)
+                yield Use(weight, consumer, slot, way)
 
 
 def _passes_on(node: Node, rank: int) -> bool:
@@ -281,15 +295,15 @@ def _pairs_with_weight(bias: str) -> bool:
 
 def _linear_orientation(use: Use) -> bool | None:
     """Whether the matrix of a Linear, which computes `x @ weight.T`, is stored transposed."""
-    assert use.reader is not None
-    node = use.reader.node
+    assert use.consumer is not None
+    node = use.consumer.node
     if node.op_type not in ("MatMul", "Gemm") or use.slot != 1 or len(use.weight.tensor.shape) != 2:
         return None
     return use.turned == bool(_attribute(node, "transB", 0))
 
 
 def _is_channel_vector(use: Use) -> bool:
-    assert use.reader is not None
+    assert use.consumer is not None
     shape = use.weight.tensor.shape
-    scaled = use.reader.node.op_type in ("Mul", "Add", "PRelu")
+    scaled = use.consumer.node.op_type in ("Mul", "Add", "PRelu")
     return scaled and len(shape) > 1 and max(shape) == use.weight.tensor.size

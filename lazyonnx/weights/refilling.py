@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -36,7 +37,7 @@ class _Refilling:
         self.revision = Revision(model)
 
     def weight(self, uses: list[Use]) -> None:
-        read = [use for use in uses if use.reader is not None] or uses
+        read = [use for use in uses if use.consumer is not None] or uses
         if not any(use in self._matches.sources for use in read):
             return
         weight = read[0].weight
@@ -50,8 +51,9 @@ class _Refilling:
         for use in read:
             if not self._agree(use, keeper):
                 parted.setdefault(_copy_at(use), []).append(use)
+        sizes = Counter(map(_copy_at, read))
         for position, group in parted.items():
-            whole = position >= 0 and len(group) == sum(_copy_at(use) == position for use in read)
+            whole = position >= 0 and len(group) == sizes[position]
             if whole and all(self._agree(group[0], use) for use in group):
                 self._replace_copy(group[0])
             else:
@@ -71,10 +73,10 @@ class _Refilling:
         self.revision.add(scope, _stored_as(identity.node.outputs[0], values))
 
     def _repoint(self, uses: list[Use]) -> None:
-        """Make each reader take a tensor of its own."""
+        """Make each consumer take a tensor of its own."""
         made: dict[tuple[Source | None, DataType, bool], str] = {}
         for use in uses:
-            assert use.reader is not None
+            assert use.consumer is not None
             kind = self._matches.sources.get(use), use.dtype, use.turned
             if kind not in made:
                 made[kind] = self._fresh.like(use.name or use.weight.name)
@@ -84,7 +86,7 @@ class _Refilling:
             def change(node: Node, slot: int = use.slot, name: str = made[kind]) -> list[Node]:
                 return [node.replace(inputs=[*node.inputs[:slot], name, *node.inputs[slot + 1 :]])]
 
-            self.revision.change(use.reader.modules.scope, use.reader.position, change)
+            self.revision.change(use.consumer.modules.scope, use.consumer.position, change)
 
     def _values(self, use: Use, dtype: DataType, turned: bool) -> Tensor:
         """What a use is to read, laid out as its stored tensor is or, if `turned`, transposed."""
@@ -117,9 +119,15 @@ def described(matches: Matches, new: Mapping[str, Tensor], changed: list[str]) -
     kept = [
         use.weight.name if use.folded or not use.name else use.name
         for use in matches.parameters.uses
-        if use not in matches.sources and use.reader is not None
-        if use.folded or (use.name not in filled if use.name else _is_matrix_of_product(use))
+        if use not in matches.sources and use.is_weight
+        if use.folded or not use.name or use.name not in filled
     ]
+    unchecked = {
+        source.key
+        for use, source in sources
+        if use.inferred and not source.tied and source.key not in matches.base
+        if source.key != use.weight.name
+    }
     return CheckpointReport(
         matched={key: [*matched[key]] for key in new if key in matched},
         transposed=[key for key in new if key in turned],
@@ -129,15 +137,8 @@ def described(matches: Matches, new: Mapping[str, Tensor], changed: list[str]) -
         unused=[key for key in new if key not in matched],
         changed=changed,
         kept=[*dict.fromkeys(kept)],
+        unchecked=[key for key in new if key in unchecked],
     )
-
-
-def _is_matrix_of_product(use: Use) -> bool:
-    """Whether a tensor without a name is likely to be a weight, and no mask or table."""
-    assert use.reader is not None
-    op_type = use.reader.node.op_type
-    product = any(part in op_type for part in ("MatMul", "Gemm", "Conv", "LSTM", "GRU", "RNN"))
-    return product and use.weight.field == "initializers" and len(use.weight.tensor.shape) > 1
 
 
 def _copy_at(use: Use) -> int:

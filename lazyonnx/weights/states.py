@@ -22,7 +22,8 @@ def state_dict(model: Model) -> Mapping[str, Tensor]:
     No values are read until a tensor is. Tied weights are there under each of their names. A
     tensor whose name the exporter did not generate keeps it, so any other model gives its
     initializers. A weight that the exporter computed, as by folding a batch norm into a Conv, is
-    no parameter: it is left out, with a UserWarning that names it.
+    no parameter: it is left out, with a UserWarning that names it. Another names the weights whose
+    names the legacy exporter lost, since those may have been computed too.
 
     >>> weights = lx.state_dict(lx.open("model.onnx"))
     >>> all(isinstance(tensor, lx.Tensor) for tensor in weights.values())
@@ -44,6 +45,12 @@ def state_dict(model: Model) -> Mapping[str, Tensor]:
         warnings.warn(
             "left out of the state dict, since the export computed them or their names are lost: "
             f"{names_text(dict.fromkeys(left))}",
+            stacklevel=2,
+        )
+    if inferred := [use.name for use in parameters.uses if use.inferred and use.name]:
+        warnings.warn(
+            "named by their place in the graph alone; if a module scales or masks its weight, "
+            f"this is the result: {names_text(dict.fromkeys(inferred))}",
             stacklevel=2,
         )
     return state

@@ -177,7 +177,7 @@ class _Counting:
 
 def _home(modules: Modules, name: str) -> str:
     """The module to count a weight in. PyTorch counts tied ones in the first that has them."""
-    own, using = modules.of_weight(name), [reader.module for reader in modules.readers(name)]
+    own, using = modules.of_weight(name), [consumer.module for consumer in modules.consumers(name)]
     return using[0] if own in using else own
 
 

@@ -41,7 +41,8 @@ def test_nodes_refuses_a_module_that_is_not_there(cli, model):
 
 
 def test_extract_writes_the_state_dict_or_a_part_of_it(cli, model):
-    assert cli("extract", model, "--state-dict", "-o", "all.safetensors") == (0, "", "")
+    status, _, error = cli("extract", model, "--state-dict", "-o", "all.safetensors")
+    assert status == 0 and "left out" not in error
     found = {k: t.numpy().tolist() for k, t in edit.open_safetensors("all.safetensors").items()}
     assert found == {name: array.tolist() for name, array in checkpoint(0).items()}
     assert cli("extract", model, "--state-dict", "h.1.up.w*", "-o", "up.npy").status == 0
@@ -59,7 +60,7 @@ def test_edit_loads_a_checkpoint_and_reports(cli, model, run_model):
     path = saved(new | {"module.step": np.array(3)}, "new.safetensors")
     status, _, error = cli("edit", model, "--checkpoint", path, "-o", model)
     assert status == 0
-    assert error.replace("lazyonnx: ", "").splitlines() == [
+    assert error.replace("lazyonnx: ", "").splitlines()[:4] == [
         "9 of the checkpoint's 10 weights matched, with the prefix 'module.' read as ''",
         "3 transposed: 'module.embed.weight', 'module.h.0.up.weight' and 1 more",
         "'module.embed.weight' also fills 'head.weight', which the model ties to it",
@@ -89,3 +90,17 @@ def test_edit_does_not_write_over_its_checkpoint(cli, model):
 def test_a_base_needs_a_checkpoint(cli, model):
     status, _, error = cli("edit", model, "--base", "x", "-o", "out.onnx")
     assert status == 2 and "--base needs --checkpoint" in error
+
+
+def test_edit_says_which_matrices_only_a_base_can_confirm(cli):
+    lx.save(export(checkpoint(0), "legacy"), "m.onnx")
+    line = [
+        "edit",
+        "m.onnx",
+        "-o",
+        "out.onnx",
+        "--checkpoint",
+        saved(checkpoint(1), "new.safetensors"),
+    ]
+    assert "pass --base to check: 'h.0.up.weight'" in cli(*line)[2]
+    assert "to check" not in cli(*line, "--base", saved(checkpoint(0), "old.safetensors"))[2]

@@ -163,7 +163,7 @@ def test_two_prefixes_that_fit_equally_are_refused():
 def test_what_is_left_on_each_side_is_named_in_a_warning():
     new = without(checkpoint(1), "h.0.up.bias") | {"pooler.weight": np.ones((WIDTH, WIDTH), "f4")}
     with pytest.warns(UserWarning) as caught:
-        edit.load_checkpoint(export(checkpoint(0), "legacy"), new)
+        edit.load_checkpoint(export(checkpoint(0), "dynamo"), new)
     assert [str(warning.message) for warning in caught] == [
         "1 in the checkpoint only: 'pooler.weight'",
         "1 in the model only, and kept as they were: 'h.0.up.bias'",
@@ -250,3 +250,60 @@ def test_a_weight_whose_scopes_lack_a_module_asks_for_a_base():
 def test_a_model_without_names_asks_for_a_base():
     with pytest.raises(edit.EditError, match="base= to match by values"):
         load(export(checkpoint(0), "nameless"), checkpoint(1))
+
+
+@EXPORTERS
+def test_a_key_that_may_be_a_weight_under_another_name_is_refused(exporter, computes):
+    old, new = (
+        {key.replace("0.norm.weight", "0.norm.gamma"): v for key, v in checkpoint(seed).items()}
+        for seed in (0, 1)
+    )
+    model = export(checkpoint(0), exporter)
+    with pytest.raises(edit.EditError, match=r"gamma': it may be 'h.0.norm.weight'.*base="):
+        load(model, new)
+    assert load(model, new, force=True)[1].kept == ["h.0.norm.weight"]
+    computes(load(model, new, old)[0], checkpoint(1))
+
+
+@EXPORTERS
+def test_a_tie_does_not_stand_in_for_an_untied_head_of_another_name(exporter, computes):
+    model, new = export(checkpoint(0), exporter), without(checkpoint(1), "head.weight")
+    with pytest.raises(edit.EditError, match=r"'output.weight': it may be 'head.weight'"):
+        load(model, new | {"output.weight": checkpoint(2)["head.weight"]})
+    computes(load(model, new | {"output.weight": new["embed.weight"]})[0], checkpoint(1))
+
+
+def test_a_tie_is_named_in_a_warning():
+    with pytest.warns(UserWarning, match="'embed.weight' also fills 'head.weight'"):
+        edit.load_checkpoint(export(checkpoint(0), "dynamo"), without(checkpoint(1), "head.weight"))
+
+
+def test_a_matrix_that_the_export_may_have_scaled_is_named_unless_a_base_confirms_it():
+    model, new = export(checkpoint(0), "legacy"), checkpoint(1)
+    with pytest.warns(UserWarning, match="3 matched by their place.*base=.*'h.0.up.weight'"):
+        edit.load_checkpoint(model, new)
+    with pytest.warns(UserWarning, match="named by their place.*'h.0.up.weight'"):
+        lx.state_dict(model)
+    assert load(model, new, checkpoint(0))[1].unchecked == []
+    assert load(export(checkpoint(0), "dynamo"), new)[1].unchecked == []
+
+
+@pytest.mark.parametrize("with_base", [False, True])
+def test_a_weight_that_shrink_stores_in_two_precisions_is_loaded_in_both(with_base, run_model):
+    nodes = [
+        lx.Node("Mul", ["x", "norm.weight"], ["h"], name="/norm/Mul"),
+        lx.Node("MatMul", ["h", "fc.weight"], ["g"], name="/fc/MatMul"),
+        lx.Node("Mul", ["g", "norm.weight"], ["y"], name="/norm/Mul_1"),
+    ]
+    old, new = (
+        {"norm.weight": s["h.0.norm.weight"], "fc.weight": s["embed.weight"]}
+        for s in map(checkpoint, (0, 1))
+    )
+    model = model_of(nodes, old, {"x": [WIDTH, WIDTH]})
+    model = edit.shrink(model, "float16", exclude=["/norm/Mul_1"])
+    assert len(model.graph.initializers) == 3
+    model, report = load(model, new, old if with_base else None)
+    (found,) = run_model(lx.encode_model(model), {"x": np.eye(WIDTH, dtype="f4")})
+    expected = np.diag(new["norm.weight"]) @ new["fc.weight"] * new["norm.weight"]
+    np.testing.assert_allclose(found, expected, atol=0.02)
+    assert report.kept == []

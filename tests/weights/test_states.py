@@ -5,6 +5,8 @@ import lazyonnx as lx
 from lazyonnx import edit
 from tests.exports import checkpoint, export, folded_conv, model_of
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*by their place in the graph")
+
 SQUARE = np.arange(9, dtype=np.float32).reshape(3, 3)
 
 
