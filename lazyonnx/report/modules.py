@@ -13,6 +13,7 @@ from functools import cache, cached_property, partial
 from os.path import commonprefix
 from typing import NamedTuple
 
+from ..graph.consumers import consumers
 from ..graph.scopes import Scope, top_scopes
 from ..ir import contents
 from ..ir.model import Model
@@ -32,8 +33,8 @@ _NUMBERS = re.compile(r"(\.\d+)+(_\d+)?")
 _CALL_NUMBER = re.compile(r"_[1-9]\d*$")
 
 
-class Consumer(NamedTuple):
-    """A node that has a value among its inputs."""
+class ModuleNode(NamedTuple):
+    """A node, and the modules of its body."""
 
     modules: Modules
     position: int
@@ -79,15 +80,17 @@ class Modules:
         """`of_weight`, then the other modules that read it, as with tied weights."""
         return [*dict.fromkeys([self.of_weight(name), *(r.module for r in self.consumers(name))])]
 
-    def consumers(self, name: str) -> Iterator[Consumer]:
+    def consumers(self, name: str) -> Iterator[ModuleNode]:
         """The nodes that read a value of this body, those in subgraphs included."""
-        index = self.scope.index
-        for position in index.consumers(value) if (value := index.names.find(name)) else ():
-            if name in (node := index.nodes[position]).inputs:
-                yield Consumer(self, position, node)
-            for inner in self.inside(position) if position in self._holders else ():
-                if not inner.scope.index.defines(name):
-                    yield from inner.consumers(name)
+        for scope, position, node in consumers(self.scope, name):
+            yield ModuleNode(self._of(scope), position, node)
+
+    def _of(self, scope: Scope) -> Modules:
+        """The modules of this body, or of a subgraph at any depth in it."""
+        if scope is self.scope or scope.outer is None or scope.position is None:
+            return self
+        siblings = self._of(scope.outer).inside(scope.position)
+        return next(each for each in siblings if each.scope.path == scope.path)
 
     def inside(self, position: int) -> list[Modules]:
         """The modules of each subgraph of a node."""

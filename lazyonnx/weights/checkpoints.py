@@ -101,6 +101,9 @@ def load_checkpoint(
     if report is not None:
         report(found)
     else:
+        if all(found.prefix):
+            keys, names = map(quoted, found.prefix)
+            warnings.warn(f"the checkpoint's prefix {keys} is read as {names}", stacklevel=2)
         for line in caveats(found):
             warnings.warn(line, stacklevel=2)
     return result

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..errors import EditError
 from ..graph.changes import keep_generators
+from ..graph.consumers import consumers
 from ..graph.names import FreshNames
 from ..graph.scopes import Scope, top_scopes
 from ..ir.datatype import LAYOUTS, DataType
@@ -13,7 +14,7 @@ from ..ir.model import Model
 from ..ir.node import Node
 from ..write.inline import SMALL
 from .revision import Revision, reading
-from .stored import Weight, is_exposed, readers, stored_weights
+from .stored import Weight, is_exposed, stored_weights
 
 # Transpose takes these in every opset. Quantized operators need their integers stored as they are.
 _TRANSPOSABLE = (DataType.FLOAT, DataType.FLOAT16, DataType.DOUBLE)
@@ -100,7 +101,7 @@ def _merge(
             op_type, attributes = ("Transpose", {"perm": [1, 0]}) if turned else ("Identity", {})
             revision.lead(weight.scope, Node(op_type, [name], [weight.name], attributes=attributes))
         elif weight.name != name:
-            for reader in readers(weight.scope, weight.name):
+            for reader in consumers(weight.scope, weight.name):
                 revision.change(reader.scope, reader.position, reading(weight.name, name))
 
 

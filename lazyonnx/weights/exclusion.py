@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..errors import MissingNameError
+from ..graph.consumers import consumers
 from ..graph.scopes import Scope
 from ..report.modules import Modules, in_module, lineage, named_module
 from ..report.selection import matches
 from .revision import place_of
-from .stored import Weight, readers, relay_turns
+from .stored import Weight, relay_turns
 
 
 class Exclusion:
@@ -45,7 +46,7 @@ class Exclusion:
         waiting = [(weight.scope, weight.name)] if self._nodes else []
         seen = {weight.name}
         while waiting:
-            for scope, position, node in readers(*waiting.pop()):
+            for scope, position, node in consumers(*waiting.pop()):
                 if self.has_node(scope, position):
                     return True
                 if relay_turns(node) is not None and node.outputs[0] not in seen:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import partial
 
+from ..graph.consumers import consumers
 from ..graph.order import topological_order
 from ..graph.scopes import Scope
 from ..infer import UNKNOWN, BodyTypes, Value, infer
@@ -22,7 +23,7 @@ from .float16 import as_float16
 from .job import EXCLUDED, OVERRIDABLE, Job
 from .losses import Loss
 from .precision import Role, Span, State, half_slots, output_span, runs_in_half, stored_state
-from .stored import Weight, is_exposed, readers, relay_turns
+from .stored import Weight, is_exposed, relay_turns
 
 FLOAT, FLOAT16 = DataType.FLOAT, DataType.FLOAT16
 
@@ -227,7 +228,7 @@ def _moves_batch_for_product(scope: Scope, node: Node) -> bool:
     order = node.attributes.get("perm") if node.op_type == "Transpose" else None
     if order is None or len(order.value) < 3 or order.value[0] != 1:
         return False
-    return any(reader.node.op_type == "MatMul" for reader in readers(scope, node.outputs[0]))
+    return any(reader.node.op_type == "MatMul" for reader in consumers(scope, node.outputs[0]))
 
 
 def _gives_angle(scope: Scope, node: Node, steps: int = _MOST_STEPS_TO_ANGLE) -> bool:
@@ -236,7 +237,7 @@ def _gives_angle(scope: Scope, node: Node, steps: int = _MOST_STEPS_TO_ANGLE) ->
         return False
     return any(
         reader.node.op_type in ("Sin", "Cos") or _gives_angle(reader.scope, reader.node, steps - 1)
-        for reader in readers(scope, node.outputs[0])
+        for reader in consumers(scope, node.outputs[0])
     )
 
 

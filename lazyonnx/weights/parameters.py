@@ -16,7 +16,7 @@ from ..graph.scopes import top_scopes
 from ..ir.datatype import LAYOUTS, DataType, data_type
 from ..ir.model import Model
 from ..ir.node import Node
-from ..report.modules import Consumer, Modules, lineage, named_module
+from ..report.modules import ModuleNode, Modules, lineage, named_module
 from .provenance import Call, Signature
 from .stored import Weight, stored_weights
 
@@ -44,10 +44,10 @@ class Use:
     """An input of a node that is a stored tensor, directly or by Identity, Cast and Transpose."""
 
     weight: Weight
-    consumer: Consumer | None
+    consumer: ModuleNode | None
     """None stands for the tensor's own name, if no consumer goes by that."""
     slot: int = 0
-    way: tuple[Consumer, ...] = ()
+    way: tuple[ModuleNode, ...] = ()
     """The nodes between the tensor and the consumer."""
     name: str | None = None
     """The parameter, if it is known."""
@@ -210,7 +210,7 @@ class Parameters:
             return replace(use, name=name, flat=True, inferred=True)
         return use
 
-    def _bias_after(self, product: Consumer) -> str | None:
+    def _bias_after(self, product: ModuleNode) -> str | None:
         """The name of the bias that is added to a product, if it is one of the same module."""
         modules, node = product.modules, product.node
         after = [r for output in node.outputs[:1] for r in modules.consumers(output)]
@@ -251,7 +251,7 @@ def is_float(dtype: DataType) -> bool:
 
 
 def _followed(
-    weight: Weight, modules: Modules, name: str, way: tuple[Consumer, ...]
+    weight: Weight, modules: Modules, name: str, way: tuple[ModuleNode, ...]
 ) -> Iterator[Use]:
     for consumer in modules.consumers(name):
         node = consumer.node

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import EditError
+from ..graph.consumers import Consumer, consumers
 from ..graph.scopes import Scope
 from ..ir.datatype import DataType
 from ..ir.domains import domain_of, imported_opsets
@@ -26,7 +27,7 @@ from ..ir.tensor import Tensor
 from .int4 import Int4Matrix, Recent
 from .int8 import Int8Matrix
 from .job import EXCLUDED, OVERRIDABLE, Job
-from .stored import Reader, Weight, is_exposed, readers, relay_turns
+from .stored import Weight, is_exposed, relay_turns
 
 CONTRIB = "com.microsoft"
 FLOATS = (DataType.FLOAT, DataType.FLOAT16)
@@ -48,7 +49,7 @@ _READ_OTHERWISE = {
 class _Use(NamedTuple):
     """A node that multiplies by a matrix, or looks up its rows."""
 
-    reader: Reader
+    reader: Consumer
     by_row: bool
     """Whether an output channel, or an entry of the table, is a row of the stored matrix."""
 
@@ -85,14 +86,14 @@ def quantize(job: Job, bits: int) -> Model:
     return model
 
 
-def _uses_of(job: Job, weight: Weight) -> tuple[list[_Use], list[Reader]]:
+def _uses_of(job: Job, weight: Weight) -> tuple[list[_Use], list[Consumer]]:
     """The nodes that use a weight, and the Identity and Transpose nodes on the way to them."""
-    tensor, relays = weight.tensor, list[Reader]()
+    tensor, relays = weight.tensor, list[Consumer]()
 
     def follow(scope: Scope, name: str, turned: bool, steps: int) -> Iterator[_Use]:
         if is_exposed(scope, name):
             raise _Unfit("are outputs")
-        for reader in readers(scope, name):
+        for reader in consumers(scope, name):
             node = reader.node
             if (turns := relay_turns(node)) is not None and steps < _MOST_RELAYS:
                 relays.append(reader)
@@ -147,20 +148,20 @@ class _Rewriter:
         self._job, self._bits, self._recent = job, bits, Recent()
         self.uses_contrib = False
 
-    def replace(self, weight: Weight, uses: list[_Use], relays: list[Reader]) -> None:
+    def replace(self, weight: Weight, uses: list[_Use], relays: list[Consumer]) -> None:
         revision = self._job.revision
         revision.drop(weight)
         for relay in relays:
             revision.remove(relay.scope, relay.position)
         # A tied embedding has its channels in rows for both readers, so int8 stores it once.
-        forms: dict[tuple[int, bool], list[Reader]] = {}
+        forms: dict[tuple[int, bool], list[Consumer]] = {}
         for reader, by_row in uses:
             bits = 8 if reader.node.op_type == "Gather" else self._bits
             forms.setdefault((bits, by_row), []).append(reader)
         for (bits, by_row), group in forms.items():
             (self._to_int8 if bits == 8 else self._to_int4)(weight, by_row, group)
 
-    def _to_int8(self, weight: Weight, by_row: bool, group: list[Reader]) -> None:
+    def _to_int8(self, weight: Weight, by_row: bool, group: list[Consumer]) -> None:
         job, matrix = self._job, Int8Matrix(self._job.new_loss(weight), by_row)
         integers = self._store(weight, matrix.integers, "_int8")
         scales = self._store(weight, matrix.scales, "_scales")
@@ -195,7 +196,7 @@ class _Rewriter:
         self._then(nodes, node, "Mul", chosen)
 
     def _int8_product(
-        self, nodes: list[Node], weight: Weight, reader: Reader, right: str, scales: str
+        self, nodes: list[Node], weight: Weight, reader: Consumer, right: str, scales: str
     ) -> None:
         job, node = self._job, reader.node
         left, stem = self._left_operand(nodes, node), node.outputs[0]
@@ -210,7 +211,7 @@ class _Rewriter:
         self._then(nodes, node, "Cast", to=int(DataType.FLOAT))
         self._then(nodes, node, "Mul", both)
 
-    def _to_int4(self, weight: Weight, by_row: bool, group: list[Reader]) -> None:
+    def _to_int4(self, weight: Weight, by_row: bool, group: list[Consumer]) -> None:
         self.uses_contrib = True
         matrix = Int4Matrix(self._job.new_loss(weight), by_row, self._recent)
         stored = [
@@ -232,7 +233,7 @@ class _Rewriter:
             return self._job.emit(nodes, "Transpose", [left], f"{left}_transposed", perm=[1, 0])
         return left
 
-    def _finish(self, nodes: list[Node], weight: Weight, reader: Reader) -> None:
+    def _finish(self, nodes: list[Node], weight: Weight, reader: Consumer) -> None:
         """Add the rest of what a Gemm does, and put `nodes` in the reader's place."""
         node = reader.node
 

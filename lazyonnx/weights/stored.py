@@ -1,4 +1,4 @@
-"""The values that a model stores, as initializers or in Constant nodes, and who reads them."""
+"""The values that a model stores, as initializers or in Constant nodes."""
 
 from __future__ import annotations
 
@@ -30,14 +30,6 @@ class Weight(NamedTuple):
     """Whether the model's caller may give another value."""
 
 
-class Reader(NamedTuple):
-    """A node, and where it is."""
-
-    scope: Scope
-    position: int
-    node: Node
-
-
 def stored_weights(scope: Scope, ir_version: int) -> Iterator[Weight]:
     """The weights of one body."""
     body, index = scope.body, scope.index
@@ -52,14 +44,6 @@ def stored_weights(scope: Scope, ir_version: int) -> Iterator[Weight]:
         value = constant_value(node)
         if value is not None and node.outputs and "sparse_value" not in node.attributes:
             yield Weight(scope, node.outputs[0], value, "nodes", at)
-
-
-def readers(scope: Scope, name: str) -> Iterator[Reader]:
-    """The nodes that have a value of `scope` among their inputs, those of subgraphs included."""
-    for inner in _seeing(scope, name):
-        for at in inner.index.consumers(inner.index.names.add(name)):
-            if name in (node := inner.index.nodes[at]).inputs:
-                yield Reader(inner, at, node)
 
 
 def is_exposed(scope: Scope, name: str) -> bool:

@@ -307,3 +307,12 @@ def test_a_weight_that_shrink_stores_in_two_precisions_is_loaded_in_both(with_ba
     expected = np.diag(new["norm.weight"]) @ new["fc.weight"] * new["norm.weight"]
     np.testing.assert_allclose(found, expected, atol=0.02)
     assert report.kept == []
+
+
+def test_a_prefix_that_takes_the_place_of_another_is_named_in_a_warning():
+    old = {f"encoder.{name}.weight": np.eye(2, dtype="f4") for name in "ab"}
+    first, second = old
+    nodes = [lx.Node("MatMul", ["x", first], ["h"]), lx.Node("MatMul", ["h", second], ["y"])]
+    new = {key.replace("encoder", "decoder"): 2 * array for key, array in old.items()}
+    with pytest.warns(UserWarning, match=r"prefix 'decoder\.' is read as 'encoder\.'"):
+        edit.load_checkpoint(model_of(nodes, old, {"x": [1, 2]}), new)
