@@ -120,8 +120,10 @@ class BatchAxes:
             return [None]
         if axes := self.axes(source):
             axis = axes[0] + len(target) - len(source)
-            broadcasts = site.op_type == "Expand" and (axis < 0 or target[axis] == 1)
-            return [None] if broadcasts or axis < 0 else [axis]
+            # Any other size is a broadcast, or repeats the one sample, which is then a fault.
+            holds_batch = axis >= 0 and target[axis] == self.static(source[axes[0]])
+            broadcasts = holds_batch and site.op_type == "Expand" and target[axis] == 1
+            return [axis] if holds_batch and not broadcasts else [None]
         if site.op_type != "Expand":
             return [None]
         # A weight, such as a class token, may be repeated for each sample.

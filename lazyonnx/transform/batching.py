@@ -20,6 +20,7 @@ from ..schema import find_schema
 from .batch_axes import BatchAxes, Site
 from .batch_faults import batch_fault
 from .batch_mending import mended, site_at
+from .batch_operators import READING
 from .declarations import map_declarations, retyped
 from .inferring import with_types
 from .pruning import prune
@@ -146,7 +147,7 @@ class _Batching:
         if (types := traced.of(scope)) is None or scope in entered:
             return
         entered.add(scope)
-        opsets = imported_opsets(self.model)
+        opsets, in_function = imported_opsets(self.model), _in_function(scope)
         for at, node in enumerate(scope.body.nodes):
             position = at if top is None else top
             inner = [*scope.inside(at, node)]
@@ -162,11 +163,12 @@ class _Batching:
                 sites.setdefault(site, position)
                 if not batch.options[site]:
                     reason = "mixes the samples"
-            inputs = [
-                types.named(name, read=node.op_type.startswith("Cum")) for name in node.inputs
-            ]
+            inputs = [types.named(name, read=node.op_type in READING) for name in node.inputs]
             outputs = [types.named(name) for name in node.outputs if name]
-            if reason := reason or batch_fault(batch, node, schema, inputs, outputs, bool(inner)):
+            reason = reason or batch_fault(
+                batch, node, schema, inputs, outputs, nested=bool(inner), in_function=in_function
+            )
+            if reason:
                 yield position, f"{node_text(node)} {reason}"
                 return
 
@@ -176,6 +178,8 @@ def _without_shapes_in_functions(scope: Scope, body: Body) -> Body:
         shaped = isinstance(kind := value.type, TensorType) and kind.shape is not None
         return value.replace(type=kind.replace(shape=None)) if shaped and kind else value
 
-    while scope.outer is not None:
-        scope = scope.outer
-    return map_declarations(body, without_shape) if isinstance(scope.body, Function) else body
+    return map_declarations(body, without_shape) if _in_function(scope) else body
+
+
+def _in_function(scope: Scope) -> bool:
+    return _in_function(scope.outer) if scope.outer else isinstance(scope.body, Function)

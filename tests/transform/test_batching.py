@@ -7,7 +7,7 @@ import lazyonnx as lx
 from lazyonnx import Node, edit
 from tests.edit.models import branch, call, constant, function, graph, matrix, model, reread, value
 
-STATE = matrix(2, (1, 1, 2))
+STATE, ONE = matrix(2, (1, 1, 2)), np.ones((1, 1), "f4")
 
 
 def chain(shape, *steps):
@@ -74,6 +74,10 @@ MODELS = {
     "expand": lambda b: chain((b, 1, 3), ("Expand", [b, 4, 3])),
     "resize": lambda b: chain((b, 1, 2, 2), ("Resize", "", "", [b, 1, 4, 4])),
     "other symbols": lambda b: chain((b, "T", 6), ("Reshape", [b, -1, 2, 3]), ("Softmax",)),
+    "flip": lambda b: chain((b, 4), ("Slice", [-1], [-9], [1], [-1])),
+    "pad": lambda b: chain((b, 4), ("Pad", [1, -1], "", [-1]), ("Pad", [0, 1, 0, 2])),
+    "einsum": lambda b: chain((b, 2, 4), ("Einsum", "x", {"equation": "...ik, ...jk -> ...ij"})),
+    "size as a shape": lambda b: chain((b, 4), ("Shape",), ("ConstantOfShape",), ("Add", "x")),
     "attention": attention,
     "class token": class_token,
     "nested": nested,
@@ -145,12 +149,51 @@ def test_a_constant_that_two_nodes_share_changes_only_for_the_batch():
         ((1, 4), ("Gemm", "x", {"transB": 1}), "Gemm node 'n1' pairs samples"),
         ((2, 3), ("Reshape", [3, 2]), "Reshape node 'n1' mixes the samples"),
         ((2, 4), ("Add", matrix(0, (2, 4))), "Add node 'n1'"),
+        ((1, 4), ("Slice", [-1], [-(2**62)], [0], [-1]), "Slice node 'n1' works along the batch"),
+        ((1, 4), ("Pad", [1, 0, -1, 0]), "Pad node 'n1' works along the batch"),
+        ((1, 4), ("Einsum", "x", {"equation": "ab,cb->a"}), "Einsum node 'n1' works along"),
+        ((1, 4), ("ScatterElements", [[0]], ONE, {"axis": 1}), "ScatterElements node 'n1' works"),
+        ((1, 4), ("EyeLike",), "EyeLike node 'n1' is not known to keep the samples apart"),
+        ((1, 4, 1), ("DFT", "", 0), "DFT node 'n1' is not known"),
+        ((1, 1, 2, 2), ("GridSample", matrix(0, (1, 1, 1, 2))), "GridSample node 'n1'"),
+        ((1, 4), ("Expand", [2, 4]), "Expand node 'n1'"),
+        ((1, 1, 2), ("Resize", "", "", [2, 1, 4]), "Resize node 'n1'"),
+        ((2, 4), ("PRelu", matrix(0, (2, 4))), "PRelu node 'n1' takes a constant"),
+        ((2, 4), ("LayerNormalization", matrix(0, (2, 4))), "LayerNormalization node 'n1' takes"),
         ((1, 4), ("Unheard",), "Unheard node 'n1' gives a shape that cannot be inferred"),
     ],
 )
 def test_a_node_that_would_be_wrong_for_a_batch_is_named(shape, step, message):
     with pytest.raises(edit.EditError, match=f"the batch cannot be traced: {message}"):
         edit.make_batch_dynamic(chain(shape, ("Relu",), step), "B")
+
+
+def test_a_result_that_depends_on_the_batch_size_is_refused():
+    static = chain((1, 4), ("Size",), ("Cast", {"to": 1}), ("Mul", "x"))
+    with pytest.raises(edit.EditError, match="computes with the batch size"):
+        edit.make_batch_dynamic(static, "B")
+
+
+def test_one_scale_for_the_whole_batch_is_refused():
+    quantize = Node("DynamicQuantizeLinear", ["x"], ["y", "scale", "zero"])
+    static = model([quantize], [value("x", (1, 4))], [value("y", (1, 4), lx.DataType.UINT8)])
+    with pytest.raises(edit.EditError, match="not known to keep the samples apart"):
+        edit.make_batch_dynamic(static, "B")
+
+
+def test_indices_that_count_through_the_batch_are_refused():
+    pool = Node("MaxPool", ["x"], ["p", "y"], attributes={"kernel_shape": [2]})
+    static = model([pool], [value("x", (1, 1, 4))], [value("y", None, lx.DataType.INT64)])
+    with pytest.raises(edit.EditError, match="works along the batch"):
+        edit.make_batch_dynamic(static, "B")
+
+
+def test_a_function_that_is_called_with_two_ranks_is_not_taken_on_trust():
+    softmax = function("F", [Node("Softmax", ["in"], ["out"], attributes={"axis": 0})])
+    inputs, outputs = [value("x", (1, 4)), value("z", (1, 2, 2))], [value(n, None) for n in "ab"]
+    static = model([call("F", "x", "a"), call("F", "z", "b")], inputs, outputs, (), [softmax])
+    with pytest.raises(edit.EditError, match="Softmax"):
+        edit.make_batch_dynamic(static, "B")
 
 
 @pytest.mark.parametrize(
