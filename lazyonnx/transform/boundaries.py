@@ -58,23 +58,29 @@ class Boundary:
             elif name not in self._inputs and self._lacks(name):
                 self._fill(name, self._whole)
         self._require([name for name in starts if name not in given])
+        self._unfixed = [
+            name for name in starts if name not in self._inputs and _may_fix_shapes(scope, name)
+        ]
+        """The inputs that were constants, from which declared shapes may follow."""
 
     def declared(self, names: Sequence[str]) -> list[ValueInfo]:
         return [self._values[name] for name in names]
 
     def completed(self, part: Model) -> Model:
-        """The cut with types for all its outputs, and with no declaration that `given` outdates."""
-        if self._given:
-            from .reconciling import change_between, reconciled, with_ir_version_for
+        """The cut with types for all its outputs, and no declaration that its inputs outdate."""
+        if self._given or self._unfixed:
+            from .reconciling import Change, change_between, reconciled, with_ir_version_for
 
             changed = {n: change_between(t, self._given[n]) for n, t in self._overridden.items()}
-            part = with_ir_version_for(reconciled(part, changed), self._given.values())
+            changed |= {n: max(Change.SIZES, changed.get(n, Change.SIZES)) for n in self._unfixed}
+            part = reconciled(part, changed, before=self._model)
+            part = with_ir_version_for(part, self._given.values())
         self._values |= {value.name: value for value in part.graph.outputs}
         ends = [name for name in self._ends if name not in self._starts]
         wanted = [name for name in ends if name in self._given or self._lacks(name)]
         if wanted := [name for name in wanted if name in self._given or name not in self._excused]:
             # The whole model knows more: how the cut's inputs relate, and what small ones hold.
-            inside = not self._overridden and not self._starts <= self._inputs
+            inside = not (self._overridden or self._unfixed or self._starts <= self._inputs)
             found = self._whole if inside else _inferred(part)
             for name in wanted:
                 if name in self._given:
@@ -127,6 +133,14 @@ class Boundary:
                 f"give it as in --type {quoted(example)}",
                 stacklevel=4,
             )
+
+
+def _may_fix_shapes(scope: Scope, name: str) -> bool:
+    if (tensor := stored_value(scope, name)) is None:
+        return False
+    from .consequences import may_decide_a_shape
+
+    return may_decide_a_shape(tensor)
 
 
 def _inferred(model: Model) -> Inference:

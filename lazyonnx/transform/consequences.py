@@ -9,6 +9,7 @@ from ..graph.scopes import walk
 from ..infer import infer
 from ..infer.contents import FLOATS, WIDE_INTEGERS, is_small, read_tensor
 from ..infer.values import Shape
+from ..ir.datatype import DataType
 from ..ir.graph import Function, Graph
 from ..ir.message import Path
 from ..ir.model import Model
@@ -44,7 +45,7 @@ class Consequences:
                 self._element_types.append(kind)
             if is_value:
                 self._types.setdefault(body, {}).update(dict.fromkeys(values[:1], kind))
-        elif is_value and _may_give_a_shape(old, new):
+        elif is_value and _may_change_a_shape(old, new):
             changes = self._unlikely if new.dtype in FLOATS else self._certain
             changes.append((*self._values_holding(path), Change.SIZES))
 
@@ -59,7 +60,8 @@ class Consequences:
                 changed |= dict.fromkeys(values, change)
             else:
                 inside[body] = max(change, inside.get(body, change))
-        return with_ir_version_for(reconciled(edited, changed, inside), self._element_types)
+        edited = reconciled(edited, changed, inside, before=self._model)
+        return with_ir_version_for(edited, self._element_types)
 
     def _values_holding(self, path: Path) -> tuple[Path, Sequence[str]]:
         """The body in which a tensor lies, and the value that it is or those of its node."""
@@ -68,11 +70,17 @@ class Consequences:
         return path[:depth], holder.outputs if isinstance(holder, Node) else [holder.name]
 
 
-def _may_give_a_shape(old: Tensor, new: Tensor) -> bool:
-    """Whether new values may be another target for a Reshape, other ends for a Slice, and so on."""
-    if len(old.shape) > 1 or old.dtype not in WIDE_INTEGERS + FLOATS:
-        return False
-    if not is_small(old.shape, old.dtype):
+def may_decide_a_shape(tensor: Tensor) -> bool:
+    """Whether it may be a Reshape's target, a Resize's scales, a condition, and so on."""
+    dtype, shape = tensor.dtype, tensor.shape
+    if dtype == DataType.BOOL:  # an If's condition, or a Compress's of any length
+        return len(shape) <= 1
+    usual = dtype in WIDE_INTEGERS or (dtype in FLOATS and len(shape) <= 1)
+    return usual and is_small(shape, dtype)
+
+
+def _may_change_a_shape(old: Tensor, new: Tensor) -> bool:
+    if not may_decide_a_shape(old):
         return False
     before = read_tensor(old)
     return before.contents is None or before != read_tensor(new)

@@ -8,7 +8,7 @@ would turn that into a whole number.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +70,15 @@ def _is_doubtful(array: Any) -> bool:
     return bool(array.dtype == np.float16 or np.isnan(array).any())
 
 
+def _has_negative_zero(array: Any) -> bool:
+    return bool(np.signbit(array[array == 0]).any())
+
+
+def _extreme(pick: Callable[[Any, Any], Any], *arrays: Any) -> Any:
+    """Which of two zeros wins is the runtime's choice, and a division after it shows the sign."""
+    return None if any(map(_has_negative_zero, arrays)) else reduce(pick, arrays)
+
+
 def _divide(a: Any, b: Any) -> Any:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
@@ -92,10 +101,8 @@ def _power(call: _Call) -> Any:
 
 def _reduction(function: Callable[..., Any], *, rounds: bool) -> Callable[[_Call], Any]:
     def apply(call: _Call) -> Any:
-        axes = tuple(call.listed("axes", 1) or ()) or None
-        if (axes is None and call.attributes.get("noop_with_empty_axes")) or not call.inputs[
-            0
-        ].size:
+        data, axes = call.inputs[0], tuple(call.listed("axes", 1) or ()) or None
+        if not data.size or (axes is None and call.attributes.get("noop_with_empty_axes")):
             return None
 
         def reduced(array: Any) -> Any:
@@ -103,7 +110,7 @@ def _reduction(function: Callable[..., Any], *, rounds: bool) -> Callable[[_Call
 
         if rounds:
             return _of_whole_numbers(reduced, call, 1)
-        return None if _is_doubtful(call.inputs[0]) else reduced(call.inputs[0])
+        return None if _is_doubtful(data) or _has_negative_zero(data) else reduced(data)
 
     return apply
 
@@ -158,14 +165,14 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "GreaterOrEqual": np.greater_equal,
     "Less": np.less,
     "LessOrEqual": np.less_equal,
-    "Max": lambda *arrays: reduce(np.maximum, arrays),
-    "Min": lambda *arrays: reduce(np.minimum, arrays),
+    "Max": partial(_extreme, np.maximum),
+    "Min": partial(_extreme, np.minimum),
     "Mul": np.multiply,
     "Neg": np.negative,
     "Not": np.logical_not,
     "Or": np.logical_or,
     "Reciprocal": lambda array: 1 / array,
-    "Relu": lambda array: np.maximum(array, 0),
+    "Relu": lambda array: _extreme(np.maximum, array, np.zeros_like(array)),
     "Round": np.round,
     "Sign": np.sign,
     "Sqrt": np.sqrt,

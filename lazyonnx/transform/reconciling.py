@@ -18,6 +18,7 @@ from ..infer import UNKNOWN, Dim, Inference, Value, declared_dim, infer
 from ..infer.dims import symbols_of
 from ..ir import types
 from ..ir.datatype import LAYOUTS
+from ..ir.domains import domain_of
 from ..ir.message import NOTHING, Path
 from ..ir.model import Model
 from ..ir.types import MapType, Type, ValueInfo, _ContainerType, _ShapedType
@@ -62,14 +63,15 @@ def reconciled(
     changed: Mapping[str, Change],
     inside: Mapping[Path, Change] = NOTHING,
     *,
-    warn: bool = True,
+    before: Model | None = None,
 ) -> Model:
     """`model` with true declarations of all that depends on the main graph's values `changed`.
 
     The model has been edited already, its inputs' types included. `inside` has the path from the
     model to each other body in which a value changed. A declaration takes the inferred type. Where
     inference cannot tell, it loses as much as the change puts in doubt. The IR version rises with
-    the element types. With `warn`, a node that cannot take the change gets a warning.
+    the element types. A node that cannot take the change gets a warning. `before`, the model as it
+    was, shows where a new element type ends, so that it puts nothing after that in doubt.
     """
     if not changed and not inside:
         return model
@@ -78,11 +80,30 @@ def reconciled(
     if found.stale and change == Change.NARROWED and any(c.declared for c in found.contradictions):
         change = Change.SIZES
     dependents = Dependents(model, changed, inside)
-    if warn:
-        warn_of_obstacles(found, dependents.nodes)
+    warn_of_obstacles(found, dependents.nodes)
+    if change == Change.TYPE and before is not None and not inside:
+        change = _change_seen_by_unknown_nodes(infer(before, declarations=False), found, dependents)
     revision = _Revision(found, dependents, change)
     model = rewrite_bodies(model, revision.body)
     return raise_ir_version(model, revision.ir_version) if revision.ir_version > OLDEST else model
+
+
+def _change_seen_by_unknown_nodes(old: Inference, new: Inference, dependents: Dependents) -> Change:
+    """TYPE if a value whose element type changed is read where inference may lose track of it."""
+    types, index = new.graph, new.graph.plan.index
+    opaque, change = {*index.with_implicit_uses}, Change.SIZES
+    for value in ints.where(lambda flag: flag != 0, dependents.values):
+        was, now = old.graph.named(index.names.text(value)), types.by_id(value)
+        if (was.kind, was.dtype, was.element) != (now.kind, now.dtype, now.element):
+            for at in index.consumers(value):
+                made = (types.by_id(each) for each in index.node_outputs[at] if each)
+                if at in opaque or domain_of(index.nodes[at]) or not all(v.dtype for v in made):
+                    return Change.TYPE
+        if now.shape is None:
+            change = change if was.shape is None else Change.RANK
+        elif was.shape is None or len(was.shape) != len(now.shape):
+            change = Change.RANK
+    return change
 
 
 def with_ir_version_for(model: Model, kinds: Iterable[Type]) -> Model:

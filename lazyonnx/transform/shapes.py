@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..errors import EditError, MissingNameError
@@ -26,6 +27,8 @@ from .obstacles import warn_if_untrue
 from .reconciling import Change, change_between, reconciled, with_shape
 
 _MANY_NODES = 10_000
+_HYPHENATED = re.compile(r"\w+(-\w+)+")
+"""An input's dim such as "batch-size" is a name. Exporters put spaces around a minus."""
 
 
 def set_dims(model: Model, dims: Mapping[str, int | str]) -> Model:
@@ -88,7 +91,8 @@ class _Fixing:
     def fixed(self, dim: Dim) -> Dim:
         if not isinstance(dim, str) or not dim:
             return dim
-        parsed = parse_dim(dim)
+        is_name = dim in self.of_inputs and _HYPHENATED.fullmatch(dim)
+        parsed = symbol(dim) if is_name else parse_dim(dim)
         self.seen |= dict.fromkeys([dim, *sorted(symbols_of(parsed))])
         if dim in self.dims or not (named := symbols_of(parsed) & self.sizes.keys()):
             return self.dims.get(dim, dim)

@@ -241,3 +241,10 @@ def test_the_corpus_computes_the_same_after_folding(corpus, outputs):
             np.testing.assert_equal(outputs(result, feed), expected, str(path))
             compared += 1
     assert compared
+
+
+@pytest.mark.parametrize(("op_type", "count"), [("Relu", 1), ("Max", 2), ("Min", 2)])
+def test_a_zero_keeps_the_sign_that_the_runtime_gives_it(folded, op_type, count):
+    zeros = np.array([0.0, -0.0, 0.0, -0.0], "f4")
+    nodes = [Node(op_type, ["a", "b"][:count], ["zero"]), Node("Div", ["x", "zero"], ["y"])]
+    folded(model(nodes, weights={"a": zeros, "b": -zeros}), {"x": X + 10})

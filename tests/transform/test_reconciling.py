@@ -202,3 +202,50 @@ def test_a_command_warns_of_its_result_and_not_of_the_steps_to_it(cli, tmp_path)
         assert shapes(lx.open(tmp_path / "o.onnx")) == {"y": ("N", 2)}
         status, _, said = cli("edit", *flags, "--set-shape", "x=N,5")
     assert status == 0 and said.count("cannot multiply [N, 5] and [3, 2]") == said.count("\n") == 1
+
+
+def declaring(nodes, shape, weight):
+    """`nodes` make `y`, which is declared with `shape`, from `x` and the weight `k`."""
+    return model(nodes, [value("x", [3, 2])], [value("y", shape)], {"k": np.array(weight)})
+
+
+def test_a_new_condition_or_matrix_of_sizes_changes_the_shapes_after_it():
+    then, otherwise = (
+        graph([Node(op_type, ["x"], ["r"])], outputs=[value("r", None)])
+        for op_type in ("Neg", "Transpose")
+    )
+    choice = declaring([branch("k", "y", then, otherwise)], [3, 2], True)
+    assert shapes(edit.set_tensors(choice, {"k": np.array(False)}))["y"] == (2, 3)
+    compress = Node("Compress", ["x", "k"], ["y"], attributes={"axis": 0})
+    rows = edit.set_tensors(declaring([compress], [2, 2], [True, False, True]), {"k": [True] * 3})
+    assert shapes(rows)["y"] in ((3, 2), (None, 2))
+    nodes = [Node("Squeeze", ["k"], ["s"]), Node("Reshape", ["x", "s"], ["y"])]
+    column = edit.set_tensors(declaring(nodes, [2, 3], [[2, 3]]), {"k": np.array([[6, 1]])})
+    assert shapes(column)["y"] == (6, 1)
+
+
+def test_a_target_that_a_cut_makes_an_input_fixes_no_shape():
+    nodes = [Node("Reshape", ["x", "k"], ["a"]), Node("Neg", ["a"], ["y"])]
+    part = edit.cut(declaring(nodes, [2, 3], [2, 3]), ["x", "k"], ["a", "y"])
+    assert shapes(part)["y"] == (None, None)
+    assert not any(isinstance(dim, int) for dim in shapes(part)["a"])
+
+
+@pytest.mark.parametrize("source", ["rows", "ids"])
+def test_a_new_element_type_is_doubted_only_as_far_as_it_reaches(source):
+    nodes = [Node("Gather", ["table", "ids"], ["rows"]), call("Unknown", source, "y")]
+    inputs, outputs = [value("ids", [2], DataType.INT64)], [value("y", [2, 2])]
+    start = model(nodes, inputs, outputs, {"table": ONES})
+    stored = model(nodes, [], outputs, {"table": ONES, "ids": np.arange(2, dtype="i8")})
+    for edited in (
+        edit.cut(start, ["ids"], types={"ids": "int32[2]"}),
+        edit.set_tensors(stored, {"ids": np.arange(2, dtype="i4")}, force=True),
+    ):
+        expected = lx.TensorType(FLOAT, [None, None]) if source == "rows" else None
+        assert edited.graph.outputs[0].type == expected
+
+
+def test_an_inputs_dim_with_a_hyphen_is_a_name():
+    dims = ["input-1", "input-2", "input"]
+    start = model([Node("Neg", ["x"], ["y"])], [value("x", dims)], [value("y", dims)])
+    assert shapes(edit.set_dims(start, {"input": 1})) == {"y": ("input-1", "input-2", 1)}
