@@ -118,7 +118,14 @@ class Source(Input):
             len(stops) > _STOPS_WHEN_JUMPING or len(stops & self._released) < _JUMPS
         ):
             self._stops, self._released = {stop}, stops
-            behind = sorted(stops - {stop})
+            self._release(stops - {stop})
+
+    def leave(self) -> None:
+        self._release(self._stops)
+        self._stops, self._released, self.last_stop = set(), set(), -1
+
+    def _release(self, stops: set[int]) -> None:
+        if behind := sorted(stops):
             release(self.buffer, behind[0] << STOP_BITS, behind[-1] + 1 << STOP_BITS)
 
     def peek(self, offset: int) -> tuple[bytes, int]:

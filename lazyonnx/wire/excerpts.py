@@ -19,6 +19,8 @@ def contains(source: Input, spans: Spans, text: bytes) -> bool:
     for start, end in ranges(spans):
         for at in range(start, end, _PIECE):
             stop = min(end, at + _PIECE + len(text))
+            if at > start:
+                source.leave()
             source.visit(at)
             source.need(at, stop)
             if search(source.buffer, at, stop):

@@ -40,6 +40,9 @@ class Input:
         """Bytes that include `PEEK` from `offset`, or all that are left, and its place in them."""
         return bytes(self.buffer[offset : offset + PEEK]), 0
 
+    def leave(self) -> None:
+        """Reading is done with all that it has visited, as in a search from start to end."""
+
     def need(self, start: int, end: int) -> None:
         """All of this range is about to be read. This is the one place where a source is told."""
 

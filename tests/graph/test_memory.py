@@ -65,3 +65,16 @@ assert sum(chunk.sum() for chunk in lx.open(sys.argv[1]).graph.initializers["v"]
 """
     assert peak_mib("-c", script, tmp_path / "m.onnx") < 150
     (tmp_path / "m.onnx.data").unlink()
+
+
+def test_searching_a_file_again_and_again_keeps_little_of_it_resident(tmp_path):
+    weights = {"w": lx.Tensor(dtype=lx.DataType.UINT8, shape=[40 << 20], raw_data=bytes(40 << 20))}
+    lx.save(lx.Model(lx.Graph("g", initializers=weights)), tmp_path / "m.onnx", weights="inline")
+    script = """
+import sys, lazyonnx as lx
+from lazyonnx.ir.traversal import may_have_external_data
+model = lx.open(sys.argv[1])
+assert not any(may_have_external_data(model) for _ in range(int(sys.argv[2])))
+"""
+    never, thrice = (peak_mib("-c", script, tmp_path / "m.onnx", count) for count in (0, 3))
+    assert thrice < never + 12
