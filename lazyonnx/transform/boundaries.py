@@ -17,6 +17,7 @@ from ..graph.changes import mapped
 from ..graph.queries import stored_value
 from ..graph.scopes import Scope
 from ..ir.model import Model
+from ..ir.tensor import Tensor
 from ..ir.types import TensorType, Type, ValueInfo, _ShapedType
 from ..report.wording import names_text, quoted, type_text
 from .declarations import retyped
@@ -69,12 +70,16 @@ class Boundary:
     def completed(self, part: Model) -> Model:
         """The cut with types for all its outputs, and no declaration that its inputs outdate."""
         if self._given or self._unfixed:
+            from .obstacles import warn_of_lost_types
             from .reconciling import Change, change_between, reconciled, with_ir_version_for
 
             changed = {n: change_between(t, self._given[n]) for n, t in self._overridden.items()}
             changed |= {n: max(Change.SIZES, changed.get(n, Change.SIZES)) for n in self._unfixed}
             part = reconciled(part, changed, before=self._model)
             part = with_ir_version_for(part, self._given.values())
+            # The cut's other outputs are checked below.
+            kept = (v for v in self._model.graph.outputs if v.name not in self._given)
+            warn_of_lost_types(kept, part.graph.outputs)
         self._values |= {value.name: value for value in part.graph.outputs}
         ends = [name for name in self._ends if name not in self._starts]
         wanted = [name for name in ends if name in self._given or self._lacks(name)]
@@ -136,7 +141,7 @@ class Boundary:
 
 
 def _may_fix_shapes(scope: Scope, name: str) -> bool:
-    if (tensor := stored_value(scope, name)) is None:
+    if not isinstance(tensor := stored_value(scope, name), Tensor):
         return False
     from .consequences import may_decide_a_shape
 

@@ -18,6 +18,7 @@ from ..ir.tensor import Tensor
 from ..ir.types import TensorType, Type
 from .declarations import retyped
 from .dependents import MAIN
+from .obstacles import warn_of_lost_types
 from .reconciling import Change, change_between, reconciled, with_ir_version_for
 
 _Changed = tuple[Path, Sequence[str], Change]
@@ -61,6 +62,8 @@ class Consequences:
             else:
                 inside[body] = max(change, inside.get(body, change))
         edited = reconciled(edited, changed, inside, before=self._model)
+        if changed or inside:
+            warn_of_lost_types(self._model.graph.outputs, edited.graph.outputs)
         return with_ir_version_for(edited, self._element_types)
 
     def _values_holding(self, path: Path) -> tuple[Path, Sequence[str]]:

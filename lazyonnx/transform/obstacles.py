@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .. import ints
 from ..infer import BodyTypes, Expr, Inference, Value, product, symbol
@@ -12,8 +12,8 @@ from ..infer.dims import symbols_of
 from ..infer.values import from_type
 from ..ints import Ints
 from ..ir.signatures import representatives
-from ..ir.types import Type
-from ..report.wording import node_text, quoted, type_text
+from ..ir.types import Type, ValueInfo
+from ..report.wording import names_text, node_text, quoted, type_text
 from .steps import ObstacleWarning
 
 
@@ -45,6 +45,21 @@ def warn_if_untrue(name: str, kind: Type, found: Inference) -> Mismatch:
             stacklevel=4,
         )
     return fault
+
+
+def warn_of_lost_types(old: Iterable[ValueInfo], new: Iterable[ValueInfo]) -> None:
+    """Warn of the outputs that had a rank, and have lost it or their whole type."""
+    ranked = {value.name for value in old if _has_rank(value)}
+    if lost := [value.name for value in new if value.name in ranked and not _has_rank(value)]:
+        warnings.warn(
+            f"the type or rank of output {names_text(lost)} is no longer known, and onnx.checker "
+            "asks for both; give them with --type in a cut",
+            stacklevel=4,
+        )
+
+
+def _has_rank(value: ValueInfo) -> bool:
+    return getattr(value.type, "shape", None) is not None
 
 
 def _rigid_reshapes(found: Inference, types: BodyTypes, nodes: Ints | None = None) -> Iterator[str]:

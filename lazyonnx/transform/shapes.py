@@ -23,7 +23,7 @@ from ..ir.node import Node
 from ..ir.types import Dim, Dimension, MapType, Type, ValueInfo, _ContainerType, _ShapedType
 from ..report.wording import quoted, shape_text, type_text
 from .declarations import map_declarations, retyped
-from .obstacles import warn_if_untrue
+from .obstacles import warn_if_untrue, warn_of_lost_types
 from .reconciling import Change, change_between, reconciled, with_shape
 
 _MANY_NODES = 10_000
@@ -190,9 +190,11 @@ def set_input_shapes(
     changed = {name: change_between(inputs[name], kind) for name, kind in types.items()}
     if _only_fixes_symbols(inputs, types):
         changed = dict.fromkeys(changed, Change.NARROWED)
-    model = reconciled(mapped(model, graph=lambda graph: retyped(graph, types)), changed)
+    result = reconciled(mapped(model, graph=lambda graph: retyped(graph, types)), changed)
     outputs = {name: shape for name, shape in shapes.items() if name not in inputs}
-    return _with_output_shapes(model, outputs, force) if outputs else model
+    result = _with_output_shapes(result, outputs, force) if outputs else result
+    warn_of_lost_types(model.graph.outputs, result.graph.outputs)
+    return result
 
 
 def _only_fixes_symbols(old: Mapping[str, Type | None], new: Mapping[str, Type]) -> bool:

@@ -70,7 +70,8 @@ def past_an_unknown_operator(rows):
 def test_what_cannot_be_inferred_is_loosened_and_what_is_independent_stays():
     wider = edit.set_input_shapes(past_an_unknown_operator(1), {"x": ["N", 4]})
     assert shapes(wider) == {"h": None, "other": (5,), "y": (None, None)}
-    flat = edit.set_input_shapes(past_an_unknown_operator(1), {"x": [4]}, force=True)
+    with pytest.warns(UserWarning, match="rank of output 'y' is no longer known"):
+        flat = edit.set_input_shapes(past_an_unknown_operator(1), {"x": [4]}, force=True)
     assert shapes(flat)["y"] is None
 
 
@@ -82,7 +83,8 @@ def test_a_symbol_that_gets_a_size_loosens_nothing():
 
 def test_an_element_type_that_cannot_be_inferred_is_dropped():
     half = {"x": lx.TensorType(DataType.FLOAT16, [1, 4])}
-    part = edit.cut(past_an_unknown_operator(1), ["x", "z"], ["y", "other"], types=half).graph
+    with pytest.warns(UserWarning, match="rank of output 'y' is no longer known"):
+        part = edit.cut(past_an_unknown_operator(1), ["x", "z"], ["y", "other"], types=half).graph
     assert [each.type for each in part.outputs] == [None, lx.TensorType(FLOAT, [5])]
     assert len(part.value_info) == 0
 
@@ -237,12 +239,15 @@ def test_a_new_element_type_is_doubted_only_as_far_as_it_reaches(source):
     inputs, outputs = [value("ids", [2], DataType.INT64)], [value("y", [2, 2])]
     start = model(nodes, inputs, outputs, {"table": ONES})
     stored = model(nodes, [], outputs, {"table": ONES, "ids": np.arange(2, dtype="i8")})
-    for edited in (
-        edit.cut(start, ["ids"], types={"ids": "int32[2]"}),
-        edit.set_tensors(stored, {"ids": np.arange(2, dtype="i4")}, force=True),
+    for change in (
+        lambda: edit.cut(start, ["ids"], types={"ids": "int32[2]"}),
+        lambda: edit.set_tensors(stored, {"ids": np.arange(2, dtype="i4")}, force=True),
     ):
-        expected = lx.TensorType(FLOAT, [None, None]) if source == "rows" else None
-        assert edited.graph.outputs[0].type == expected
+        if source == "rows":
+            assert change().graph.outputs[0].type == lx.TensorType(FLOAT, [None, None])
+        else:
+            with pytest.warns(UserWarning, match="rank of output 'y' is no longer known"):
+                assert change().graph.outputs[0].type is None
 
 
 def test_an_inputs_dim_with_a_hyphen_is_a_name():
