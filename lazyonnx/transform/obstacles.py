@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from .. import ints
+from ..graph.queries import stored_value
+from ..graph.scopes import Scope
 from ..infer import BodyTypes, Expr, Inference, Value, product, symbol
 from ..infer.declarations import Mismatch, mismatch
 from ..infer.dims import symbols_of
 from ..infer.values import from_type
 from ..ints import Ints
+from ..ir.graph import Graph
 from ..ir.signatures import representatives
-from ..ir.types import Type, ValueInfo
-from ..report.wording import names_text, node_text, quoted, type_text
+from ..ir.types import TensorType, Type, ValueInfo
+from ..report.wording import names_text, node_text, quoted, tensor_text, type_text
 from .steps import ObstacleWarning
 
 
@@ -32,6 +35,23 @@ def warn_of_obstacles(found: Inference, nodes: Ints | None = None) -> None:
         first, count = rigid[0], len(rigid)
     more = f" (and {count - 1:,} more)" if count > 1 else ""
     warnings.warn(first + more, ObstacleWarning, stacklevel=4)
+
+
+def warn_of_unfit_defaults(graph: Graph, names: Container[str], found: Inference) -> None:
+    """Warn of each of these inputs whose initializer, which is its default, does not fit it."""
+    scope = Scope(graph)
+    for value in graph.inputs:
+        if value.name not in names or (default := stored_value(scope, value.name)) is None:
+            continue
+        held = from_type(TensorType(default.dtype, default.shape), symbol)
+        fault = mismatch(held, from_type(value.type, symbol), found.input_symbols)
+        if fault in (Mismatch.TYPE, Mismatch.SHAPE):
+            warnings.warn(
+                f"the model will not load: input {quoted(value.name)} is {type_text(value.type)}, "
+                f"but its default is {tensor_text(default)}; give that tensor new values too",
+                ObstacleWarning,
+                stacklevel=4,
+            )
 
 
 def warn_if_untrue(name: str, kind: Type, found: Inference) -> Mismatch:

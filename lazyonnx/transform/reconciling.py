@@ -26,7 +26,7 @@ from ..ir.versions import OLDEST
 from .declarations import declaring_fields, map_entries
 from .dependents import Dependents
 from .ir_version import raise_ir_version
-from .obstacles import warn_of_obstacles
+from .obstacles import warn_of_obstacles, warn_of_unfit_defaults
 
 
 class Change(IntEnum):
@@ -81,6 +81,7 @@ def reconciled(
         change = Change.SIZES
     dependents = Dependents(model, changed, inside)
     warn_of_obstacles(found, dependents.nodes)
+    warn_of_unfit_defaults(model.graph, changed, found)
     if change == Change.TYPE and before is not None and not inside:
         change = _change_seen_by_unknown_nodes(infer(before, declarations=False), found, dependents)
     revision = _Revision(found, dependents, change)

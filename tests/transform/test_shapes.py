@@ -82,3 +82,20 @@ def test_only_a_tensor_input_has_a_shape_to_set():
         edit.set_input_shapes(with_input(lx.SequenceType(lx.TensorType(FLOAT))), {"x": [1]})
     with pytest.raises(edit.EditError, match="cannot have the shape"):
         edit.set_input_shapes(layers(), {"x": [-2, 4]})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda start, size: edit.set_dims(start, {"N": size}),
+        lambda start, size: edit.set_input_shapes(start, {"x": [size]}),
+        lambda start, size: edit.cut(start, ["x"], types={"x": f"float[{size}]"}),
+    ],
+)
+def test_a_shape_that_the_default_of_an_input_does_not_fit_gets_a_warning(change, recwarn):
+    default = {"x": lx.Tensor.from_array([1, 2], dtype=FLOAT)}
+    start = model([Node("Neg", ["x"], ["y"])], [value("x", ["N"])], [value("y", ["N"])], default)
+    change(start, 2)
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"will not load: .* its default is FLOAT \[2\]"):
+        change(start, 3)
