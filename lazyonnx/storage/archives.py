@@ -136,7 +136,13 @@ class Tar(Archive):
 
     def _list(self) -> list[tuple[str, Any]]:
         self._tar = tarfile.TarFile(fileobj=RegionFile(self._region))
-        return [(entry.name, entry) for entry in self._tar if not entry.isdir()]
+        entries: list[tarfile.TarInfo] = []
+        for entry in self._tar:
+            # A negative size sends tarfile back to an earlier header, and round for ever.
+            if entry.size < 0 or self._tar.offset < entry.offset_data:
+                raise tarfile.ReadError(f"{entry.name!r} has a negative size")
+            entries.append(entry)
+        return [(entry.name, entry) for entry in entries if not entry.isdir()]
 
     def _extent(self, entry: tarfile.TarInfo, name: str) -> tuple[int, int, bool]:
         if not entry.isreg():

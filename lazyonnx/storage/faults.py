@@ -59,7 +59,10 @@ def is_page(reply: HTTPResponse) -> bool:
     whole = reply.status == 200 or reply.headers.get("Content-Range", "").startswith("bytes 0-")
     if not whole or reply.headers.get_content_type() != "text/html":
         return False
-    return re.match(rb"(\xef\xbb\xbf)?\s*<", reply.peek(64)) is not None
+    try:
+        return re.match(rb"(\xef\xbb\xbf)?\s*<", reply.peek(64)) is not None
+    except OverflowError:
+        raise HTTPException("a chunk has an impossible size") from None
 
 
 def retry_after(reply: HTTPResponse) -> float | None:

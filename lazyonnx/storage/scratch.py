@@ -63,9 +63,12 @@ class Scratch:
 
     def map(self, kind: type[Map], offset: int, size: int, *, tracked: bool) -> Map:
         """Map a stretch. A `tracked` map is quicker to make, but holds a descriptor."""
-        if not tracked and sys.platform != "win32":
-            return map_without_descriptor(kind, self._file.fileno(), size, offset)
-        return kind(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
+        try:
+            if not tracked and sys.platform != "win32":
+                return map_without_descriptor(kind, self._file.fileno(), size, offset)
+            return kind(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
+        except OSError as error:
+            raise FetchError(f"cannot map a file of {size:,} bytes: {error.strerror}") from None
 
     def close(self) -> None:
         with self._writing:
