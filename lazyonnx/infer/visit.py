@@ -15,6 +15,7 @@ from ..ir.graph import Function
 from ..ir.internals import attribute_list
 from ..ir.model import Model
 from ..ir.node import Node
+from ..ir.versions import WEIGHTS_APART
 from ..report.wording import node_text, quoted
 from ..wire.names import EMPTY
 from .call import Call, UnreadError
@@ -128,7 +129,9 @@ class Visit:
         for at, id in enumerate(plan.index.inputs):
             value = inputs[at] if at < len(inputs) else None
             # From IR version 4, an initializer that is also an input is only its default.
-            if numbers[id] and (value is None or (shared.ir_version < 4 and not self.depth)):
+            if numbers[id] and (
+                value is None or (shared.ir_version < WEIGHTS_APART and not self.depth)
+            ):
                 continue
             if value is not None:
                 numbers[id] = shared.table.number(shared.symbols.completed(value))

@@ -39,6 +39,8 @@ def site_of(op_type: str, source: Value, target: Value) -> Site | None:
     """None where inference does not know enough."""
     if source.shape is None or target.contents is None or None in (*source.shape, *target.contents):
         return None
+    if any(isinstance(size, float) for size in target.contents):  # the node is invalid
+        return None
     return Site(op_type, source.shape, target.contents)
 
 

@@ -80,6 +80,8 @@ class _Batching:
         index = self.main.index
         pairs = zip(model.graph.inputs, index.inputs, strict=True)
         fed = [each for each, value in pairs if index.weight_positions[value] < 0]
+        if len({each.name for each in fed}) < len(fed):
+            raise EditError("the model lists an input twice; `lazyonnx validate` names it")
         shapes = {v.name: v.type.shape or () for v in fed if isinstance(v.type, TensorType)}
         size = next((shape[0] for shape in shapes.values() if shape), None)
         if not name:

@@ -26,6 +26,7 @@ from ..ir.signatures import SignatureColumn, first_alike
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
+from ..ir.versions import WEIGHTS_APART
 from ..report.wording import quoted
 from ..wire.names import EMPTY, Names
 from .context import Context
@@ -161,7 +162,7 @@ class _Body:
         dense, values = Graph.initializers.children(graph), index.initializers
         repeats = _repeats(values + index.sparse_initializers)
         unlisted: set[int] = set()
-        if context.ir_version < 4:
+        if context.ir_version < WEIGHTS_APART:
             unlisted = {*values, *index.sparse_initializers} - {*index.inputs}
 
         def check(weight: Tensor | SparseTensor, place: str, position: int) -> None:

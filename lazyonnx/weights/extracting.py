@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ..errors import SaveError
 from ..formats import extraction
 from ..ir.internals import source_of
 from ..ir.model import Model
@@ -46,7 +47,7 @@ def extract(
         from . import states
 
         if not (state := states.state_dict(model)):
-            raise ValueError(
+            raise SaveError(
                 "none of the model's tensors has a name from PyTorch; leave out state_dict=True"
             )
         tensors = picked(state, patterns)

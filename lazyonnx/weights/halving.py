@@ -23,7 +23,8 @@ from .float16 import as_float16
 from .job import EXCLUDED, OVERRIDABLE, Job
 from .losses import Loss
 from .precision import Role, Span, State, half_slots, output_span, runs_in_half, stored_state
-from .stored import Weight, is_exposed, relay_turns
+from .revision import with_input
+from .stored import Weight, attribute_of, is_exposed, relay_turns
 
 FLOAT, FLOAT16 = DataType.FLOAT, DataType.FLOAT16
 
@@ -114,7 +115,7 @@ class _Halver:
         )
         domain, slots = domain_of(node), None
         schema = find_schema(domain, node.op_type, self._opsets.get(domain, 0))
-        if schema and not (excluded or domain or (scope, position) in self._inner):
+        if schema and node.outputs and not (excluded or domain or (scope, position) in self._inner):
             slots = half_slots(node, schema, given, made)
         states = [value.state for value in inputs.values()]
         span = output_span(node, states, given[0] if given else None)
@@ -141,7 +142,7 @@ class _Halver:
 
     def _fill(self, scope: Scope, position: int, node: Node, output: _Float) -> None:
         """Go by the value of a ConstantOfShape, from which exporters build causal masks."""
-        value = node.attributes["value"].value if "value" in node.attributes else None
+        value = attribute_of(node, "value", None)
         if not isinstance(value, Tensor):
             return
         state = stored_state(value)
@@ -210,7 +211,7 @@ class _Halver:
 
     def _redirect(self, value: _Float, half: bool, name: str) -> None:
         for scope, position, slot in value.readers.get(half, ()):
-            self._job.revision.change(scope, position, partial(_with_input, slot, name))
+            self._job.revision.change(scope, position, partial(with_input, slot, name))
 
     def _cast(self, source: str, target: str, dtype: DataType) -> Node:
         return Node("Cast", [source], [target], attributes=self._cast_to(dtype))
@@ -225,24 +226,20 @@ def _moves_batch_for_product(scope: Scope, node: Node) -> bool:
 
     onnxruntime 1.32 fuses the two across a Cast, and crashes if it does not know the rank.
     """
-    order = node.attributes.get("perm") if node.op_type == "Transpose" else None
-    if order is None or len(order.value) < 3 or order.value[0] != 1:
+    order = attribute_of(node, "perm", None) if node.op_type == "Transpose" else None
+    if not isinstance(order, tuple) or len(order) < 3 or order[0] != 1:
         return False
     return any(reader.node.op_type == "MatMul" for reader in consumers(scope, node.outputs[0]))
 
 
 def _gives_angle(scope: Scope, node: Node, steps: int = _MOST_STEPS_TO_ANGLE) -> bool:
     """Whether a node's result goes to Sin or Cos. Near 1,000, float16 is off by up to 0.25."""
-    if not steps or node.op_type not in _BUILDS_ANGLES:
+    if not steps or not node.outputs or node.op_type not in _BUILDS_ANGLES:
         return False
     return any(
         reader.node.op_type in ("Sin", "Cos") or _gives_angle(reader.scope, reader.node, steps - 1)
         for reader in consumers(scope, node.outputs[0])
     )
-
-
-def _with_input(slot: int, name: str, node: Node) -> list[Node]:
-    return [node.replace(inputs=[*node.inputs[:slot], name, *node.inputs[slot + 1 :]])]
 
 
 def _made_as(name: str, inner: str, cast: Node, node: Node) -> list[Node]:

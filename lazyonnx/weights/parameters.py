@@ -18,7 +18,7 @@ from ..ir.model import Model
 from ..ir.node import Node
 from ..report.modules import ModuleNode, Modules, lineage, named_module
 from .provenance import Call, Signature
-from .stored import Weight, stored_weights
+from .stored import Weight, attribute_of, stored_weights
 
 _GENERATED = re.compile(r"::|/|^$|^(val_|_v_|_val_)?\d+$|\.weight_(scales?|zero_points?)$")
 _QUANTIZED = {
@@ -267,8 +267,8 @@ def _passes_on(node: Node, rank: int) -> bool:
     if node.domain not in ("", "ai.onnx") or len(node.outputs) != 1:
         return False
     if node.op_type == "Transpose":
-        return rank == 2 and _attribute(node, "perm", (1, 0)) == (1, 0)
-    to = _attribute(node, "to", None) if node.op_type == "Cast" else None
+        return rank == 2 and attribute_of(node, "perm", (1, 0)) == (1, 0)
+    to = attribute_of(node, "to", None) if node.op_type == "Cast" else None
     return node.op_type == "Identity" or (isinstance(to, int) and is_float(data_type(to)))
 
 
@@ -277,10 +277,6 @@ def _original(modules: Modules, name: str) -> str:
     at = index.producer(index.names.add(name))
     copied = at >= 0 and index.nodes[at].op_type == "Identity" and index.nodes[at].inputs
     return index.nodes[at].inputs[0] if copied else name
-
-
-def _attribute(node: Node, name: str, default: object) -> object:
-    return node.attributes[name].value if name in node.attributes else default
 
 
 def _role(node: Node, slot: int) -> str:
@@ -299,7 +295,7 @@ def _linear_orientation(use: Use) -> bool | None:
     node = use.consumer.node
     if node.op_type not in ("MatMul", "Gemm") or use.slot != 1 or len(use.weight.tensor.shape) != 2:
         return None
-    return use.turned == bool(_attribute(node, "transB", 0))
+    return use.turned == bool(attribute_of(node, "transB", 0))
 
 
 def _is_channel_vector(use: Use) -> bool:

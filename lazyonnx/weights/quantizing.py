@@ -27,7 +27,7 @@ from ..ir.tensor import Tensor
 from .int4 import Int4Matrix, Recent
 from .int8 import Int8Matrix
 from .job import EXCLUDED, OVERRIDABLE, Job
-from .stored import Weight, is_exposed, relay_turns
+from .stored import Weight, attribute_of, is_exposed, relay_turns
 
 CONTRIB = "com.microsoft"
 FLOATS = (DataType.FLOAT, DataType.FLOAT16)
@@ -117,7 +117,7 @@ def _uses_of(job: Job, weight: Weight) -> tuple[list[_Use], list[Consumer]]:
     if any(tensor.shape[use.by_row] < _SHORTEST_CHANNEL for use in uses):
         raise _Unfit(_TOO_SMALL)
     if tensor.dtype == DataType.FLOAT16 and any(
-        _attribute(use.reader.node, "alpha", 1) != 1 for use in uses
+        attribute_of(use.reader.node, "alpha", 1) != 1 for use in uses
     ):
         raise _Unfit("are float16, and might overflow before a Gemm's alpha scales them")
     if weight.overridable:
@@ -125,19 +125,17 @@ def _uses_of(job: Job, weight: Weight) -> tuple[list[_Use], list[Consumer]]:
     return uses, relays
 
 
-def _attribute(node: Node, name: str, default: object) -> object:
-    return node.attributes[name].value if name in node.attributes else default
-
-
 def _channels(node: Node, name: str, turned: bool) -> bool | None:
     """`_Use.by_row` for a node that reads a matrix as `name`. None if it cannot take integers."""
     if domain_of(node) or node.inputs.count(name) != 1 or len(node.outputs) != 1:
         return None
+    if not all(isinstance(attribute_of(node, each, 1), int | float) for each in ("alpha", "beta")):
+        return None
     slot = node.inputs.index(name)
     if node.op_type in ("MatMul", "Gemm") and slot == 1:
-        return turned != bool(_attribute(node, "transB", 0))
+        return turned != bool(attribute_of(node, "transB", 0))
     if node.op_type == "Gather" and slot == 0 and len(node.inputs) == 2 and not turned:
-        return True if _attribute(node, "axis", 0) in (0, -2) else None
+        return True if attribute_of(node, "axis", 0) in (0, -2) else None
     return None
 
 
@@ -229,7 +227,7 @@ class _Rewriter:
 
     def _left_operand(self, nodes: list[Node], node: Node) -> str:
         left = node.inputs[0]
-        if _attribute(node, "transA", 0):
+        if attribute_of(node, "transA", 0):
             return self._job.emit(nodes, "Transpose", [left], f"{left}_transposed", perm=[1, 0])
         return left
 
@@ -238,13 +236,13 @@ class _Rewriter:
         node = reader.node
 
         def factor(attribute: str) -> str:
-            value = np.asarray(_attribute(node, attribute, 1))
+            value = np.asarray(attribute_of(node, attribute, 1))
             make = partial(Tensor.from_array, value, dtype=weight.tensor.dtype)
             return self._store(weight, make, f"_{attribute}")
 
-        if _attribute(node, "alpha", 1) != 1:
+        if attribute_of(node, "alpha", 1) != 1:
             self._then(nodes, node, "Mul", factor("alpha"))
-        bias, beta = node.inputs[2] if len(node.inputs) > 2 else "", _attribute(node, "beta", 1)
+        bias, beta = node.inputs[2] if len(node.inputs) > 2 else "", attribute_of(node, "beta", 1)
         if bias and beta:
             scaling: list[Node] = []
             if beta != 1:

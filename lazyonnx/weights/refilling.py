@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 from ..errors import EditError
 from ..graph.names import FreshNames
@@ -12,14 +12,13 @@ from ..graph.scopes import walk
 from ..ir.computed import converted, first_overflow, transposed
 from ..ir.datatype import DataType
 from ..ir.model import Model
-from ..ir.node import Node
 from ..ir.tensor import Tensor
 from ..report.wording import quoted
 from ..transform.weights import refilled
 from .checkpoints import CheckpointReport
 from .matching import Matches, Source
 from .parameters import Use
-from .revision import Revision
+from .revision import Revision, with_input
 from .states import reshaped
 
 
@@ -82,10 +81,7 @@ class _Refilling:
                 made[kind] = self._fresh.like(use.name or use.weight.name)
                 values = self._values(use, use.dtype, use.turned)
                 self.revision.add(use.weight.scope, _stored_as(made[kind], values))
-
-            def change(node: Node, slot: int = use.slot, name: str = made[kind]) -> list[Node]:
-                return [node.replace(inputs=[*node.inputs[:slot], name, *node.inputs[slot + 1 :]])]
-
+            change = partial(with_input, use.slot, made[kind])
             self.revision.change(use.consumer.modules.scope, use.consumer.position, change)
 
     def _values(self, use: Use, dtype: DataType, turned: bool) -> Tensor:

@@ -18,9 +18,15 @@ from ..ir.node import Node
 from ..ir.sequences import joined, spliced
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType, ValueInfo
-from .stored import FIRST_IR_WITH_DEFAULTS, Weight
+from ..ir.versions import WEIGHTS_APART
+from .stored import Weight
 
 NodeChange = Callable[[Node], Sequence[Node]]
+
+
+def with_input(slot: int, name: str, node: Node) -> list[Node]:
+    """The `NodeChange` that makes a node read `name`, once `slot` and `name` are bound."""
+    return [node.replace(inputs=[*node.inputs[:slot], name, *node.inputs[slot + 1 :]])]
 
 
 def place_of(scope: Scope) -> Path:
@@ -43,7 +49,7 @@ class Revision:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._lists_weights = model.ir_version < FIRST_IR_WITH_DEFAULTS
+        self._lists_weights = model.ir_version < WEIGHTS_APART
         self._changes: dict[Path, _Changes] = {}
 
     def add(self, scope: Scope, tensor: Tensor) -> None:

@@ -12,9 +12,7 @@ from ..ir.domains import domain_of
 from ..ir.graph import Graph
 from ..ir.node import Node
 from ..ir.tensor import Tensor
-
-FIRST_IR_WITH_DEFAULTS = 4
-"""From this IR version on, an initializer that is also an input is a default for that input."""
+from ..ir.versions import WEIGHTS_APART
 
 
 class Weight(NamedTuple):
@@ -34,7 +32,7 @@ def stored_weights(scope: Scope, ir_version: int) -> Iterator[Weight]:
     """The weights of one body."""
     body, index = scope.body, scope.index
     if isinstance(body, Graph):
-        fixed = scope.is_main and ir_version < FIRST_IR_WITH_DEFAULTS
+        fixed = scope.is_main and ir_version < WEIGHTS_APART
         inputs = set() if fixed else set(index.inputs)
         for at, tensor in enumerate(Graph.initializers.children(body)):
             overridable = index.initializers[at] in inputs
@@ -59,6 +57,10 @@ def is_exposed(scope: Scope, name: str) -> bool:
         if any(index.nodes[at].op_type == "Gradient" for at in index.with_implicit_uses):
             return True
     return False
+
+
+def attribute_of(node: Node, name: str, default: object) -> object:
+    return node.attributes[name].value if name in node.attributes else default
 
 
 def relay_turns(node: Node) -> bool | None:
