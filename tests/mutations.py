@@ -85,3 +85,38 @@ def mutate(rng, seeds):
     for _ in range(rng.choice([1, 1, 2, 4])):
         data = blind(rng, data) if rng.random() < 0.25 else aimed(rng, data, rng.choice(seeds))
     return data
+
+
+def crossed(rng, data, donor):
+    """Give a field the value that it has elsewhere: another name, operator, number or shape.
+
+    The result nearly always parses, so it reaches the code that reasons about a graph.
+    """
+    fields = records(data)
+    if not fields:
+        return data
+    at = rng.choices(range(len(fields)), [min(len(raw), 400) ** 0.7 for _, _, raw in fields])[0]
+    key, value, new = fields[at]
+    alike = [field for field in records(donor) or () if field[0] == key] or [fields[at]]
+    _, other, others_raw = rng.choice(alike)
+    if isinstance(value, int):
+        new = varint(key) + varint(rng.choice([other, *EXTREMES, *range(6), 2**64 - 2]))
+    elif value and value[0] < 0x30 and records(value) and rng.random() < 0.9:
+        new = nested(key >> 3, crossed(rng, value, other))
+    else:
+        new = rng.choice([others_raw, others_raw, others_raw, new + others_raw, b""])
+    return b"".join([*(f[2] for f in fields[:at]), new, *(f[2] for f in fields[at + 1 :])])
+
+
+def overwritten(rng, data, words):
+    """Damage any format: put one of `words` somewhere, change a bit, or cut a piece out."""
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        at, word = rng.randrange(len(data) + 1), rng.choice(words)
+        match rng.randrange(6):
+            case 0 | 1:
+                data = data[:at] + word + data[at + len(word) :]
+            case 2:
+                data = data[:at] + word + data[at + rng.randrange(3) :]
+            case _:
+                data = blind(rng, data)
+    return data

@@ -1,24 +1,18 @@
 """Damaged models and tensors. LAZYONNX_FUZZ_INPUTS and LAZYONNX_FUZZ_SEED make a longer run."""
 
 import contextlib
-import faulthandler
-import os
 import random
-import sys
-import warnings
 
 import numpy as np
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.errors import MissingNameError
 from lazyonnx.wire import scan
 from tests import samples
 from tests.agreement import assert_same_fields
+from tests.fuzzing import INPUTS, SEED, attempt, capped, expose_stray_errors, watched, write_anew
 from tests.mutations import mutate
 
-INPUTS = int(os.environ.get("LAZYONNX_FUZZ_INPUTS", 2000))
-SEED = int(os.environ.get("LAZYONNX_FUZZ_SEED", 0))
 COMMANDS = [
     "inspect",
     "nodes",
@@ -70,14 +64,6 @@ def seed_tensors():
     yield lx.Tensor("long", lx.DataType.INT64, [130], int64_data=range(100, 230))
 
 
-def attempt(read):
-    """What `read` gives, or its error, which must be one of ours."""
-    try:
-        return read()
-    except lx.LazyOnnxError as error:
-        return f"error: {error}"
-
-
 def values_of(tensor):
     whole = attempt(lambda: tensor.numpy().tobytes())
     attempt(lambda: (tensor.nbytes, list(tensor.chunks()), tensor.shape and tensor[:1]))
@@ -125,32 +111,10 @@ def check_library(data, monkeypatch, onnx):
 
 @pytest.fixture(autouse=True)
 def limits(tmp_path, monkeypatch):
-    """A warning fails, a hang aborts the run, and on Linux memory is capped."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "far.bin").write_bytes(bytes(64))
-    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
-        warnings.simplefilter("error", RuntimeWarning)
-        stack.callback(faulthandler.cancel_dump_traceback_later)
-        if sys.platform == "linux":
-            import resource
-
-            before = resource.getrlimit(resource.RLIMIT_AS)
-            with open("/proc/self/statm") as sizes:
-                used = int(sizes.read().split()[0]) * resource.getpagesize()
-            resource.setrlimit(resource.RLIMIT_AS, (used + (1 << 30), before[1]))
-            stack.callback(resource.setrlimit, resource.RLIMIT_AS, before)
+    with capped():
         yield
-
-
-@contextlib.contextmanager
-def watched(number, data):
-    if number % 100 == 0:
-        faulthandler.dump_traceback_later(120, exit=True, file=sys.__stderr__)
-    try:
-        yield
-    except BaseException as error:
-        error.add_note(f"input {number}: {data.hex()}")
-        raise
 
 
 @pytest.fixture(scope="module")
@@ -192,24 +156,20 @@ def test_damaged_tensor_files_raise_only_our_errors(tmp_path):
             seeds.append((tmp_path / "seed.pb").read_bytes())
     for number in range(INPUTS):
         data = mutate(rng, seeds)
-        (tmp_path / "t.pb").unlink(missing_ok=True)
-        (tmp_path / "t.pb").write_bytes(data)
+        write_anew(tmp_path / "t.pb", data)
         with watched(number, data):
             read += isinstance(attempt(lambda: values_of(lx.open_tensor("t.pb"))), bytes)
     assert 0 < read < INPUTS
 
 
 def test_commands_on_damaged_models_fail_in_one_clean_line(tmp_path, seeds, cli, monkeypatch):
-    # The command reports any ValueError in one line, which here would hide a stray one.
-    monkeypatch.setattr("lazyonnx.cli.main.REPORTED", (lx.LazyOnnxError, MissingNameError))
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    expose_stray_errors(monkeypatch)
     rng, statuses = random.Random(SEED), set()
     for number in range(max(INPUTS // 25, 400)):
         seed = rng.choice(seeds)
         data, (name, *flags) = mutate(rng, [seed]), COMMANDS[number % len(COMMANDS)].split()
         for file, content in (("seed.onnx", seed), ("m.onnx", data)):
-            (tmp_path / file).unlink(missing_ok=True)
-            (tmp_path / file).write_bytes(content)
+            write_anew(tmp_path / file, content)
         with watched(number, data):
             status, out, err = cli(name, "m.onnx", *flags)
             assert (out + err).replace("\n", "").isprintable()

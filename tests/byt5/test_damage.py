@@ -1,4 +1,4 @@
-"""Seeded mutations of token files and JSON Lines. LAZYONNX_FUZZ_INPUTS sets how many are tried."""
+"""Seeded mutations of token files and corpora. LAZYONNX_FUZZ_INPUTS sets how many are tried."""
 
 import gzip
 import io
@@ -11,9 +11,11 @@ import pytest
 
 from lazyonnx import LazyOnnxError, byt5
 from lazyonnx.byt5.documents import utf8_text
+from tests.fuzzing import INPUTS, SEED, capped, watched
+from tests.mutations import overwritten
 
-# Each of the six fuzzing tests takes an equal share, on top of its cuts at every byte.
-SHARE = int(os.environ.get("LAZYONNX_FUZZ_INPUTS", "1800")) // 6
+# Each fuzzing test takes an equal share, on top of any cuts at every byte.
+SHARE = INPUTS // 7
 RECORDS = (
     '{"id": 12, "text": "a\\n\\u00e9\\ud83d\\ude42"}\r\n\n'
     '{"meta": {"tags": [1.5e3, null]}, "text": "ខ"}\n{"text": ""}\n{"text": "last"}'
@@ -116,6 +118,33 @@ def test_damaged_archives_are_refused_or_read_whole(write, tokenized):
     for data in mutations(gzip.compress(RECORDS, mtime=0)):
         found = attempt(tokenized, write("a.jsonl.gz", data))
         assert found is None or found[0] == plainly_read(RECORDS)
+
+
+@pytest.mark.usefixtures("no_sync")
+@pytest.mark.parametrize("format", ["csv", "tsv", "unquoted-tsv"])
+def test_damaged_tables_give_one_result_in_pieces_of_any_size(tokenized, monkeypatch, format):
+    def read(data, size, **options):
+        monkeypatch.setattr("lazyonnx.byt5.sources.PIECE", size)
+        return attempt(lambda: tokenized(io.BytesIO(data), format=format, **options)[0])
+
+    table = 'id,text,note\r\n1,plain,\r\n2,"a, ""b""\nc",ខ\r\n\r\n3,,x\r\n4,last,y'
+    table = table.replace(",", "," if format == "csv" else "\t")
+    table = table.replace("\t ", " ").replace("\nc", "c") if "unquoted" in format else table
+    starts = ["", "\ufeff", "Title\r\n", "sep=,\r\n", "text\n"]
+    words = [*(bytes([byte]) for byte in b'",;\t\r\n\0 \xfd\xfe'), b"\xef\xbb\xbf", b"text"]
+    rng, refused = random.Random(SEED), 0
+    with capped():
+        for number in range(SHARE):
+            text = rng.choice(starts) + table
+            data = overwritten(rng, text.encode(rng.choice(["utf-8"] * 9 + ["utf-16"])), words)
+            if rng.random() < 0.05:
+                data = b"sep=%s\n%s" % (rng.choice(words), data)
+            errors = rng.choice(["strict", "skip", "replace"])
+            with watched(number, data):
+                whole = read(data, 1 << 18, errors=errors)
+                assert read(data, rng.randint(1, 9), errors=errors) == whole
+                refused += whole is None
+    assert 0 < refused < SHARE
 
 
 @pytest.mark.parametrize("depth", [501, 100_000])
