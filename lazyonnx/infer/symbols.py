@@ -12,7 +12,7 @@ _PLACEHOLDERS = ("None", "-1", "*")
 """What some exporters call every dim that they do not know. So is any name that starts with "?"."""
 
 
-def _is_name(text: str) -> bool:
+def is_name(text: str) -> bool:
     return text not in _PLACEHOLDERS and not text.startswith(UNNAMED)
 
 
@@ -29,7 +29,7 @@ class Symbols:
         """A declared input, with a symbol of its own for each dim that has no name."""
 
         def named(dim: Any) -> Any:
-            if isinstance(dim, Expr) and not _is_name(str(dim)):
+            if isinstance(dim, Expr) and not is_name(str(dim)):
                 return None
             self.given |= symbols_of(dim)
             return dim
@@ -48,7 +48,7 @@ class Symbols:
     def new(self, wanted: Dim | None = None) -> Expr:
         """A symbol that nothing else has. It is `wanted` if that is a name which is still free."""
         name = (wanted.name if isinstance(wanted, Expr) else None) or ""
-        if name.isidentifier() and _is_name(name) and not self._taken(name):
+        if name.isidentifier() and is_name(name) and not self._taken(name):
             self._borrowed.add(name)
         else:
             while self._taken(name := f"n{self._next}"):
@@ -79,7 +79,7 @@ class Symbols:
         def meaning(dim: Any) -> Any:
             if not isinstance(dim, Expr) or (name := str(dim)) in self.given:
                 return dim
-            if not _is_name(name):
+            if not is_name(name):
                 return None
             if symbols_of(parsed := parse_dim(name)) <= self.given:
                 return parsed if isinstance(parsed, Expr) else None
@@ -113,5 +113,5 @@ class Symbols:
     def _obscurity(self, dim: Dim) -> tuple[int, int]:
         if isinstance(dim, int):
             return 0, 0
-        plain = dim.symbols <= self.given and all(map(_is_name, dim.symbols))
+        plain = dim.symbols <= self.given and all(map(is_name, dim.symbols))
         return 1 if plain else 2, len(dim.text)

@@ -17,7 +17,7 @@ from .batch_operators import KEEPS_APART, BatchedNode, always, has_constant_per_
 _ONLY_LOOKING = ("OptionalHasElement", "SequenceLength", "Shape", "Size")
 _RESHAPING = ("Expand", "Flatten", "Reshape")
 # The inputs that take the batch size as a size, and not as a number to compute with.
-_SIZE_INPUT = {**SHAPE_INPUT, "AffineGrid": 1, "ConstantOfShape": 0, "Slice": 2, "Tile": 1}
+_SIZE_INPUT = {**SHAPE_INPUT, "AffineGrid": 1, "ConstantOfShape": 0, "Tile": 1}
 _UNDECIDED: tuple[type[Exception], ...] = (NotKnownError, *MALFORMED)
 _NOT_KNOWN = "is not known to keep the samples apart"
 _VARYING = "takes shapes that vary, as from call to call; inline the functions first"

@@ -11,6 +11,7 @@ from ..graph.bodies import Body
 from ..graph.changes import keep_generators, updated
 from ..graph.scopes import Scope, rewrite_bodies
 from ..infer import Inference, infer
+from ..infer.symbols import is_name
 from ..ir.domains import call_key, domain_of, function_key, imported_opsets
 from ..ir.graph import Function
 from ..ir.model import Model
@@ -84,7 +85,7 @@ class _Batching:
             raise EditError("the model lists an input twice; `lazyonnx validate` names it")
         shapes = {v.name: v.type.shape or () for v in fed if isinstance(v.type, TensorType)}
         size = next((shape[0] for shape in shapes.values() if shape), None)
-        if not name:
+        if not name or not is_name(name):
             raise EditError("the batch needs a symbol, such as N")
         if not isinstance(size, int) or size < 1:
             raise EditError("the model has no fixed batch: its first input has no fixed first dim")

@@ -202,3 +202,9 @@ def test_a_function_that_is_called_with_two_ranks_is_not_taken_on_trust():
 def test_inputs_without_room_for_the_symbol_are_refused(shape, message):
     with pytest.raises(edit.EditError, match=message):
         edit.make_batch_dynamic(chain(shape, ("Relu",)), "B")
+
+
+@pytest.mark.parametrize("symbol", ["", "None", "?"])
+def test_a_word_for_an_unknown_dim_is_no_symbol(symbol):
+    with pytest.raises(edit.EditError, match="needs a symbol"):
+        edit.make_batch_dynamic(chain((1, 4), ("Softmax", {"axis": 0})), symbol)
