@@ -10,7 +10,7 @@ from __future__ import annotations
 import sys
 from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, chain, compress, count, repeat
 from operator import sub
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,9 @@ else:
     Ints = array
 
 LONG = 128
+# numpy works on this many at a time. Its temporaries for a whole vector would take four times the
+# vector's memory.
+_SLAB = 1 << 16
 
 
 def _numpy(length: int) -> Any:
@@ -46,6 +49,16 @@ def extend(values: Ints, more: Any) -> Ints:
     return values
 
 
+def _slabs(*vectors: Ints) -> Iterator[list[Any]]:
+    """Matching parts of vectors of one length, as numpy arrays."""
+    whole = [*map(view, vectors)]
+    return ([each[at : at + _SLAB] for each in whole] for at in range(0, len(whole[0]), _SLAB))
+
+
+def _joined(code: str, parts: Iterable[Any]) -> Ints:
+    return reduce(extend, parts, array(code))
+
+
 def counting(start: int, stop: int) -> Ints:
     if np := _numpy(stop - start):
         return extend(vector(), np.arange(start, stop, dtype="i"))
@@ -55,7 +68,7 @@ def counting(start: int, stop: int) -> Ints:
 def take(values: Ints, positions: Ints) -> Ints:
     """`values[position]` for each position."""
     if _numpy(len(positions)):
-        return extend(array(values.typecode), view(values)[view(positions)])
+        return _joined(values.typecode, (view(values)[part] for (part,) in _slabs(positions)))
     return array(values.typecode, map(values.__getitem__, positions))
 
 
@@ -72,7 +85,8 @@ def put(target: Ints, positions: Ints, values: Ints | int) -> None:
 def where(test: Callable[..., Any], *vectors: Ints) -> Ints:
     """The positions at which `test` holds for the vectors' items."""
     if np := _numpy(len(vectors[0])):
-        return extend(vector(), np.flatnonzero(test(*map(view, vectors))))
+        slabs = enumerate(_slabs(*vectors))
+        return _joined("i", (np.flatnonzero(test(*parts)) + n * _SLAB for n, parts in slabs))
     return vector(compress(count(), map(test, *vectors)))
 
 
@@ -94,7 +108,7 @@ def others(positions: Ints, length: int) -> Ints:
 def apply(function: Callable[..., Any], *vectors: Ints) -> Ints:
     """`function` of the vectors' items at each position."""
     if _numpy(len(vectors[0])):
-        return extend(vector(), function(*map(view, vectors)))
+        return _joined("i", (function(*parts) for parts in _slabs(*vectors)))
     return vector(map(function, *vectors))
 
 
@@ -103,7 +117,8 @@ def among(values: Ints, wanted: Collection[int]) -> Ints:
     if not wanted:
         return vector()
     if np := _numpy(len(values)):
-        return extend(vector(), np.flatnonzero(np.isin(view(values), list(wanted))))
+        known = np.fromiter(wanted, np.int64, len(wanted))
+        return where(lambda part: np.isin(part, known), values)
     return vector(compress(count(), map(frozenset(wanted).__contains__, values)))
 
 
@@ -116,9 +131,10 @@ def marks(positions: Ints, length: int) -> Ints:
 
 def tally(values: Ints, length: int) -> Ints:
     """How often each number below `length` occurs."""
-    if np := _numpy(len(values)):
-        return extend(vector(), np.bincount(view(values), minlength=length))
     counts = filled(0, length)
+    if np := _numpy(len(values)):
+        np.add.at(view(counts), view(values), np.int32(1))
+        return counts
     for value in values:
         counts[value] += 1
     return counts
@@ -210,7 +226,8 @@ def grouped(keys: Ints, values: Ints, length: int) -> Rows:
         packed <<= 32
         packed |= np.arange(len(keys), dtype="i")
         packed.sort()
-        order = extend(vector(), packed)
+        order = _joined("i", (packed[at : at + _SLAB] for at in range(0, len(keys), _SLAB)))
+        del packed
     else:
         order = vector(sorted(range(len(keys)), key=keys.__getitem__))
     return Rows(tally(keys, length), take(values, order))

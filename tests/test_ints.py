@@ -26,6 +26,7 @@ def test_numpy_and_plain_python_agree(monkeypatch, seed):
     monkeypatch.setattr(ints, "LONG", 10**9)
     plain = results(seed)
     monkeypatch.setattr(ints, "LONG", 1)
+    monkeypatch.setattr(ints, "_SLAB", 7)
     assert results(seed) == plain
 
 

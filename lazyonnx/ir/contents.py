@@ -142,6 +142,9 @@ def holding(messages: Sequence[Any], wanted: int) -> Ints:
     """The positions of the messages that may hold any of what the flags `wanted` stand for."""
     if not is_stored(messages):
         return ints.vector(at for at, each in enumerate(messages) if _of_message(each) & wanted)
+    if isinstance(messages, Views):
+        every = ints.counting(0, len(messages))
+        return ints.where(lambda flags: flags & wanted, contents_at(messages, every))
     whole = as_spliced(messages)
     found = ints.filled(0, len(whole), "b")
     for number, part in enumerate(whole.parts):

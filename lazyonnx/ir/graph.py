@@ -99,6 +99,8 @@ class _Body(Message):
         return (*map(index.nodes.item, index.consumers(index.find(name))),)
 
     def _graph_index(self) -> Index:
+        if self._source is not None:
+            self._source.expect_jumps()
         if self._cache is not None and "index" in self._cache:
             return self._cache["index"]  # type: ignore[no-any-return]
         from ..graph.index import index_of

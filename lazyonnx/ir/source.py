@@ -25,8 +25,8 @@ LARGE_FILE = 16 << 20
 # A fault can make 2 MiB resident, so this many stops cost at most 16 MiB.
 STOP_BITS = 21
 _STOPS_BETWEEN_RELEASES = 8
-# Reading that keeps coming back to what was just released jumps about, as queries do. It gets more.
-_STOPS_WHEN_JUMPING, _JUMPS = 24, 4
+# Queries jump about, and would keep coming back to what was just released.
+_STOPS_WHEN_JUMPING = 24
 
 
 def _closed(self: Source) -> NoReturn:
@@ -58,7 +58,7 @@ class Source(Input):
         self.data = None if folder is None else DataFolder(folder, whole)
         self._locate = locate
         self._stops: set[int] = set()
-        self._released: set[int] = set()
+        self._most_stops = _STOPS_BETWEEN_RELEASES
         self._peeker: Peeker | None = None
         self._peeked = (0, b"")
         self._lender: Source | None = None
@@ -114,15 +114,17 @@ class Source(Input):
         self.last_stop = stop = offset >> STOP_BITS
         stops = self._stops
         stops.add(stop)
-        if len(stops) > _STOPS_BETWEEN_RELEASES and (
-            len(stops) > _STOPS_WHEN_JUMPING or len(stops & self._released) < _JUMPS
-        ):
-            self._stops, self._released = {stop}, stops
+        if len(stops) > self._most_stops:
+            self._stops = {stop}
             self._release(stops - {stop})
 
     def leave(self) -> None:
         self._release(self._stops)
-        self._stops, self._released, self.last_stop = set(), set(), -1
+        self._stops, self.last_stop = set(), -1
+
+    def expect_jumps(self) -> None:
+        """Keep more pages resident from now on."""
+        self._most_stops = _STOPS_WHEN_JUMPING
 
     def _release(self, stops: set[int]) -> None:
         if behind := sorted(stops):

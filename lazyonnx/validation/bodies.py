@@ -16,7 +16,7 @@ from ..graph.bodies import Body
 from ..graph.index import UNDEFINED, Index, signature_column
 from ..graph.scopes import Scope
 from ..ints import Ints
-from ..ir.columns import TextColumn, names_for
+from ..ir.columns import TextColumn, names_for, read_columns
 from ..ir.domains import call_key
 from ..ir.graph import Function, Graph
 from ..ir.internals import fields_of, read_through
@@ -103,6 +103,13 @@ def _repeats(values: Ints) -> dict[int, int]:
     return {at: firsts[at] for at in found}
 
 
+def _repeated_names(nodes: Sequence[Node]) -> dict[int, int]:
+    """In a pass of its own, so that these names are gone before the index takes its memory."""
+    column = TextColumn(fields_of(Node)["name"], names_for(nodes))
+    read_columns(nodes, column, unreadable=[])
+    return _repeats(column.values)
+
+
 class _WeightColumn(TextColumn):
     """The names and signatures of initializers, from one look at each header."""
 
@@ -138,17 +145,15 @@ class _Body:
         self._context, self._report, self._place = context, context.report, place
         self._main, nodes = outer is None, scope.body.nodes
         signatures = signature_column(nodes)
-        node_names = TextColumn(fields_of(Node)["name"], names_for(nodes))
         # onnxruntime gives the nodes of a function new names.
-        also = [signatures] if context.parameters is not None else [signatures, node_names]
+        self._named_twice = _repeated_names(nodes) if context.parameters is None else {}
         self._index = scope.index = Index(
             scope.body,
-            also=also,
+            also=[signatures],
             tolerant=True,
             initializers=partial(self._weight_column, scope.body),
         )
         self._signatures = self._index.signatures_from(signatures)
-        self._named_twice = _repeats(node_names.values)
         self.wiring = Wiring(context.report, scope, f"{place}.node", outer)
 
     def _weight_column(self, graph: Any, field: Field[str], names: Names) -> TextColumn:
