@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 from operator import attrgetter
 from typing import Any
 
-from ..graph.bodies import Body, input_names, output_names
+from ..graph.bodies import PARTS, Body, input_names, output_names
 from ..ir.attribute import VALUE_FIELDS, Attribute, AttributeType
 from ..ir.domains import domain_of, function_key
 from ..ir.fields import Repeated
@@ -44,10 +44,6 @@ Differences = Iterator[Difference]
 
 _name = attrgetter("name")
 _NODE_PARTS = ("inputs", "outputs", "name", "attributes", "domain")
-_BODY_PARTS = (
-    *("nodes", "inputs", "outputs", "value_info"),
-    *("initializers", "sparse_initializers", "attribute_defaults"),
-)
 _ATTRIBUTE_PARTS = ("_type", "ref_attr_name", *(field.name for field in VALUE_FIELDS.values()))
 
 
@@ -128,7 +124,7 @@ class _Bodies:
 
     def differences(self) -> Differences:
         a, b, prefix = self.a, self.b, self.prefix
-        yield from in_fields(prefix + type(a).__name__.lower(), a, b, _BODY_PARTS)
+        yield from in_fields(prefix + type(a).__name__.lower(), a, b, PARTS)
         yield from self.in_interface("input")
         yield from self.in_interface("output")
         yield from self.in_nodes()

@@ -14,6 +14,12 @@ from ..ir.node import Node
 Body = Graph | Function
 B = TypeVar("B", bound=Body)
 
+PARTS = (
+    *("nodes", "inputs", "outputs", "value_info"),
+    *("initializers", "sparse_initializers", "attribute_defaults"),
+)
+"""The fields that make up a body. Its others, such as a name, only describe it."""
+
 
 def input_names(body: Body) -> list[str]:
     return list(body.inputs) if isinstance(body, Function) else [v.name for v in body.inputs]

@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import ints
 from ..errors import FormatError
-from ..graph.bodies import Body
+from ..graph.bodies import PARTS, Body
 from ..graph.index import UNDEFINED, Index, signature_column
 from ..graph.scopes import Scope
 from ..ints import Ints
@@ -36,11 +36,6 @@ from .tensors import check_sparse, check_tensor, plain_name
 from .values import check_interface
 from .wiring import Wiring, listed_twice
 
-_WALKED = (
-    *("nodes", "inputs", "outputs", "value_info"),
-    *("initializers", "sparse_initializers", "attribute_defaults"),
-)
-
 
 def check_graph(
     context: Context, graph: Graph, place: str, outer: Wiring | None = None, position: int = 0
@@ -49,7 +44,7 @@ def check_graph(
     report = context.report
     try:
         scope = Scope(graph) if outer is None else Scope(graph, outer.scope, position)
-        read_through(graph, _WALKED)
+        read_through(graph, PARTS)
         if not graph.name:
             report.add(Code.MISSING_NAME, place, "the graph has no name")
         body, unreadable = _Body(context, scope, place, outer), report.unreadable
@@ -63,7 +58,7 @@ def check_graph(
 
 
 def check_function(context: Context, function: Function, place: str) -> None:
-    read_through(function, _WALKED)
+    read_through(function, PARTS)
     if not function.name:
         context.report.add(Code.MISSING_NAME, place, "the function has no name")
     # A graph among the defaults takes its scope from where it is used, so it is not entered.
