@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from ..errors import MissingNameError
 from ..graph.bodies import input_names
 from ..graph.scopes import Scope, top_scopes
+from ..ir.columns import IN_BULK_FROM
 from ..ir.domains import FunctionKey, function_key, imported_opsets
 from ..ir.graph import Function
 from ..ir.model import Model
@@ -32,6 +33,9 @@ def infer(
     functions: dict[FunctionKey, Scope | Plan] = {
         function_key(scope.body): scope for scope in others if isinstance(scope.body, Function)
     }
+    if len(nodes := main.body.nodes) < IN_BULK_FROM:
+        for position in range(len(nodes)):
+            nodes.kept(position)  # the index, the signatures and the rules then share one decoding
     plan, names, overrides = Plan(main), input_names(main.body), inputs or {}
     for name in overrides.keys() - names:
         raise MissingNameError(name, "input", names.copy)

@@ -19,7 +19,7 @@ from ..wire.lists import read_last_text
 from ..wire.names import Names
 from ..wire.outline import SLAB
 from .message import Field, Message
-from .sequences import Messages, Spliced, Views, as_spliced
+from .sequences import Messages, Spliced, Views, as_spliced, is_stored
 
 if TYPE_CHECKING:
     from ..wire.table import Table
@@ -159,11 +159,15 @@ def read_columns(
             column.flush()
 
     tolerant = unreadable is not None
-    if not in_bulk(messages):
-        add_each(count(), _each(messages) if tolerant else messages)
+    if not is_stored(messages):
+        add_each(count(), messages)
         return
     assert isinstance(messages, Messages)
     item = partial(_or_none, messages) if tolerant else messages.item
+    if not in_bulk(messages):
+        # Iterating would make a table, which leaves each node's attributes to be found again.
+        add_each(count(), map(item, range(len(messages))))
+        return
     # Rows are added in whatever order is quickest, and put in the list's order at the end.
     rows, added = ints.filled(0, len(messages)), 0
     for places, table in _batches(messages):
@@ -206,15 +210,6 @@ def _batches(messages: Sequence[Any]) -> Iterator[tuple[Ints, Table | None]]:
         for batch, bounds in part.records.batches(part.source, positions):
             table = None if bounds is None else Table(part.source.buffer, bounds)
             yield places[done : (done := done + len(batch))], table
-
-
-def _each(messages: Sequence[Message]) -> Iterator[Message | None]:
-    """The messages, and None for each that cannot be read."""
-    done = count()
-    try:
-        yield from (message for _, message in zip(done, messages, strict=False))
-    except FormatError:
-        yield from (_or_none(messages, at) for at in range(next(done) - 1, len(messages)))
 
 
 def _or_none(messages: Any, position: int) -> Message | None:

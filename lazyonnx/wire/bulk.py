@@ -66,13 +66,13 @@ def _delimited_run(data: Array, key: int) -> Array:
     linked = np.flatnonzero(short & (ends < len(data)) & (data.take(ends, mode="clip") == key))
     if not len(linked) or linked[0]:
         return np.empty((2, 0), np.intp)
-    at, ends = at[linked], ends[linked]
+    at, ends = at.take(linked), ends.take(linked)
     # Nearly always, the false ones lie wholly inside true ones, which is quick to see.
     chain = np.flatnonzero(at >= np.maximum.accumulate(np.append(0, ends[:-1])))
-    chain = chain[: 1 + _leading(ends[chain[:-1]] == at[chain[1:]])]
+    chain = chain[: 1 + _leading(ends.take(chain[:-1]) == at.take(chain[1:]))]
     if chain[-1] < len(at) // 2:
         chain = _follow(at, ends)
-    return np.stack([starts[linked[chain]], ends[chain]])
+    return np.stack([starts.take(linked.take(chain)), ends.take(chain)])
 
 
 def _follow(at: Array, ends: Array) -> Array:

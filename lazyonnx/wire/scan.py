@@ -31,7 +31,7 @@ BULK_AFTER = 24
 _BULK_AFTER_IF_UNIMPORTED = 20_000
 _HOP_AFTER = 1 << 16
 # numpy's temporaries for a window must stay in the cache, and off fresh pages.
-_WINDOW = 1 << 20
+_WINDOW = 1 << 19
 _RECORDS_IN_A_WINDOW = 1 << 16
 _LARGEST_MEAN_RECORD = 1 << 10
 _VISIT_EVERY = (2 << 20) - 1
@@ -133,15 +133,17 @@ def _runs(source: Input, key: int, at: int, end: int, seen: int, count: int) -> 
     from . import bulk
 
     widest = min(_WINDOW, _RECORDS_IN_A_WINDOW * seen // count)
+    # The window grows with the run, so a short run never reads far into what follows it.
+    wanted = 48 * seen
     while True:
-        # The window grows with the run, so a short run never reads far into what follows it.
-        stop = min(end, at + min(widest, 48 * seen))
+        stop = min(end, at + min(widest, wanted))
         source.need(at, stop)
         found = bulk.find_run(source.buffer, key, at, stop)
         if found is None:
             return at
         yield key, at, *found
         seen, at = found[1] - at, found[1]
+        wanted = 2 * seen
         source.visit(at)
         if stop == end or stop - at > seen:
             return at
