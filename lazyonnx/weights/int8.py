@@ -1,4 +1,9 @@
-"""A matrix as integers from -127 to 127, with a float32 scale for each row or each column."""
+"""A matrix as integers from -127 to 127, with a float32 scale for each row or each column.
+
+On x86 processors without VNNI, an int8 product multiplies two neighbours along the input axis by
+inputs of up to 255, and adds the results in 16 bits, which saturate. So the scales of a matrix that
+is multiplied also keep the sum of each such pair within 128.
+"""
 
 from __future__ import annotations
 
@@ -21,8 +26,9 @@ _BLOCK = 1 << 16  # elements; a block and the arrays made from it stay in the ca
 class Int8Matrix:
     """The matrix is `integers * scales`. The scales are [rows, 1] or else [columns]."""
 
-    def __init__(self, loss: Loss, by_row: bool) -> None:
-        self._source, self._loss, self._by_row = loss.original, loss, by_row
+    def __init__(self, loss: Loss, by_row: bool, multiplied: bool) -> None:
+        self._source, self._loss = loss.original, loss
+        self._by_row, self._multiplied = by_row, multiplied
 
     def integers(self, name: str) -> Tensor:
         return computed(name, DataType.INT8, self._source.shape, self._integer_rows)
@@ -50,22 +56,32 @@ class Int8Matrix:
             yield self._column_scales[first:stop]
 
     def _row_scales(self, block: Array) -> Array:
-        return self._scales_for(np.abs(block).max(axis=1, keepdims=True))
+        return self._scales_for(self._largest(block.T))[:, None]
 
     @cached_property
     def _column_scales(self) -> Array:
         largest = np.zeros(self._source.shape[1], np.float32)
         for block in self._blocks(0, self._source.shape[0]):
-            np.maximum(largest, np.abs(block, out=block).max(axis=0), out=largest)
+            np.maximum(largest, self._largest(block), out=largest)
         return self._scales_for(largest)
 
-    def _scales_for(self, largest: Array) -> Array:
+    def _largest(self, block: Array) -> Array:
+        """For each column, the magnitude that must fit in 127 steps."""
+        largest: Array = np.abs(block).max(axis=0)
         self._loss.require_finite(largest)
+        if self._multiplied:
+            with np.errstate(over="ignore"):
+                pairs = block[:-1:2] + block[1::2]
+            sums = np.abs(pairs, out=pairs).max(axis=0, initial=0)
+            np.maximum(largest, np.minimum(sums, np.finfo(np.float32).max), out=largest)
+        return largest
+
+    def _scales_for(self, largest: Array) -> Array:
         # A subnormal scale has so few bits that a quotient could pass 127.
         scales: Array = largest / np.float32(_LARGEST)
         return np.where(scales < np.finfo(np.float32).tiny, np.float32(1), scales)
 
     def _blocks(self, first: int, stop: int) -> Iterator[Array]:
         """Copies, which may be changed, and are aligned as the bytes of a file need not be."""
-        rows = max(1, _BLOCK // self._source.shape[1])
+        rows = 2 * max(1, _BLOCK // 2 // self._source.shape[1])  # even, so that no pair is parted
         return (block.astype(np.float32) for block in row_blocks(self._source, first, stop, rows))

@@ -160,11 +160,12 @@ class _Rewriter:
             (self._to_int8 if bits == 8 else self._to_int4)(weight, by_row, group)
 
     def _to_int8(self, weight: Weight, by_row: bool, group: list[Consumer]) -> None:
-        job, matrix = self._job, Int8Matrix(self._job.new_loss(weight), by_row)
+        job, multiplied = self._job, any(reader.node.op_type != "Gather" for reader in group)
+        matrix = Int8Matrix(job.new_loss(weight), by_row, multiplied)
         integers = self._store(weight, matrix.integers, "_int8")
         scales = self._store(weight, matrix.scales, "_scales")
         right, right_scales = integers, scales
-        if by_row and any(reader.node.op_type != "Gather" for reader in group):
+        if by_row and multiplied:
             leading: list[Node] = []  # a runtime computes these once, when it loads the model
             right = job.emit(
                 leading, "Transpose", [integers], f"{integers}_transposed", perm=[1, 0]

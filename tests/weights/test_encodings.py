@@ -42,11 +42,26 @@ def test_int8_is_within_half_a_step_in_every_channel(by_row):
     channels = matrix(0, (300, 400)) * np.logspace(-20, 25, 300, dtype="f4")[:, None]
     channels[7] = 0
     values = channels if by_row else channels.T
-    packed = Int8Matrix(loss := loss_of(values), by_row)
+    packed = Int8Matrix(loss := loss_of(values), by_row, multiplied=False)
     integers, scales = packed.integers("q").numpy(), packed.scales("s").numpy()
     assert (abs(integers * scales - values) <= 0.5001 * scales).all()
     assert set(abs(integers).max(axis=int(by_row))) == {0, 127}
     assert_error(loss, integers * scales, values)
+
+
+@pytest.mark.parametrize("by_row", [False, True])
+@pytest.mark.parametrize("shape", [(300, 401), (9, 15_000), (70_000, 9)])
+def test_int8_neighbours_cannot_saturate_a_16_bit_sum(by_row, shape):
+    channels = matrix(0, shape)
+    channels[1], channels[2], channels[3, :2] = 1, -1, 2e38
+    values = channels if by_row else channels.T
+    packed = Int8Matrix(loss_of(values), by_row, multiplied=True)
+    integers, scales = packed.integers("q").numpy(), packed.scales("s").numpy()
+    assert (abs(integers * scales - values) <= 0.5001 * scales).all()
+    steps = np.delete(integers if by_row else integers.T, 3, axis=0).astype(int)
+    sums = abs(steps[:, :-1:2] + steps[:, 1::2]).max(axis=1)
+    assert 255 * sums.max() < 2**15
+    assert np.maximum(sums, abs(steps).max(axis=1)).min() >= 126  # and no range is wasted
 
 
 def nibbles(packed):

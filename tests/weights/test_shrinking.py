@@ -69,6 +69,12 @@ def test_gemm_keeps_its_attributes(shrunk, to, turn_a, turn_b, alpha, beta):
     shrunk(model([gemm], [value("x", x.shape)], ENDS["outputs"], weights), to, {"x": x})
 
 
+def test_int8_is_right_where_weights_and_inputs_are_all_near_their_largest(shrunk):
+    """Without room for the sum of two products, processors without VNNI give half the value."""
+    before = model([product("x", "w", "y")], **ENDS, weights={"w": 1 + W / 100})
+    shrunk(before, "int8", {"x": 1 + X / 100})
+
+
 @every_way
 def test_a_tied_embedding_is_stored_once_for_each_form(shrunk, to):
     nodes = [Node("Gather", ["w", "ids"], ["h"]), Node("Identity", ["w"], ["tied"])]
