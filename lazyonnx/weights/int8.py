@@ -1,8 +1,9 @@
 """A matrix as integers from -127 to 127, with a float32 scale for each row or each column.
 
-On x86 processors without VNNI, an int8 product multiplies two neighbours along the input axis by
-inputs of up to 255, and adds the results in 16 bits, which saturate. So the scales of a matrix that
-is multiplied also keep the sum of each such pair within 128.
+On x86 processors without VNNI, an int8 product multiplies two weights that are neighbours along the
+input axis by inputs of up to 255, and adds the results in 16 bits, which saturate. So a matrix that
+is multiplied gets scales that keep the sum of each pair of weights within 127, too. Rounding can
+make that 128, and 255 * 128 still fits.
 """
 
 from __future__ import annotations
@@ -56,32 +57,31 @@ class Int8Matrix:
             yield self._column_scales[first:stop]
 
     def _row_scales(self, block: Array) -> Array:
-        return self._scales_for(self._largest(block.T))[:, None]
+        return _usable(self._least_scales(block.T))[:, None]
 
     @cached_property
     def _column_scales(self) -> Array:
-        largest = np.zeros(self._source.shape[1], np.float32)
+        scales = np.zeros(self._source.shape[1], np.float32)
         for block in self._blocks(0, self._source.shape[0]):
-            np.maximum(largest, self._largest(block), out=largest)
-        return self._scales_for(largest)
+            np.maximum(scales, self._least_scales(block), out=scales)
+        return _usable(scales)
 
-    def _largest(self, block: Array) -> Array:
-        """For each column, the magnitude that must fit in 127 steps."""
-        largest: Array = np.abs(block).max(axis=0)
-        self._loss.require_finite(largest)
+    def _least_scales(self, block: Array) -> Array:
+        """For each column of a block, the smallest scale at which it fits."""
+        scales: Array = np.abs(block).max(axis=0) / np.float32(_LARGEST)
+        self._loss.require_finite(scales)
         if self._multiplied:
-            with np.errstate(over="ignore"):
-                pairs = block[:-1:2] + block[1::2]
-            sums = np.abs(pairs, out=pairs).max(axis=0, initial=0)
-            np.maximum(largest, np.minimum(sums, np.finfo(np.float32).max), out=largest)
-        return largest
-
-    def _scales_for(self, largest: Array) -> Array:
-        # A subnormal scale has so few bits that a quotient could pass 127.
-        scales: Array = largest / np.float32(_LARGEST)
-        return np.where(scales < np.finfo(np.float32).tiny, np.float32(1), scales)
+            halves = block * np.float32(0.5)  # their sums cannot overflow
+            means = np.abs(halves[:-1:2] + halves[1::2]).max(axis=0, initial=0)
+            np.maximum(scales, means / np.float32(_LARGEST / 2), out=scales)
+        return scales
 
     def _blocks(self, first: int, stop: int) -> Iterator[Array]:
         """Copies, which may be changed, and are aligned as the bytes of a file need not be."""
         rows = 2 * max(1, _BLOCK // 2 // self._source.shape[1])  # even, so that no pair is parted
         return (block.astype(np.float32) for block in row_blocks(self._source, first, stop, rows))
+
+
+def _usable(scales: Array) -> Array:
+    # A subnormal scale has so few bits that a quotient could pass 127.
+    return np.where(scales < np.finfo(np.float32).tiny, np.float32(1), scales)

@@ -133,7 +133,8 @@ def _runs(source: Input, key: int, at: int, end: int, seen: int, count: int) -> 
     from . import bulk
 
     widest = min(_WINDOW, _RECORDS_IN_A_WINDOW * seen // count)
-    # The window grows with the run, so a short run never reads far into what follows it.
+    # Each window is a multiple of the bytes that were last found, so a short run never reads far
+    # into what follows it.
     wanted = 48 * seen
     while True:
         stop = min(end, at + min(widest, wanted))

@@ -58,7 +58,7 @@ def test_int8_neighbours_cannot_saturate_a_16_bit_sum(by_row, shape):
     packed = Int8Matrix(loss_of(values), by_row, multiplied=True)
     integers, scales = packed.integers("q").numpy(), packed.scales("s").numpy()
     assert (abs(integers * scales - values) <= 0.5001 * scales).all()
-    steps = np.delete(integers if by_row else integers.T, 3, axis=0).astype(int)
+    steps = (integers if by_row else integers.T).astype(int)
     sums = abs(steps[:, :-1:2] + steps[:, 1::2]).max(axis=1)
     assert 255 * sums.max() < 2**15
     assert np.maximum(sums, abs(steps).max(axis=1)).min() >= 126  # and no range is wasted
