@@ -71,6 +71,8 @@ class MirrorMap(PartialMap):
             else:
                 self._window = _SMALLEST_WINDOW
             self._window_end = max(end + PEEK, gap[0] + self._window)
+            if len(self) - self._window_end < _SMALLEST_WINDOW:  # not worth a request of its own
+                self._window_end = len(self)
         mirror.need(start, end, start - _BEHIND, self._window_end if gap else end)
 
     def skip(self, start: int, end: int, limit: int) -> None:
