@@ -125,6 +125,15 @@ def test_saving_brings_the_weights_and_cut_only_its_own(server, layers, cli, tmp
     )
 
 
+def test_the_last_few_bytes_of_a_graph_take_no_request_of_their_own(serve):
+    nodes = [lx.Node("Relu", ["x"], [f"y{at}"], doc_string="." * 2000) for at in range(150)]
+    data = lx.encode_model(lx.Model(lx.Graph(nodes=nodes), opsets={"": 21}))
+    server = serve({"/m.onnx": data})
+    with lx.open(server.url + "/m.onnx") as model:
+        assert model.graph.nodes == nodes
+    assert len(server.requests) == 3  # the start, the end, and what lies between
+
+
 def test_saving_a_whole_model_is_one_download_with_progress(server, layers, tmp_path):
     calls = []
     with lx.open(server.url + INLINE) as model:
