@@ -7,8 +7,8 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.formats.extraction import extract
-from lazyonnx.ir.computed import converted
+from lazyonnx.formats.write_tensors import extract
+from lazyonnx.ir.values.computed import converted
 
 COMMAND = ["-m", "lazyonnx"]
 

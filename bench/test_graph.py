@@ -10,7 +10,7 @@ import pytest
 import lazyonnx as lx
 from bench import measure
 from lazyonnx import edit, ints
-from lazyonnx.ir.sequences import selected, spliced
+from lazyonnx.ir.proto.lists import selected, spliced
 
 onnx = pytest.importorskip("onnx")
 

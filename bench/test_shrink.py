@@ -13,7 +13,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.weights.shrinking import TARGETS
+from lazyonnx.passes.shrink.shrink import TARGETS
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 every_way = pytest.mark.parametrize("to", TARGETS)

@@ -22,7 +22,7 @@ sys.exit(child.wait() > 1)
 """
 TRANSPOSE = """
 import sys, lazyonnx as lx
-from lazyonnx.ir.computed import converted, transposed
+from lazyonnx.ir.values.computed import converted, transposed
 lx.save_tensor(converted(transposed(lx.open_tensor(sys.argv[1])), lx.DataType.FLOAT16), sys.argv[2])
 """
 

@@ -9,7 +9,7 @@ from .ir.datatype import DataType
 from .ir.graph import Function, Graph, TensorAnnotation
 from .ir.model import Model, TrainingInfo
 from .ir.node import Node
-from .ir.reading import decode_model, open, open_tensor
+from .ir.open import decode_model, open, open_tensor
 from .ir.sparse import SparseTensor
 from .ir.tensor import Tensor
 from .ir.types import (
@@ -27,11 +27,11 @@ from .ir.types import (
 if TYPE_CHECKING:
     from . import ops as ops
     from .ops import import_model
+    from .pytorch.extract import extract
+    from .pytorch.state_dict import state_dict
     from .report.statistics import Statistics, statistics
     from .report.summary import Summary, summarize
     from .validation import Problem, validate
-    from .weights.extracting import extract
-    from .weights.states import state_dict
     from .write.builder import GraphBuilder
     from .write.export import export_model
     from .write.save import encode_model, save, save_tensor
@@ -48,11 +48,11 @@ _LAZY = {
     "Summary": "report.summary",
     "encode_model": "write.save",
     "export_model": "write.export",
-    "extract": "weights.extracting",
+    "extract": "pytorch.extract",
     "import_model": "ops",
     "save": "write.save",
     "save_tensor": "write.save",
-    "state_dict": "weights.states",
+    "state_dict": "pytorch.state_dict",
     "statistics": "report.statistics",
     "summarize": "report.summary",
     "validate": "validation",

@@ -3,8 +3,8 @@
 import numpy as np
 
 import lazyonnx as lx
-from lazyonnx.ir.holders import Opsets, Pairs
-from lazyonnx.ir.message import Holder
+from lazyonnx.ir.proto.message import Holder
+from lazyonnx.ir.proto.message_fields import Opsets, Pairs
 
 
 def _text(value):

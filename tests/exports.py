@@ -4,8 +4,8 @@ square, so that no shape shows an orientation."""
 import numpy as np
 
 import lazyonnx as lx
-from lazyonnx.report.modules import NAME_SCOPES
-from lazyonnx.weights.provenance import FX_NODE, SIGNATURE
+from lazyonnx.graph.modules import NAME_SCOPES
+from lazyonnx.pytorch.parameter_names import FX_NODE, SIGNATURE
 
 WIDTH = 6
 IDS = np.array([[1, 4, 0]])

@@ -4,8 +4,8 @@ import numpy as np
 
 import lazyonnx as lx
 from lazyonnx.ir import devices
-from lazyonnx.ir.holders import Pairs
-from lazyonnx.ir.message import Holder
+from lazyonnx.ir.proto.message import Holder
+from lazyonnx.ir.proto.message_fields import Pairs
 from lazyonnx.ir.tensor import Segment
 
 FLOAT = lx.DataType.FLOAT

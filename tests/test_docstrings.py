@@ -15,7 +15,7 @@ import pytest
 import lazyonnx as lx
 from lazyonnx import byt5, edit, ops
 from lazyonnx.ir.internals import fields_of
-from lazyonnx.ir.message import Field, Message
+from lazyonnx.ir.proto.message import Field, Message
 
 TINY = Path(__file__).parent.parent / "docs" / "examples" / "tiny.onnx"
 PUBLIC = {

@@ -1,7 +1,7 @@
 """The public surface, which later releases must keep, and the direction of imports."""
 
 import ast
-import importlib
+import importlib.util
 import re
 import subprocess
 import sys
@@ -12,7 +12,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx.cli.main import COMMANDS
-from lazyonnx.ir.message import KINDS
+from lazyonnx.ir.proto.message import KINDS
 
 PUBLIC = {
     "lazyonnx": """
@@ -76,12 +76,23 @@ FLAGS = {
 }
 # `Graph.producer` and its like are methods of a message, and are answered by the graph layer.
 # `Node.replace` asks the operator's schema which attributes are floats.
-# A message's repr and display are spelled in `report`.
-UPWARD = [("ir", "graph", "graph"), ("ir", "message", "report"), ("ir", "node", "schema")]
+UPWARD = {("lazyonnx.ir.graph", "graph"), ("lazyonnx.ir.node", "schema")}
 LAYERS = """
-    errors progress ints wire storage ir graph schema report infer ops validation write formats
-    compare draw transform weights byt5 edit cli
+    errors progress ints wire storage ir graph schema infer report ops validation write formats
+    compare draw editor passes pytorch byt5 edit cli
 """
+ROOT = Path(lx.__file__).parent
+
+
+def imports_of(path):
+    """The absolute name of each thing that a file imports, at any depth of the file."""
+    package = ".".join(path.relative_to(ROOT.parent).parent.parts)
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -101,8 +112,8 @@ def test_no_other_package_touches_a_private_member_of_a_message():
     private = {name for kind in KINDS.values() for name in dir(kind) if re.match("_[a-z]", name)}
     touched = [
         f"{path.name}:{node.lineno} {node.attr}"
-        for path in Path(lx.__file__).parent.rglob("*.py")
-        if path.parent.name != "ir"
+        for path in ROOT.rglob("*.py")
+        if ROOT / "ir" not in path.parents
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if isinstance(node, ast.Attribute)
         and node.attr in private
@@ -111,28 +122,31 @@ def test_no_other_package_touches_a_private_member_of_a_message():
     assert "_source" in private and touched == []
 
 
-def test_imports_point_downward_and_reach_only_numpy_and_the_standard_library():
-    layers, outside = LAYERS.split(), set()
-    for path in Path(lx.__file__).parent.glob("*/*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import):
-                outside |= {alias.name.split(".")[0] for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and node.module:
-                first = node.module.split(".")[0]
-                if node.level == 0:
-                    outside.add(first)
-                elif node.level == 2 and (path.parent.name, path.stem, first) not in UPWARD:
-                    assert layers.index(first) < layers.index(path.parent.name), path
-    assert outside - sys.stdlib_module_names == {"numpy"}
+def test_imports_point_downward():
+    layers, upward = LAYERS.split(), set()
+    for path in ROOT.glob("*/**/*.py"):
+        parts = path.relative_to(ROOT.parent).with_suffix("").parts
+        for name in imports_of(path):
+            package, layer, *_ = *name.split("."), None
+            if package != "lazyonnx" or layer == "__version__":
+                continue
+            if layers.index(layer) > layers.index(parts[1]):
+                upward.add((".".join(parts), layer))
+    assert upward == UPWARD
+
+
+def test_imports_reach_only_numpy_and_the_standard_library():
+    packages = {name.split(".")[0] for path in ROOT.rglob("*.py") for name in imports_of(path)}
+    assert packages - sys.stdlib_module_names == {"lazyonnx", "numpy"}
 
 
 def test_importing_leaves_out_what_opening_a_local_model_does_not_need():
     code = "import sys, lazyonnx; print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     loaded = set(done.stdout.split())
-    later = "graph ir.columns ir.traversal ir.versions storage.entries storage.locks storage.places"
-    later += " ir.type_strings report"
-    assert "lazyonnx.ir.reading" in loaded
+    later = "graph ir.bulk ir.display ir.ir_version ir.type_strings report storage.addresses"
+    later += " storage.output storage.paths storage.remote"
+    assert "lazyonnx.ir.open" in loaded
     assert not loaded & {"numpy", "numbers", *(f"lazyonnx.{name}" for name in later.split())}
 
 

@@ -3,21 +3,11 @@
 Each UTF-8 byte b is the id b + 3, and one EOS ends a text.
 """
 
-from .batches import encode_batch, windows
-from .corpus import CorpusSummary, tokenize_corpus, tokenize_texts
-from .documents import Documents, open_tokens
-from .sources import CorpusError
-from .spans import corrupt_spans
-from .table import (
-    BYTE_OFFSET,
-    EOS_ID,
-    PAD_ID,
-    UNK_ID,
-    decode,
-    decode_stream,
-    encode,
-    encode_stream,
-)
+from .codec import BYTE_OFFSET, EOS_ID, PAD_ID, UNK_ID, decode, decode_stream, encode, encode_stream
+from .corpus.sources import CorpusError
+from .tokenfiles.documents import Documents, open_tokens
+from .tokenize import CorpusSummary, tokenize_corpus, tokenize_texts
+from .training import corrupt_spans, encode_batch, windows
 
 __all__ = [
     "BYTE_OFFSET",

@@ -6,9 +6,9 @@ import argparse
 from functools import partial
 
 from ..formats.checkpoints import open_checkpoint
+from ..ir.display.text import listing, quoted
 from ..ir.model import Model
-from ..report.wording import listing, quoted
-from ..weights.checkpoints import CheckpointReport, caveats, load_checkpoint
+from ..pytorch.load_checkpoint import CheckpointReport, caveats, load_checkpoint
 from ..write.needs import Input
 from .display import note
 from .flags import with_flags

@@ -6,7 +6,7 @@ import argparse
 import re
 import sys
 
-from ..byt5.documents import open_tokens, utf8_text
+from ..byt5.tokenfiles.documents import open_tokens, utf8_text
 
 # All that can drive a terminal. `printable` would also escape the joiners and spaces that many
 # scripts are written with.

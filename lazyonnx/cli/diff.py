@@ -6,7 +6,7 @@ import argparse
 import math
 
 from .. import edit
-from ..report.wording import printable
+from ..ir.display.text import printable
 from .arguments import MODEL_HELP, add_json
 from .display import print_json
 from .opening import open_address

@@ -7,8 +7,8 @@ import sys
 import time
 from collections.abc import Iterator
 
+from ..ir.display.text import printable, size_text
 from ..progress import Progress
-from ..report.wording import printable, size_text
 
 
 def json_text(value: object) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import edit
-from ..transform.steps import obstacles_of_the_result
+from ..editor.warnings import obstacles_of_the_result
 from .arguments import add_model, open_model
 from .checkpoints import add_checkpoint, with_checkpoint
 from .parsers import assignment, by_name, open_values, parse_dim, parse_shape

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from ..report.wording import printable
-from ..weights.extracting import extract
+from ..ir.display.text import printable
+from ..pytorch.extract import extract
 from .arguments import add_model, add_output, open_model
 from .display import progress_line
 

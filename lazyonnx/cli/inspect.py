@@ -7,11 +7,11 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+from ..ir.display.text import clipped, printable, shape_text, size_text, type_text
 from ..ir.internals import source_of, stored_size
 from ..ir.model import Model
 from ..ir.types import ValueInfo
 from ..report.summary import summarize
-from ..report.wording import clipped, printable, shape_text, size_text, type_text
 from .arguments import add_json, add_model, open_model
 from .display import print_json
 from .flags import with_flags

@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 
 from .. import __version__
 from ..errors import LazyOnnxError, MissingNameError
-from ..report.wording import printable
+from ..ir.display.text import printable
 from .commands import COMMANDS, example, overview
 from .display import note
 from .flags import with_flags

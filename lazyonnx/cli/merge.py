@@ -6,7 +6,7 @@ import argparse
 
 from .. import edit
 from ..graph.bodies import input_names, output_names
-from ..report.wording import names_text
+from ..ir.display.text import names_text
 from .arguments import MODEL_HELP
 from .display import note
 from .opening import open_address

@@ -10,13 +10,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ..errors import MissingNameError
+from ..graph.select import PlacedNode, listed_nodes, matches
 from ..ir.attribute import VALUE_FIELDS, Attribute
-from ..ir.fields import Repeated
+from ..ir.display.text import attribute_text, printable, value_text
 from ..ir.internals import attribute_list
-from ..ir.message import Message
 from ..ir.model import Model
-from ..report.selection import PlacedNode, listed_nodes, matches
-from ..report.wording import attribute_text, printable, value_text
+from ..ir.proto.message import Message
+from ..ir.proto.scalar_fields import Repeated
 from .arguments import add_json, add_model, open_model
 from .display import json_text, note, print_json
 
@@ -63,7 +63,7 @@ def _in_module(
     if pattern is None:
         yield from ((placed, None) for placed in nodes)
         return
-    from ..report.modules import module_paths, nodes_in_module
+    from ..graph.modules import module_paths, nodes_in_module
 
     found = None
     for found in nodes_in_module(nodes, pattern):

@@ -7,15 +7,15 @@ import re
 import sys
 import warnings
 
-from ..ir import reading
+from ..ir.display.text import printable
 from ..ir.model import Model
+from ..ir.open import open as open_path
 from ..progress import Progress
-from ..report.wording import printable
 from .display import progress_line
 
 
 def open_address(address: str, data_dir: str | None) -> Model:
-    return reading.open(address, data_dir=data_dir, progress=_Unpacking())
+    return open_path(address, data_dir=data_dir, progress=_Unpacking())
 
 
 def without_secrets(message: str) -> str:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from .. import edit
 from ..ir import type_strings
-from ..ir.reading import open_tensor
+from ..ir.open import open_tensor
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+from ..ir.display.text import names_text, printable, shape_text, size_text
 from ..ir.model import Model
-from ..report.wording import names_text, printable, shape_text, size_text
-from ..weights.job import Job
-from ..weights.shrinking import TARGETS, shrink_job
+from ..passes.shrink.context import Job
+from ..passes.shrink.shrink import TARGETS, shrink_job
 from .arguments import add_json, add_model, open_model
 from .display import print_json
 from .saving import add_model_output, write_model

@@ -6,7 +6,7 @@ import argparse
 import os
 
 from .. import edit
-from ..report.wording import printable, size_text
+from ..ir.display.text import printable, size_text
 from .arguments import add_model, add_output, open_model
 
 

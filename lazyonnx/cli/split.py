@@ -6,8 +6,8 @@ import argparse
 import os
 
 from .. import edit
-from ..ir.traversal import may_have_external_data
-from ..report.wording import names_text
+from ..ir.bulk.find_tensors import may_have_external_data
+from ..ir.display.text import names_text
 from ..write.needs import refuse_overwriting
 from .arguments import add_model, open_model
 from .display import note

@@ -6,9 +6,9 @@ import argparse
 from collections.abc import Mapping
 
 from .. import edit
+from ..ir.display.text import names_text
 from ..ir.model import Model
 from ..ir.tensor import Tensor
-from ..report.wording import names_text
 from .display import note
 from .parsers import assignment, parse_dim
 
@@ -45,7 +45,7 @@ def restructured(
     if frozen:
         model = edit.freeze_inputs(model, frozen, cast=arguments.cast)
     if arguments.hide_weight_inputs:
-        from ..transform.inputs import hide_weight_inputs
+        from ..passes.inputs_outputs import hide_weight_inputs
 
         model = hide_weight_inputs(model)
     if arguments.add_output:
@@ -54,7 +54,7 @@ def restructured(
         if untyped := [value.name for value in model.graph.outputs[count:] if not value.type]:
             note(f"no type is known for {names_text(untyped)}, which onnxruntime accepts")
     if arguments.remove_output:
-        from ..transform.outputs import remove_outputs
+        from ..passes.inputs_outputs import remove_outputs
 
         model = remove_outputs(model, arguments.remove_output)
     if arguments.dynamic_batch:
@@ -65,11 +65,11 @@ def restructured(
 def finished(model: Model, arguments: argparse.Namespace) -> Model:
     """Apply the flags that must see the result of all others."""
     if arguments.unique_node_names:
-        from ..transform.node_names import unique_node_names
+        from ..passes.rename import unique_node_names
 
         model = unique_node_names(model)
     if arguments.ir_version is not None:
-        from ..transform.ir_version import set_ir_version
+        from ..editor.ir_version import set_ir_version
 
         model = set_ir_version(model, arguments.ir_version, force=arguments.force)
     return model

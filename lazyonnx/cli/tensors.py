@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ..ir import payload
-from ..ir.traversal import Found
-from ..report.selection import listed_tensors, matches
-from ..report.wording import printable, shape_text, size_text
+from ..graph.select import listed_tensors, matches
+from ..ir.bulk.find_tensors import Found
+from ..ir.display.text import printable, shape_text, size_text
+from ..ir.values import payload
 from .arguments import add_json, add_model, open_model
 from .display import json_text, print_json
 
@@ -54,7 +54,7 @@ def _print_duplicates(
     listed: list[Found], wanted: Callable[[Found], bool], arguments: argparse.Namespace
 ) -> None:
     """Print each group that has a wanted tensor. Without --name, tiny tensors are left out."""
-    from ..weights.duplicates import equal_groups
+    from ..compare.equal_tensors import equal_groups
     from ..write.inline import SMALL
 
     if arguments.name is None:
@@ -81,12 +81,12 @@ def _print(found: Found, arguments: argparse.Namespace, **more: Any) -> None:
     if not arguments.json:
         print(printable(_as_line(row)))
         if arguments.values:
-            from ..report.values import values_text
+            from ..ir.display.tensor_values import values_text
 
             for line in values_text(found.tensor).splitlines():
                 print(printable(f"  {line}".rstrip()))
     elif arguments.values:
-        from ..report.values import plain_values
+        from ..ir.display.tensor_values import plain_values
 
         batches = (json_text(batch)[1:-1] for batch in plain_values(found.tensor))
         first = next(batches, "")  # a tensor that cannot be read leaves no half of a line

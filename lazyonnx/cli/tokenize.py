@@ -9,9 +9,9 @@ import sys
 import warnings
 
 from ..byt5 import tokenize_corpus
-from ..byt5.npy import DTYPES
-from ..byt5.options import ERRORS, FORMATS, SPLITS
-from ..report.wording import printable
+from ..byt5.corpus.options import ERRORS, FORMATS, SPLITS
+from ..byt5.tokenfiles.npy import DTYPES
+from ..ir.display.text import printable
 from .arguments import parse_size
 from .display import note, print_json, progress_line
 

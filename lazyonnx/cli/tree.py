@@ -6,8 +6,8 @@ import argparse
 import re
 from collections.abc import Iterator
 
-from ..report.wording import clipped, listing, printable, size_text
-from ..weights.tree import Cost, Row, Tree, module_tree, rows
+from ..ir.display.text import clipped, listing, printable, size_text
+from ..report.costs import Cost, Row, Tree, module_tree, rows
 from .arguments import add_json, add_model, open_model
 from .display import print_json
 from .parsers import assignment, by_name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..report.wording import printable
+from ..ir.display.text import printable
 from ..validation import validate
 from .arguments import add_json, add_model, open_model
 from .display import print_json

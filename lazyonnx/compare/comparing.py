@@ -10,16 +10,7 @@ from typing import Any
 
 from ..graph.bodies import PARTS, Body, input_names, output_names
 from ..ir.attribute import VALUE_FIELDS, Attribute, AttributeType
-from ..ir.domains import domain_of, function_key
-from ..ir.fields import Repeated
-from ..ir.graph import Function, Graph
-from ..ir.internals import attribute_list, declared_type
-from ..ir.message import Holder
-from ..ir.model import Model
-from ..ir.node import Node
-from ..ir.tensor import Tensor
-from ..ir.types import ValueInfo
-from ..report.wording import (
+from ..ir.display.text import (
     attribute_text,
     listing,
     names_text,
@@ -29,6 +20,15 @@ from ..report.wording import (
     type_text,
     value_text,
 )
+from ..ir.graph import Function, Graph
+from ..ir.internals import attribute_list, declared_type
+from ..ir.model import Model
+from ..ir.node import Node
+from ..ir.opsets import domain_of, function_key
+from ..ir.proto.message import Holder
+from ..ir.proto.scalar_fields import Repeated
+from ..ir.tensor import Tensor
+from ..ir.types import ValueInfo
 from .differences import (
     Difference,
     Tolerance,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..ir import payload
 from ..ir.internals import fields_of
 from ..ir.tensor import Tensor
-from ..storage.comparing import same_region
+from ..ir.values import payload
+from ..storage.maps import same_region
 
 if TYPE_CHECKING:
     from ..wire.bulk import Array

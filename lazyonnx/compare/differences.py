@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from ..ir import payload
 from ..ir.attribute import Attribute
+from ..ir.bulk.find_tensors import may_have_external_data
 from ..ir.datatype import LAYOUTS, DataType
-from ..ir.fields import Numbers, Repeated, Texts
-from ..ir.fingerprints import unmarked
-from ..ir.holders import Pairs
+from ..ir.display.text import attribute_text, quoted, tensor_text, value_text
 from ..ir.internals import fields_of, stored_size, untouched_view
-from ..ir.message import Message
+from ..ir.proto.message import Message
+from ..ir.proto.message_fields import Pairs
+from ..ir.proto.scalar_fields import Numbers, Repeated, Texts
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
-from ..ir.traversal import may_have_external_data
-from ..report.wording import attribute_text, quoted, tensor_text, value_text
+from ..ir.values import payload
+from ..ir.values.skeleton_marks import unmarked
 from ..wire import excerpts
 from .deviation import Deviation, deviation, holds_values, same_bytes
 
@@ -90,7 +90,7 @@ def _list_deviation(field: Repeated[Any], a: Message, b: Message) -> Deviation:
     if isinstance(field, Texts):
         return Deviation(field.count_differences(a, b))
     assert isinstance(field, Numbers)
-    from ..ir.elements import CHUNK, regroup
+    from ..ir.values.codec import CHUNK, regroup
 
     pairs = zip(regroup(field.arrays(a), CHUNK), regroup(field.arrays(b), CHUNK), strict=True)
     return deviation(pairs, 0, 0)

@@ -17,7 +17,7 @@ from ..graph.bodies import Body, input_names, output_names
 from ..graph.index import Index
 from ..graph.scopes import Scope
 from ..ints import Ints
-from ..ir.columns import names_for
+from ..ir.bulk.columns import names_for
 from ..ir.graph import Graph
 from ..ir.node import Node
 from .narrowing import differing, same_nodes

@@ -8,10 +8,11 @@ from typing import Any
 from .. import ints
 from ..graph.index import UNDEFINED, Index
 from ..ints import Ints
-from ..ir import contents, runs
-from ..ir.columns import names_for, text_ids
-from ..ir.message import Field
-from ..ir.sequences import selected
+from ..ir.bulk import runs
+from ..ir.bulk.columns import names_for, text_ids
+from ..ir.bulk.flags import heavy
+from ..ir.proto.lists import selected
+from ..ir.proto.message import Field
 
 # A weight is compared by its values, and only if those are asked for.
 _LARGEST_WEIGHT = 1 << 12
@@ -19,7 +20,7 @@ _LARGEST_WEIGHT = 1 << 12
 
 def differing(a: Sequence[Any], b: Sequence[Any]) -> Iterator[int]:
     """The positions at which two lists of one length may differ."""
-    return runs.differing(a, b, lambda views, at: contents.heavy(views, at, _LARGEST_WEIGHT))
+    return runs.differing(a, b, lambda views, at: heavy(views, at, _LARGEST_WEIGHT))
 
 
 def _same_pairs(a: Sequence[Any], left: Ints, b: Sequence[Any], right: Ints) -> Ints:

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .. import ints
 from ..errors import MissingNameError
+from ..graph.constants import stored_value
 from ..graph.index import GIVEN
-from ..graph.queries import stored_value
 from ..graph.scopes import Scope, walk
 from ..ir.attribute import Attribute
-from ..ir.columns import names_for, text_ids
+from ..ir.bulk.columns import names_for, text_ids
+from ..ir.display.text import attribute_text, clipped, tensor_text, type_text
 from ..ir.graph import Function, Graph
 from ..ir.internals import attribute_list, fields_of
 from ..ir.model import Model
@@ -20,7 +21,6 @@ from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType, Type
-from ..report.wording import attribute_text, clipped, tensor_text, type_text
 
 if TYPE_CHECKING:
     from ..infer import Inference

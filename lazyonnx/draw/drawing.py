@@ -8,8 +8,8 @@ from itertools import islice
 from typing import Literal
 
 from ..errors import EditError
+from ..ir.display.text import clipped, printable, quoted
 from ..ir.model import Model
-from ..report.wording import clipped, printable, quoted
 from .diagram import Box, Diagram, Group
 
 Format = Literal["dot", "mermaid"]

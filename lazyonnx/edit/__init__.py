@@ -11,62 +11,60 @@ if TYPE_CHECKING:
     from ..compare.comparing import diff
     from ..compare.differences import Difference
     from ..draw.drawing import draw
+    from ..editor.prune import prune
+    from ..editor.sort import sort
     from ..errors import EditError
     from ..formats.npy import open_npy
     from ..formats.safetensors import open_safetensors
-    from ..transform.batching import make_batch_dynamic
-    from ..transform.cutting import cut
-    from ..transform.folding import fold
-    from ..transform.inferring import infer_shapes
-    from ..transform.inlining import inline_functions
-    from ..transform.inputs import freeze_inputs
-    from ..transform.merging import merge
-    from ..transform.metadata import set_metadata
-    from ..transform.ordering import sort
-    from ..transform.outputs import add_outputs
-    from ..transform.pruning import prune
-    from ..transform.renaming import rename
-    from ..transform.rewriting import replace_uses, rewrite
-    from ..transform.shapes import set_dims, set_input_shapes
-    from ..transform.skeletons import skeleton
-    from ..transform.splitting import split
-    from ..transform.weights import set_tensors
-    from ..weights.checkpoints import load_checkpoint
-    from ..weights.deduping import dedupe
-    from ..weights.mapping import map_tensors
-    from ..weights.shrinking import shrink
+    from ..passes.cut import cut
+    from ..passes.dedupe import dedupe
+    from ..passes.dynamic_batch.dynamic_batch import make_batch_dynamic
+    from ..passes.fold.fold import fold
+    from ..passes.infer_shapes import infer_shapes
+    from ..passes.inline_functions import inline_functions
+    from ..passes.inputs_outputs import add_outputs, freeze_inputs
+    from ..passes.merge import merge
+    from ..passes.rename import rename
+    from ..passes.rewrite import replace_uses, rewrite
+    from ..passes.set_metadata import set_metadata
+    from ..passes.set_shapes import set_dims, set_input_shapes
+    from ..passes.set_tensors import map_tensors, set_tensors
+    from ..passes.shrink.shrink import shrink
+    from ..passes.split import split
+    from ..pytorch.load_checkpoint import load_checkpoint
+    from ..write.skeleton import skeleton
 
 # A command needs one or two of these, and importing them all takes as long as a small job.
 _HOMES = {
     "Difference": "compare.differences",
     "EditError": "errors",
-    "add_outputs": "transform.outputs",
-    "cut": "transform.cutting",
-    "dedupe": "weights.deduping",
+    "add_outputs": "passes.inputs_outputs",
+    "cut": "passes.cut",
+    "dedupe": "passes.dedupe",
     "diff": "compare.comparing",
     "draw": "draw.drawing",
-    "fold": "transform.folding",
-    "freeze_inputs": "transform.inputs",
-    "infer_shapes": "transform.inferring",
-    "inline_functions": "transform.inlining",
-    "load_checkpoint": "weights.checkpoints",
-    "make_batch_dynamic": "transform.batching",
-    "map_tensors": "weights.mapping",
-    "merge": "transform.merging",
+    "fold": "passes.fold.fold",
+    "freeze_inputs": "passes.inputs_outputs",
+    "infer_shapes": "passes.infer_shapes",
+    "inline_functions": "passes.inline_functions",
+    "load_checkpoint": "pytorch.load_checkpoint",
+    "make_batch_dynamic": "passes.dynamic_batch.dynamic_batch",
+    "map_tensors": "passes.set_tensors",
+    "merge": "passes.merge",
     "open_npy": "formats.npy",
     "open_safetensors": "formats.safetensors",
-    "prune": "transform.pruning",
-    "rename": "transform.renaming",
-    "replace_uses": "transform.rewriting",
-    "rewrite": "transform.rewriting",
-    "set_dims": "transform.shapes",
-    "set_input_shapes": "transform.shapes",
-    "set_metadata": "transform.metadata",
-    "set_tensors": "transform.weights",
-    "shrink": "weights.shrinking",
-    "skeleton": "transform.skeletons",
-    "sort": "transform.ordering",
-    "split": "transform.splitting",
+    "prune": "editor.prune",
+    "rename": "passes.rename",
+    "replace_uses": "passes.rewrite",
+    "rewrite": "passes.rewrite",
+    "set_dims": "passes.set_shapes",
+    "set_input_shapes": "passes.set_shapes",
+    "set_metadata": "passes.set_metadata",
+    "set_tensors": "passes.set_tensors",
+    "shrink": "passes.shrink.shrink",
+    "skeleton": "write.skeleton",
+    "sort": "editor.sort",
+    "split": "passes.split",
 }
 
 __all__ = [

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import FormatError
+from ..ir.display.text import names_text, quoted
 from ..ir.tensor import Tensor
-from ..report.wording import names_text, quoted
-from ..storage.atomic import StrPath
+from ..storage.maps import StrPath
 from .safetensors import open_safetensors
 
 _INDEX = ".safetensors.index.json"

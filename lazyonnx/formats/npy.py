@@ -9,13 +9,13 @@ from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from ..errors import FormatError, SaveError
-from ..ir import payload
+from ..graph.select import UniqueNames
 from ..ir.datatype import DataType
 from ..ir.tensor import Tensor, element_count
-from ..report.selection import UniqueNames
-from ..storage import lfs
-from ..storage.atomic import AtomicFile, StrPath
-from ..storage.mapped import PIECE, Region, map_file
+from ..ir.values import payload
+from ..storage import magic_bytes
+from ..storage.maps import PIECE, Region, StrPath, map_file
+from ..storage.output.atomic_file import AtomicFile
 from ..wire.scalars import encode_text
 
 if TYPE_CHECKING:
@@ -37,12 +37,12 @@ def open_npy(path: StrPath) -> Tensor:
     """
     import numpy as np
 
-    from ..ir.computed import converted, transposed
-    from ..ir.elements import type_of
+    from ..ir.values.codec import type_of
+    from ..ir.values.computed import converted, transposed
     from .npy_header import read_header
 
     buffer, path = map_file(path), os.fspath(path)
-    lfs.refuse_pointer(buffer, path)
+    magic_bytes.refuse_pointer(buffer, path)
     dtype, shape, fortran_order, start = read_header(buffer, path)
     if dtype.kind not in "biufcSU" or not dtype.itemsize:
         raise FormatError(f"ONNX has no element type for {dtype}"[:200], path)
@@ -74,7 +74,7 @@ def write_npy(file: Any, tensor: Tensor) -> None:
 
     chunks: Iterator[Array]
     if tensor.dtype == DataType.STRING:
-        from ..ir.rows import value_pieces
+        from ..ir.values.computed import value_pieces
 
         dtype = np.dtype(f"<U{_longest_string(tensor)}")
         chunks = value_pieces(tensor, count=max(1, PIECE // dtype.itemsize))

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import FormatError, SaveError
-from ..ir import payload
+from ..graph.select import UniqueNames
 from ..ir.datatype import LAYOUTS, DataType
+from ..ir.display.text import quoted
 from ..ir.tensor import Tensor, element_count
-from ..report.selection import UniqueNames
-from ..report.wording import quoted
-from ..storage import lfs
-from ..storage.atomic import AtomicFile, StrPath
-from ..storage.copying import write_region
-from ..storage.mapped import Region, map_file
+from ..ir.values import payload
+from ..storage import magic_bytes
+from ..storage.maps import Region, StrPath, map_file
+from ..storage.output.atomic_file import AtomicFile
+from ..storage.output.copy_range import write_region
 
 TYPE_NAMES = {
     DataType.BOOL: "BOOL",
@@ -64,7 +64,7 @@ def open_safetensors(path: StrPath) -> dict[str, Tensor]:
     import json
 
     buffer, path = map_file(path), os.fspath(path)
-    lfs.refuse_pointer(buffer, path)
+    magic_bytes.refuse_pointer(buffer, path)
     length = int.from_bytes(buffer[:8], "little")
     if length > min(len(buffer) - 8, _LONGEST_HEADER):
         raise FormatError("not a safetensors file, or one that is cut short", path)
@@ -137,6 +137,6 @@ def _storable(tensor: Tensor) -> Tensor:
         raise SaveError(
             f"safetensors cannot hold {dtype} tensor {name!r}; use .npz or leave it out"
         )
-    from ..ir.computed import converted
+    from ..ir.values.computed import converted
 
     return converted(tensor, _WIDENED[payload.layout_of(tensor).values])

@@ -8,8 +8,8 @@ from typing import TypeVar
 from ..ir.attribute import VALUE_FIELDS, Attribute
 from ..ir.graph import Function, Graph
 from ..ir.internals import graphs_in
-from ..ir.message import Holder, Path
 from ..ir.node import Node
+from ..ir.proto.message import Holder, Path
 
 Body = Graph | Function
 B = TypeVar("B", bound=Body)

@@ -13,13 +13,13 @@ from typing import Any
 from .. import ints
 from ..errors import FormatError, MissingNameError
 from ..ints import Ints, Rows
-from ..ir import contents
-from ..ir.columns import Column, TextColumn, TextsColumn, names_for, read_columns, text_ids
+from ..ir.bulk.columns import Column, TextColumn, TextsColumn, names_for, read_columns, text_ids
+from ..ir.bulk.flags import DEVICES, GRADIENT, GRAPH, REFERENCE, ContentsColumn
+from ..ir.bulk.grouping import SignatureColumn, first_alike
 from ..ir.graph import Function, Graph
 from ..ir.internals import check_nesting, fields_of, remembered
-from ..ir.message import NOTHING, Field
 from ..ir.node import Node
-from ..ir.signatures import SignatureColumn, first_alike
+from ..ir.proto.message import NOTHING, Field
 from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
 from ..wire.names import EMPTY, Names
@@ -32,7 +32,7 @@ UNDEFINED = -2
 """In place of a producer: this body does not define the value. An outer one may."""
 
 _NODE = fields_of(Node)
-_IMPLICIT = contents.GRAPH | contents.REFERENCE | contents.DEVICES | contents.GRADIENT
+_IMPLICIT = GRAPH | REFERENCE | DEVICES | GRADIENT
 _NOT_IN_A_SIGNATURE = [_NODE[f] for f in ("inputs", "outputs", "name", "doc_string", "metadata")]
 
 
@@ -80,7 +80,7 @@ class Index:
         self.names = self._read_interface(body, names, initializers)
         inputs = TextsColumn(_NODE["inputs"], self.names)
         outputs = TextsColumn(_NODE["outputs"], self.names)
-        flags = contents.ContentsColumn(Node)
+        flags = ContentsColumn(Node)
         failures = self.unreadable if tolerant else None
         read_columns(self.nodes, inputs, outputs, flags, *also, unreadable=failures)
         if not self.unreadable:

@@ -9,18 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..ir import contents
 from ..ir.attribute import Attribute
+from ..ir.bulk import flags
 from ..ir.graph import Function
 from ..ir.internals import check_nesting
-from ..ir.message import NOTHING, Path
 from ..ir.model import Model, TrainingInfo
 from ..ir.node import Node
+from ..ir.proto.message import NOTHING, Path
 from .bodies import Body, held_graphs
-from .changes import keep_generators, replaced
 from .index import Index, default_captures, index_of
+from .replace import keep_generators, replaced
 from .uses import Defaults
 
 
@@ -48,6 +48,13 @@ class Scope:
     @property
     def is_main(self) -> bool:
         return self.outer is None and not isinstance(self.body, Function)
+
+    @cached_property
+    def model_path(self) -> Path:
+        """The way here from the model. Unlike a `Scope`, it is the same in every walk."""
+        if self.outer is None or self.path[0][0] is Model.training_info:
+            return self.path
+        return (*self.outer.model_path, *self.path)
 
     @cached_property
     def index(self) -> Index:
@@ -89,7 +96,7 @@ class Scope:
     def inner(self) -> Iterator[Scope]:
         """The graphs that this body holds: its nodes' subgraphs, then its default graphs."""
         nodes = self.body.nodes
-        for position in contents.holding(nodes, contents.GRAPH):
+        for position in flags.holding(nodes, flags.GRAPH):
             yield from self.inside(position, nodes.kept(position))
         yield from self.default_graphs()
 
@@ -134,3 +141,25 @@ def rewrite_scope(scope: Scope, change: BodyChange) -> Any:
 
 def _changes(scopes: Iterator[Scope], change: BodyChange) -> dict[Path, Body]:
     return {s.path: new for s in scopes if (new := rewrite_scope(s, change)) is not s.body}
+
+
+# The nodes that take a value, in its own body and in the subgraphs that see it.
+
+
+class Consumer(NamedTuple):
+    """A node, and where it is."""
+
+    scope: Scope
+    position: int
+    node: Node
+
+
+def consumers(scope: Scope, name: str) -> Iterator[Consumer]:
+    """The nodes that have a value of `scope` among their inputs, those of subgraphs included."""
+    index = scope.index
+    for at in index.consumers(value) if (value := index.names.find(name)) else ():
+        if name in (node := index.nodes[at]).inputs:
+            yield Consumer(scope, at, node)
+        for inner in scope.inside(at, node):
+            if not inner.index.defines(name):
+                yield from consumers(inner, name)

@@ -22,7 +22,7 @@ from ..ir.devices import NodeDeviceConfiguration
 from ..ir.graph import Graph, TensorAnnotation
 from ..ir.internals import attribute_list, graphs_in
 from ..ir.node import Node
-from .changes import mapped, updated
+from .replace import mapped, updated
 
 Rename = Callable[[str], str]
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from ..errors import MissingNameError
 from ..graph.bodies import input_names
 from ..graph.scopes import Scope, top_scopes
-from ..ir.columns import IN_BULK_FROM
-from ..ir.domains import FunctionKey, function_key, imported_opsets
+from ..ir.bulk.columns import IN_BULK_FROM
 from ..ir.graph import Function
 from ..ir.model import Model
+from ..ir.opsets import FunctionKey, function_key, imported_opsets
 from ..ir.types import Type
 from .call import Call
 from .declarations import Mismatch

@@ -8,10 +8,10 @@ from .. import ints
 from ..graph.index import UNDEFINED
 from ..graph.order import topological_order
 from ..graph.scopes import Scope
+from ..ir.bulk.grouping import first_alike
 from ..ir.graph import Function, Graph
 from ..ir.internals import fields_of
 from ..ir.node import Node
-from ..ir.signatures import first_alike
 from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
 from .contents import is_small, tensor_type

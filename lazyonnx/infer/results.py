@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..graph.scopes import Scope
-from ..ir.domains import FunctionKey, function_key
 from ..ir.graph import Function
+from ..ir.opsets import FunctionKey, function_key
 from .contents import read_tensor
 from .plan import Plan, subgraph_key
 from .values import UNKNOWN, Value, is_symbolic, join

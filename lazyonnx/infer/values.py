@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..ir import types
 from ..ir.datatype import DataType
-from ..report.wording import shape_text, type_text
+from ..ir.display.text import shape_text, type_text
 from .dims import Dim, Expr, symbols_of
 
 Element = int | float | Expr | None

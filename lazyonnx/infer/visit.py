@@ -10,22 +10,23 @@ from typing import Any
 
 from ..graph.scopes import Scope
 from ..ir.attribute import Attribute
-from ..ir.domains import FunctionKey, call_key, domain_of, imported_opsets
+from ..ir.display.text import node_text, quoted
 from ..ir.graph import Function
 from ..ir.internals import attribute_list
+from ..ir.ir_version import WEIGHTS_APART
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.versions import WEIGHTS_APART
-from ..report.wording import node_text, quoted
+from ..ir.opsets import FunctionKey, call_key, domain_of, imported_opsets
 from ..wire.names import EMPTY
-from .call import Call, UnreadError
+from .call import Call, NotKnownError, UnreadError
 from .declarations import Mismatch, mismatch, without_shapes
-from .nested import Nested
+from .dims import Dim, Expr
 from .operators import apply_rule, find_rule
+from .ordering import unbounded
 from .plan import Plan
 from .results import OMITTED, BodyTypes, Contradiction, Table
 from .symbols import Symbols
-from .values import UNKNOWN, Value
+from .values import UNKNOWN, Value, map_dims
 
 MOST_REVISITS = 1_000_000
 """How many nodes may be visited again, in loops and calls, before precision gives way to time."""
@@ -275,3 +276,69 @@ class Visit:
     def _report(self, message: str, place: str, *, declared: bool) -> None:
         where = f"{self.where}.{place}" if place else self.where
         self.types.contradictions.append(Contradiction(message, where, declared, False))
+
+
+# Runs a node's subgraphs for its rule, and keeps what the last run of each found.
+
+
+_MOST_RUNS = 16
+_DEEPEST_REPEAT = 6
+
+
+class Nested:
+    """The `Context` of one node's rule: its subgraphs, and the model's symbols."""
+
+    def __init__(self, visit: Visit, position: int) -> None:
+        self.visit, self.position, self.symbols = visit, position, visit.shared.symbols
+        self.graphs = visit.plan.subgraphs(position)
+        self.found: dict[tuple[str, int], tuple[list[Contradiction], Mismatch]] = {}
+        self.runs = 0
+
+    def new_symbol(self) -> Expr:
+        return self.symbols.new()
+
+    def simplest(self, a: Dim, b: Dim) -> Dim:
+        return self.symbols.simplest(a, b)
+
+    def may_repeat(self) -> bool:
+        # Each loop multiplies the visits of those inside it.
+        shallow = self.visit.plan.scope.nesting < _DEEPEST_REPEAT
+        return shallow and self.runs < _MOST_RUNS and self.visit.shared.has_time
+
+    def declared_inputs(self, attribute: str) -> list[Value]:
+        return self._plan(attribute, 0).declared_inputs
+
+    def declared_outputs(self, attribute: str) -> list[Value]:
+        return self._plan(attribute, 0).declared_outputs
+
+    def _plan(self, attribute: str, index: int) -> Plan:
+        if (attribute, index) not in self.graphs:
+            raise NotKnownError
+        return self.graphs[attribute, index]
+
+    def run(
+        self, attribute: str, inputs: Sequence[Value], *, live: bool = True, index: int = 0
+    ) -> list[Value]:
+        outer, plan = self.visit, self._plan(attribute, index)
+        shared, made, before = outer.shared, len(self.symbols.made), outer.shared.worst
+        visit, numbered = outer.enter(plan), len(shared.table.values)
+        inputs = [
+            visit.believe(value, without_shapes(declared)) if value == UNKNOWN else value
+            for value, declared in zip(inputs, plan.declared_inputs, strict=False)
+        ]
+        outputs = visit.run(inputs)
+        shared.table.retire(numbered)
+        self.runs += 1
+        outer.types.subgraphs[self.position, attribute, index] = visit.types
+        found = visit.types.contradictions, shared.worst
+        self.found[attribute, index], shared.worst = found if live else ([], before), before
+        return [map_dims(self.symbols.without_newer(each, made), unbounded) for each in outputs]
+
+    def finish(self) -> None:
+        """Infer the subgraphs that the rule did not, and report what the last runs found."""
+        for (attribute, index), plan in self.graphs.items():
+            if (attribute, index) not in self.found:
+                self.run(attribute, [UNKNOWN] * len(plan.index.inputs), index=index)
+        for found, worst in self.found.values():
+            self.visit.types.contradictions += [each._replace(conditional=True) for each in found]
+            self.visit.shared.worst = max(self.visit.shared.worst, worst)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Never
 
-from .fields import Choice, Float, Integer, Numbers, Text, Texts, is_array
-from .holders import Many, One
-from .message import Field, Holder, Message
+from .proto.message import Field, Holder, Message
+from .proto.message_fields import Many, One
+from .proto.scalar_fields import Choice, Float, Integer, Numbers, Text, Texts, is_array
 from .tensor import Tensor
 
 if TYPE_CHECKING:

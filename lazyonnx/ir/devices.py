@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .fields import Integer, Numbers, Text, Texts
-from .holders import Many
-from .message import Message
+from .proto.message import Message
+from .proto.message_fields import Many
+from .proto.scalar_fields import Integer, Numbers, Text, Texts
 
 
 class DeviceConfiguration(Message):

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Never
 
 from .attribute import Attribute, attributes_from
-from .fields import Text, Texts
-from .holders import Many, Metadata, Named, Opsets, Pairs
-from .message import Message
 from .node import Node
+from .proto.message import Message
+from .proto.message_fields import Many, Metadata, Named, Opsets, Pairs
+from .proto.scalar_fields import Text, Texts
 from .sparse import SparseTensor
 from .tensor import Tensor, as_tensor
 from .types import ValueInfo
@@ -68,7 +68,7 @@ class _Body(Message):
         >>> lx.open("model.onnx").graph.op_counts()["Relu"]
         1
         """
-        from ..graph.queries import op_counts
+        from ..graph.constants import op_counts
 
         return op_counts(self, nested)  # type: ignore[arg-type]
 

@@ -10,10 +10,10 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..wire.scan import Spans, scan
-from .fields import Numbers
-from .holders import Pairs
-from .message import Field, Holder, M, Message
-from .source import Source
+from .proto.message import Field, Holder, M, Message
+from .proto.message_fields import Pairs
+from .proto.scalar_fields import Numbers
+from .proto.source import Source
 from .tensor import Tensor
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Never, Self
 
 from .devices import DeviceConfiguration
-from .fields import Integer, Text
 from .graph import Function, Graph
-from .holders import Many, Metadata, One, Opsets, Pairs
-from .message import Message
+from .proto.message import Message
+from .proto.message_fields import Many, Metadata, One, Opsets, Pairs
+from .proto.scalar_fields import Integer, Text
 from .tensor import Tensor
 
 
@@ -51,7 +51,7 @@ class TrainingInfo(Message):
 class _IrVersion(Integer[int]):
     def __get__(self, model: Any, owner: type | None = None) -> Any:
         if model is not None and model._needs_ir_version:
-            from .versions import lowest_ir_version
+            from .ir_version import lowest_ir_version
 
             return lowest_ir_version(model)
         return super().__get__(model, owner)
@@ -131,7 +131,7 @@ class Model(Message):
         >>> sum(tensor.size for tensor in lx.open("model.onnx").tensors())
         864
         """
-        from .traversal import find_tensors
+        from .bulk.find_tensors import find_tensors
 
         return (found.tensor for found in find_tensors(self))
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Never, Self
 from ..wire.scalars import decode_text
 from ..wire.scan import Index, Spans, scan
 from .attribute import Attribute, attributes_from
-from .by_name import ByName
 from .devices import NodeDeviceConfiguration
-from .fields import Text, Texts
-from .holders import Many, Metadata, Named
-from .message import NOTHING, Message
-from .source import Source
+from .proto.lists import ByName
+from .proto.message import NOTHING, Message
+from .proto.message_fields import Many, Metadata, Named
+from .proto.scalar_fields import Text, Texts
+from .proto.source import Source
 
 if TYPE_CHECKING:
     from ..wire.bulk import Array

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from .datatype import DataType
-from .fields import Numbers
-from .holders import One
-from .message import Message
+from .proto.message import Message
+from .proto.message_fields import One
+from .proto.scalar_fields import Numbers
 from .tensor import Tensor, element_count
 
 if TYPE_CHECKING:

@@ -7,13 +7,13 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Never
 
 from ..errors import FormatError
-from . import payload
-from .chunks import Chunks
 from .datatype import LAYOUTS, DataType, DataTypeLike, as_data_type
-from .fields import Choice, ElementType, Integer, Numbers, Text, Texts
-from .holders import Metadata, One, Pairs
-from .message import Message
-from .raw_data import RawData
+from .proto.message import Message
+from .proto.message_fields import Metadata, One, Pairs
+from .proto.scalar_fields import Choice, ElementType, Integer, Numbers, Text, Texts
+from .values import payload
+from .values.chunks import Chunks
+from .values.payload import RawData
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -138,16 +138,16 @@ class Tensor(Message):
         >>> lx.Tensor.from_array([0.5, 2], "scale", "float16")
         Tensor(name='scale', dtype=DataType.FLOAT16, shape=(2,), value=[0.5, 2.0])
         """
-        from . import elements
+        from .values import codec
 
         if isinstance(array, Tensor) and dtype is None:
             dtype = array.dtype
-        values = elements.as_array(array)
-        dtype = elements.type_of(values) if dtype is None else as_data_type(dtype)
+        values = codec.as_array(array)
+        dtype = codec.type_of(values) if dtype is None else as_data_type(dtype)
         if dtype == DataType.STRING:
             return cls(name, dtype, values.shape, string_data=values.reshape(-1).tolist())
         raw = bytearray()
-        for piece in elements.encode([values], _fixed_width(dtype)):
+        for piece in codec.encode([values], _fixed_width(dtype)):
             raw += piece
         return cls(name, dtype, values.shape, memoryview(raw).toreadonly())
 
@@ -231,7 +231,7 @@ class Tensor(Message):
         >>> any(np.isnan(chunk).any() for chunk in weight.chunks())
         False
         """
-        from .rows import value_pieces
+        from .values.computed import value_pieces
 
         yield from value_pieces(self)
 
@@ -264,7 +264,7 @@ class Tensor(Message):
     def _elements(self, start: int, stop: int) -> Array:
         import numpy as np
 
-        from . import elements
+        from .values import codec
 
         if self.dtype == DataType.STRING:
             if start == stop and self.size:
@@ -276,7 +276,7 @@ class Tensor(Message):
         layout = payload.layout_of(self)
         first = start - start % 4 if layout.bits < 8 else start  # four elements fill whole bytes
         raw = payload.raw_range(self, layout.nbytes(first), layout.nbytes(stop))
-        return elements.decode(raw, self.dtype, stop - first)[start - first :]
+        return codec.decode(raw, self.dtype, stop - first)[start - first :]
 
     def _shaped(self, values: Array, shape: tuple[int, ...]) -> Array:
         try:

@@ -11,10 +11,10 @@ from typing import Any, ClassVar, Never, Self
 
 from ..wire.scan import Spans
 from .datatype import DataType, DataTypeLike
-from .fields import ElementType, Integer, Text
-from .holders import Many, Metadata, One
-from .message import NOTHING, Message
-from .source import Source
+from .proto.message import NOTHING, Message
+from .proto.message_fields import Many, Metadata, One
+from .proto.scalar_fields import ElementType, Integer, Text
+from .proto.source import Source
 
 Dim = int | str | None
 

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from ..ir.attribute import Attribute, AttributeType
 from ..ir.datatype import as_data_type
-from ..ir.fields import is_array
 from ..ir.graph import Graph
 from ..ir.internals import stored_size
+from ..ir.proto.scalar_fields import is_array
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import Type

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.cycles import cycle_in, cyclic_components, spell_cycle
-from ..ir import payload
+from ..graph.order import cycle_in, cyclic_components, spell_cycle
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.tensor import Tensor
+from ..ir.values import payload
 from ..wire.bulk import Array
 from .checks import at_most_one, length, same_length
 

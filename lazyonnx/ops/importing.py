@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol, overload
 
-from ..ir.domains import domain_of, imported_opsets
 from ..ir.model import Model
 from ..ir.node import Node
+from ..ir.opsets import domain_of, imported_opsets
 from ..schema import NEWEST, is_future, operator_names
 from .catalog import BUILT_IN, by_name
 from .declaration import schema_of

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ..ir.attribute import Attribute
-from ..ir.domains import domain_of
 from ..ir.internals import attribute_list, held_types
 from ..ir.node import Node
+from ..ir.opsets import domain_of
 from ..schema import OpSchema, find_schema
 from ..schema.fit import misfits, no_such_attribute, wrong_count
 from .declaration import Count, Schema, schema_of

@@ -11,21 +11,22 @@ from .. import ints
 from ..errors import ExternalDataError, ForbiddenError
 from ..graph.scopes import walk
 from ..ints import Ints
-from ..ir import contents, payload
 from ..ir.attribute import VALUE_FIELDS, AttributeType
-from ..ir.columns import in_bulk
+from ..ir.bulk import flags
+from ..ir.bulk.columns import in_bulk
+from ..ir.bulk.find_tensors import Found, locate_tensors
+from ..ir.bulk.grouping import first_alike, representatives
 from ..ir.datatype import DataType
 from ..ir.graph import Graph
 from ..ir.internals import fields_of, source_of
-from ..ir.message import Path
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.sequences import selected
-from ..ir.signatures import first_alike, representatives
+from ..ir.proto.lists import selected
+from ..ir.proto.message import Path
 from ..ir.tensor import Tensor
-from ..ir.traversal import Found, locate_tensors
-from ..storage import lfs
-from .packed import PACKING, packed_weights
+from ..ir.values import payload
+from ..storage import magic_bytes
+from .nbits_weights import PACKING, packed_weights
 
 _LARGEST = 5
 _TO_A_TENSOR: Any = Node.attributes, VALUE_FIELDS[AttributeType.TENSOR]
@@ -154,12 +155,12 @@ def _without_repeats(model: Model) -> tuple[Model, dict[Path, int]]:
     for field, inside in ((Graph.initializers, ()), (Graph.nodes, _TO_A_TENSOR)):
         if not in_bulk(messages := field.children(graph)):
             continue
-        holders = contents.holding(messages, contents.TENSOR) if inside else None
+        holders = flags.holding(messages, flags.TENSOR) if inside else None
         chosen = messages if holders is None else selected(messages, holders)
         firsts = first_alike(chosen, [Tensor.name, *values], Tensor.raw_data, inside)
         if holders is not None:  # a node that holds a graph is like no other
             firsts = _with_equal_attributes_alike(chosen, firsts)
-            ints.put(firsts, graphs := contents.holding(chosen, contents.GRAPH), graphs)
+            ints.put(firsts, graphs := flags.holding(chosen, flags.GRAPH), graphs)
         kinds = ints.grouped(firsts, ints.counting(0, len(chosen)), len(chosen))
         kept = sorted(at for first in representatives(firsts) for at in kinds[first][:_LARGEST])
         for position, at in enumerate(kept):
@@ -183,8 +184,8 @@ def _data_file(model: Model, location: str, needed: int) -> DataFile:
     folder = source and source.data
     try:
         size = folder.size(location) if folder else None
-        small = size is not None and size <= lfs.LARGEST_POINTER
-        if folder and small and lfs.is_pointer(folder.open(location, "").view()):
+        small = size is not None and size <= magic_bytes.LARGEST_POINTER
+        if folder and small and magic_bytes.is_pointer(folder.open(location, "").view()):
             return DataFile(location, needed, size, "a Git LFS pointer: run `git lfs pull`")
     except ExternalDataError as error:
         return DataFile(location, needed, None, f"refused: it {error.reason}")

@@ -11,7 +11,7 @@ from numbers import Integral
 from typing import Any
 
 from ..ir.attribute import Attribute, AttributeType
-from ..ir.fields import is_array
+from ..ir.proto.scalar_fields import is_array
 from .table import find_schema, schema_versions
 
 _FLOAT, _FLOATS = AttributeType.FLOAT, AttributeType.FLOATS

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..ir.attribute import AttributeType
-from ..ir.domains import domain_of
 from ..ir.internals import attribute_list
 from ..ir.node import Node
+from ..ir.opsets import domain_of
 from .choices import choices_of
 from .fit import misfits
 from .signature import OpSchema

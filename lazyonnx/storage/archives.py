@@ -10,9 +10,9 @@ import zipfile
 from typing import Any
 
 from ..errors import FetchError, FormatError, near_names
-from .mapped import Region
-from .scratch import Scratches
-from .unpacking import RegionFile, limited, unpacked
+from .decompress import RegionFile, limited, unpacked
+from .maps import Region
+from .tempfiles import Scratches
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _MOST_LISTED = 20

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable
 
 from ..errors import ExternalDataError, FormatError
-from .external import check_location
+from .external_data import check_location
 from .forks import ProcessLock
-from .mapped import Region
+from .maps import Region
 
 _URL = re.compile(r"^[A-Za-z][\w+.-]*:|::|://")
 

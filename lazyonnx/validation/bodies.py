@@ -16,18 +16,18 @@ from ..graph.bodies import PARTS, Body
 from ..graph.index import UNDEFINED, Index, signature_column
 from ..graph.scopes import Scope
 from ..ints import Ints
-from ..ir.columns import TextColumn, names_for, read_columns
-from ..ir.domains import call_key
+from ..ir.bulk.columns import TextColumn, names_for, read_columns
+from ..ir.bulk.grouping import SignatureColumn, first_alike
+from ..ir.display.text import quoted
 from ..ir.graph import Function, Graph
 from ..ir.internals import fields_of, read_through
-from ..ir.message import Field
+from ..ir.ir_version import WEIGHTS_APART
 from ..ir.node import Node
-from ..ir.signatures import SignatureColumn, first_alike
+from ..ir.opsets import call_key
+from ..ir.proto.message import Field
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
-from ..ir.versions import WEIGHTS_APART
-from ..report.wording import quoted
 from ..wire.names import EMPTY, Names
 from .context import Context
 from .nodes import check_attributes, check_node

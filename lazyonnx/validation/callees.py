@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ..errors import FormatError
 from ..ir.attribute import AttributeType
-from ..ir.domains import function_key
 from ..ir.model import Model
+from ..ir.opsets import function_key
 from ..schema.calls import function_attributes
 
 

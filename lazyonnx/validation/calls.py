@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from ..ir.display.text import listing, quoted
 from ..ir.internals import attribute_list
 from ..ir.node import Node
-from ..report.wording import listing, quoted
 from ..schema.fit import no_such_attribute
 from .callees import Callee
 from .context import Context

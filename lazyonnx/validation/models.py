@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 
 from ..errors import FormatError
-from ..graph.cycles import cycle_in, cyclic_components, spell_cycle
-from ..ir.domains import function_key, imported_opsets
+from ..graph.order import cycle_in, cyclic_components, spell_cycle
+from ..ir.display.text import quoted
 from ..ir.graph import Function
 from ..ir.internals import is_untouched, needs_ir_version, read_through, stored_size
 from ..ir.model import Model
-from ..report.wording import quoted
+from ..ir.opsets import function_key, imported_opsets
 from ..wire.scalars import LARGEST_MESSAGE
 from .bodies import check_function, check_graph
 from .callees import Callees

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..ir.attribute import VALUE_FIELDS, Attribute, AttributeType
-from ..ir.domains import domain_of
+from ..ir.display.text import quoted
 from ..ir.graph import Graph
 from ..ir.internals import (
     attribute_list,
@@ -14,11 +14,11 @@ from ..ir.internals import (
     read_through,
     tensor_fields,
 )
-from ..ir.message import Holder
 from ..ir.node import Node
+from ..ir.opsets import domain_of
+from ..ir.proto.message import Holder
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
-from ..report.wording import quoted
 from .context import Context
 from .operators import check_operator
 from .problems import Code, titled

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..ir.domains import imported_opsets
+from ..ir.display.text import quoted
 from ..ir.internals import attribute_list
 from ..ir.node import Node
-from ..report.wording import quoted
+from ..ir.opsets import imported_opsets
 from ..schema import ML, NEWEST, OpSchema, find_schema, is_future, operator_names, schema_versions
 from ..schema.fit import misfits
 from .calls import check_call

@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeVar
 from .. import ints
 from ..errors import FormatError, near_names
 from ..ints import Ints
+from ..ir.bulk.grouping import representatives
+from ..ir.display.text import quoted
 from ..ir.node import Node
-from ..ir.signatures import representatives
-from ..report.wording import quoted
 
 T = TypeVar("T")
 

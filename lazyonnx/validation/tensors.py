@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ..errors import ExternalDataError
-from ..ir import payload
 from ..ir.datatype import LAYOUTS, DataType, data_type
+from ..ir.display.text import quoted
 from ..ir.internals import read_through, untouched_view
+from ..ir.ir_version import OLDEST
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor, element_count
-from ..ir.versions import OLDEST
-from ..report.wording import quoted
+from ..ir.values import payload
 from ..wire.plain import payload_reader
 from .context import Context
 from .problems import Code

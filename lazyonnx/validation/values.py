@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ..ir.display.text import quoted
 from ..ir.internals import read_through
-from ..ir.message import MAX_DEPTH
+from ..ir.proto.message import MAX_DEPTH
 from ..ir.types import (
     MapType,
     OptionalType,
@@ -13,7 +14,6 @@ from ..ir.types import (
     Type,
     ValueInfo,
 )
-from ..report.wording import quoted
 from .context import Context
 from .problems import Code
 

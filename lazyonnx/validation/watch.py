@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..ir.graph import Graph
-from ..ir.message import Holder
 from ..ir.model import Model
 from ..ir.node import Node
+from ..ir.proto.message import Holder
 from .context import Context
 from .problems import Code, Problem, Report, titled
 from .values import check_interface

@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .. import ints
-from ..graph.cycles import cycle_in, cyclic_components, spell_cycle
 from ..graph.index import UNDEFINED
-from ..graph.order import predecessors
+from ..graph.order import cycle_in, cyclic_components, predecessors, spell_cycle
 from ..graph.scopes import Scope
+from ..ir.display.text import quoted
 from ..ir.node import Node
-from ..report.wording import quoted
 from .problems import Code, Problem, Report, titled
 
 

@@ -14,8 +14,8 @@ from typing import Any
 from ..ir.attribute import attributes_from
 from ..ir.graph import Graph
 from ..ir.internals import fields_of
-from ..ir.message import Field
 from ..ir.node import Node
+from ..ir.proto.message import Field
 from ..ir.tensor import Tensor
 from ..wire.plain import RecordQueues, bytes_record, names_encoder
 from .encoder import Encoder

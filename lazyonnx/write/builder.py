@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypedDict, Unpack
 
-from ..graph.changes import mapped
-from ..graph.names import FreshNames
+from ..graph.fresh_names import FreshNames
+from ..graph.replace import mapped
 from ..graph.scopes import Scope
-from ..ir import payload
 from ..ir.attribute import Attribute
 from ..ir.datatype import DataType, DataTypeLike, as_data_type
 from ..ir.devices import DeviceConfiguration
 from ..ir.graph import Function, Graph
 from ..ir.internals import fields_of
-from ..ir.message import Holder, Message
 from ..ir.model import Model, TrainingInfo
 from ..ir.node import Node
+from ..ir.proto.message import Holder, Message
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor, as_tensor
 from ..ir.types import Dim, TensorType, Type, ValueInfo
+from ..ir.values import payload
 from ..validation import validate
 from ..validation.enforcement import enforce, warn
 from .conforming import Conformer
@@ -319,7 +319,7 @@ def _tensor(
     """A tensor that draws large values only as they are written, and never copies them whole."""
     import numpy as np
 
-    from ..ir import elements
+    from ..ir.values import codec
 
     if isinstance(values, Tensor):
         if shape is None and dtype in (None, values.dtype):
@@ -332,11 +332,11 @@ def _tensor(
         if dtype is None or shape is None:
             raise TypeError(f"initializer {name!r} is given in chunks, which need dtype and shape")
         return Tensor.from_chunks(values, name, dtype=dtype, shape=shape)
-    array = elements.as_array(values)
-    dtype = dtype or elements.type_of(array)
+    array = codec.as_array(values)
+    dtype = dtype or codec.type_of(array)
     if dtype == DataType.STRING and shape is not None:
         array, shape = array.reshape([-1 if dim is None else dim for dim in shape]), None
-    if dtype == DataType.STRING or (shape is None and array.size < elements.CHUNK):
+    if dtype == DataType.STRING or (shape is None and array.size < codec.CHUNK):
         return Tensor.from_array(array, name, dtype)
     return Tensor.from_chunks(
         [array], name, dtype=dtype, shape=array.shape if shape is None else shape

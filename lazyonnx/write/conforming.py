@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..graph.changes import map_attributes, map_subgraphs, mapped
+from ..graph.replace import map_attributes, map_subgraphs, mapped
 from ..ir.attribute import AttributeType
-from ..ir.domains import domain_of
 from ..ir.graph import Function
 from ..ir.internals import attribute_list
 from ..ir.model import Model
 from ..ir.node import Node
+from ..ir.opsets import domain_of
 from ..schema import find_schema
 from ..schema.calls import function_attributes
 from ..schema.literals import conformed, conformed_values, floats_and_lists

@@ -8,12 +8,14 @@ import re
 from collections.abc import Callable, Iterator
 
 from ..errors import ExternalDataError, SaveError
-from ..ir import payload
 from ..ir.internals import as_stored
 from ..ir.tensor import Tensor
-from ..storage.atomic import AtomicFile
-from ..storage.copying import write_region
-from ..storage.entries import (
+from ..ir.values import payload
+from ..storage.external_data import DataFolder, check_location
+from ..storage.maps import Identity
+from ..storage.output.atomic_file import AtomicFile
+from ..storage.output.copy_range import write_region
+from ..storage.paths import (
     LONGEST_LISTING,
     Entries,
     entries_behind,
@@ -21,8 +23,6 @@ from ..storage.entries import (
     identity_at,
     same_entry,
 )
-from ..storage.external import DataFolder, check_location
-from ..storage.mapped import Identity
 from .needs import Needs
 from .options import shard_names
 

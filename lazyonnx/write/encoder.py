@@ -8,8 +8,8 @@ from typing import Any
 from .. import ints
 from ..errors import SaveError
 from ..ints import Ints
-from ..ir import payload, versions
-from ..ir.holders import Pairs, message_fields
+from ..ir import ir_version
+from ..ir.bulk.runs import Run, runs
 from ..ir.internals import (
     fields_of,
     given_fields,
@@ -19,13 +19,13 @@ from ..ir.internals import (
     stored_size,
     stretches_of,
 )
-from ..ir.message import MAX_DEPTH, Field, Holder, Message
 from ..ir.model import Model
-from ..ir.runs import Run, runs
-from ..ir.sequences import Views, is_stored
-from ..ir.source import Source
-from ..ir.streams import Stream
+from ..ir.proto.lists import Stream, Views, is_stored
+from ..ir.proto.message import MAX_DEPTH, Field, Holder, Message
+from ..ir.proto.message_fields import Pairs, message_fields
+from ..ir.proto.source import Source
 from ..ir.tensor import Tensor
+from ..ir.values import payload
 from ..wire.scalars import padded_varint, varint
 from ..wire.scan import ranges
 from .inline import Site
@@ -62,7 +62,7 @@ class Encoder:
 
     def start_model(self) -> None:
         """Hold the first field for an IR version that is known only after the last."""
-        self.ir_version = versions.OLDEST
+        self.ir_version = ir_version.OLDEST
         self.sink.write(Model.ir_version.encode(0))
 
     def finish_model(self) -> None:
@@ -82,7 +82,7 @@ class Encoder:
             for start, end in ranges(spans_of(message)):
                 self._copy(source, start, end)
             if self.ir_version:
-                self.ir_version = max(self.ir_version, versions.lowest_ir_version(message))
+                self.ir_version = max(self.ir_version, ir_version.lowest_ir_version(message))
             return
         if self._depth >= MAX_DEPTH:
             raise SaveError(f"messages are nested more than {MAX_DEPTH} deep")
@@ -102,7 +102,7 @@ class Encoder:
         """Write the fields of `message`. Those in `moving` are entered although untouched."""
         source, given, declared = source_of(message), given_fields(message), fields_of(message)
         if self.ir_version:
-            need = versions.own_need(message) if source is None else _need_of_kept(message)
+            need = ir_version.own_need(message) if source is None else _need_of_kept(message)
             self.ir_version = max(self.ir_version, need)
         if source is None:
             for name, field in declared.items():
@@ -211,8 +211,8 @@ def encode_fields(message: Message) -> bytes:
 def _need_of_kept(message: Message) -> int:
     """The IR version that a changed view needs, but for the messages that were given to it."""
     kept = (field for field in message_fields(message) if field.name not in given_fields(message))
-    needs = (versions.lowest_ir_version(child) for f in kept for child in f.children(message))
-    return max(versions.own_need(message), max(needs, default=0))
+    needs = (ir_version.lowest_ir_version(child) for f in kept for child in f.children(message))
+    return max(ir_version.own_need(message), max(needs, default=0))
 
 
 def _padding(dtype: int, size: int, alignment: int) -> bytes:

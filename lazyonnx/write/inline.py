@@ -7,9 +7,9 @@ from enum import Enum, auto
 from ..ir.datatype import DataType
 from ..ir.graph import Function, Graph
 from ..ir.internals import attribute_list
-from ..ir.message import Message
 from ..ir.model import TrainingInfo
 from ..ir.node import Node
+from ..ir.proto.message import Message
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 

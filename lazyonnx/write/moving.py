@@ -6,12 +6,12 @@ from typing import Any
 
 from .. import ints
 from ..ints import Ints
-from ..ir import contents
+from ..ir.bulk import flags
+from ..ir.bulk.find_tensors import may_have_external_data, tensor_holders
 from ..ir.internals import given_fields, is_untouched, may_hold_tensors, stored_size
-from ..ir.message import Holder, Message
-from ..ir.sequences import Views
+from ..ir.proto.lists import Views
+from ..ir.proto.message import Holder, Message
 from ..ir.tensor import Tensor
-from ..ir.traversal import may_have_external_data, tensor_holders
 from .inline import SMALL
 from .placement import Action, Placement
 
@@ -33,7 +33,7 @@ def may_move(placement: Placement, views: Views[Any], positions: Ints) -> Ints:
         return ints.vector()
     # An inline weight also moves when the file has no more room for it.
     least = _SHORTEST_WITH_WEIGHTS if placement.moves_inline else SMALL
-    return contents.heavy(views, positions, least)
+    return flags.heavy(views, positions, least)
 
 
 def _moves_under(placement: Placement, view: Message, field: Holder[Any]) -> bool:
@@ -41,7 +41,7 @@ def _moves_under(placement: Placement, view: Message, field: Holder[Any]) -> boo
     if isinstance(children, Views):
         every = ints.counting(0, len(children))
         least = _SHORTEST_WITH_WEIGHTS if placement.moves_inline else None
-        return any(_moves(placement, children[at]) for at in contents.heavy(children, every, least))
+        return any(_moves(placement, children[at]) for at in flags.heavy(children, every, least))
     return any(_moves(placement, child) for child in children)
 
 

@@ -8,16 +8,17 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from ..errors import LazyOnnxError, SaveError
-from ..ir import fingerprints, reading
+from ..ir.bulk.find_tensors import find_tensors, may_contain, may_have_external_data
 from ..ir.internals import as_stored, source_of
-from ..ir.message import Message
 from ..ir.model import Model
-from ..ir.source import Source
-from ..ir.traversal import find_tensors, may_contain, may_have_external_data
-from ..storage.atomic import StrPath, entry_path
-from ..storage.entries import Entries, entries_behind, identity_at
-from ..storage.external import DataFolder
-from ..storage.mapped import Identity
+from ..ir.open import open_plain
+from ..ir.proto.message import Message
+from ..ir.proto.source import Source
+from ..ir.values import skeleton_marks
+from ..storage.external_data import DataFolder
+from ..storage.maps import Identity, StrPath
+from ..storage.output.atomic_file import entry_path
+from ..storage.paths import Entries, entries_behind, identity_at
 from .sidefiles import side_files
 
 Input = Message | StrPath
@@ -164,20 +165,20 @@ def _may_be_model(path: str) -> bool:
 
 
 def _locations_at(path: str) -> list[str]:
-    with contextlib.suppress(OSError, LazyOnnxError), reading.open_plain(path) as model:
+    with contextlib.suppress(OSError, LazyOnnxError), open_plain(path) as model:
         return list(_locations(model))
     return []
 
 
 def _marked_locations_at(path: str) -> Iterator[str]:
-    with contextlib.suppress(OSError, LazyOnnxError), reading.open_plain(path) as model:
-        if may_contain(model, fingerprints.KEY.encode()):
+    with contextlib.suppress(OSError, LazyOnnxError), open_plain(path) as model:
+        if may_contain(model, skeleton_marks.KEY.encode()):
             for _, tensor, _ in find_tensors(model):
-                if fingerprints.expected_state(tensor) is not None:
+                if skeleton_marks.expected_state(tensor) is not None:
                     yield tensor.external_data.get("location", "")
 
 
 def _is_model(path: str) -> bool:
-    with contextlib.suppress(OSError, LazyOnnxError), reading.open_plain(path):
+    with contextlib.suppress(OSError, LazyOnnxError), open_plain(path):
         return True
     return False

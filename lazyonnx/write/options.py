@@ -6,7 +6,7 @@ import os
 import re
 from typing import Literal, NamedTuple, get_args
 
-from ..storage.atomic import StrPath
+from ..storage.maps import StrPath
 
 Weights = Literal["auto", "inline", "external"]
 

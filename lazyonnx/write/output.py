@@ -9,15 +9,16 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 from ..errors import SaveError
-from ..ir import reading
 from ..ir.internals import source_of
 from ..ir.model import Model
+from ..ir.open import open_plain
 from ..progress import Tally
-from ..storage.atomic import AtomicFile, StrPath, entry_path, remove, sync_folder
-from ..storage.entries import identity_at
-from ..storage.external import DataFolder
-from ..storage.journal import Journal, dead_saves
-from ..storage.locks import folder_lock
+from ..storage.external_data import DataFolder
+from ..storage.maps import StrPath
+from ..storage.output.atomic_file import AtomicFile, entry_path, remove, sync_folder
+from ..storage.output.journal import Journal, dead_saves
+from ..storage.output.locks import folder_lock
+from ..storage.paths import identity_at
 from . import sink
 from .datafiles import DataFiles
 from .encoder import Encoder
@@ -224,7 +225,7 @@ class Output:
 
     def _read_back(self) -> Model:
         self._graph.flush()
-        return reading.open_plain(self._graph.temporary)
+        return open_plain(self._graph.temporary)
 
     def _rewrite(self, placement: Placement) -> None:
         superseded, self._graph = self._graph, self._rewritten(placement)

@@ -8,13 +8,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..errors import FormatError
-from ..ir import payload
 from ..ir.datatype import LAYOUTS
-from ..ir.fingerprints import expected_state, unmarked
 from ..ir.internals import as_stored, given_fields, source_of, stored_size
 from ..ir.tensor import DataLocation, Tensor
-from ..storage.entries import identity_at
-from ..storage.external import DataFolder
+from ..ir.values import payload
+from ..ir.values.skeleton_marks import expected_state, unmarked
+from ..storage.external_data import DataFolder
+from ..storage.paths import identity_at
 from . import sink
 from .datafiles import DataFiles
 from .inline import SMALL, inference_may_read

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..ir import payload
+from ..ir.bulk.find_tensors import may_have_external_data
 from ..ir.internals import given_fields, root_of, source_of, stored_size, tensor_fields
 from ..ir.model import Model
 from ..ir.tensor import Tensor
-from ..ir.traversal import may_have_external_data
+from ..ir.values import payload
 from ..progress import Progress, Tally
-from ..storage.atomic import StrPath
-from ..storage.journal import lone_output
-from ..storage.mapped import pieces
+from ..storage.maps import StrPath, pieces
+from ..storage.output.journal import lone_output
 from . import sink
 from .encoder import Encoder
 from .needs import Input

@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from ..errors import ExternalDataError, FormatError, SaveError
-from ..graph.queries import op_counts
+from ..graph.constants import op_counts
 from ..graph.scopes import walk
+from ..ir.bulk.find_tensors import may_contain
 from ..ir.internals import as_stored, source_of
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.source import Source
-from ..ir.traversal import may_contain
-from ..storage.atomic import AtomicFile
-from ..storage.comparing import same_region
-from ..storage.copying import write_region
-from ..storage.entries import identity_at
-from ..storage.external import DataFolder
-from ..storage.mapped import Identity
+from ..ir.proto.source import Source
+from ..storage.external_data import DataFolder
+from ..storage.maps import Identity, same_region
+from ..storage.output.atomic_file import AtomicFile
+from ..storage.output.copy_range import write_region
+from ..storage.paths import identity_at
 
 if TYPE_CHECKING:
     from ..storage.siblings import Siblings

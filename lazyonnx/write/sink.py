@@ -7,9 +7,9 @@ must reach the file first is *pinned*: it gets a five-byte length, patched when 
 from __future__ import annotations
 
 from ..errors import SaveError
-from ..storage.atomic import AtomicFile, Bytes
-from ..storage.copying import write_region
-from ..storage.mapped import Region, pieces
+from ..storage.maps import Bytes, Region, pieces
+from ..storage.output.atomic_file import AtomicFile
+from ..storage.output.copy_range import write_region
 from ..wire.scalars import LARGEST_MESSAGE, padded_varint, varint
 
 SIZE_LIMIT = LARGEST_MESSAGE

@@ -9,9 +9,9 @@ from typing import Any, Self, Unpack
 from ..errors import ValidationError
 from ..ir.graph import Graph
 from ..ir.internals import needs_ir_version, without_fields
-from ..ir.message import Holder, Message
 from ..ir.model import Model
-from ..storage.atomic import StrPath
+from ..ir.proto.message import Holder, Message
+from ..storage.maps import StrPath
 from ..validation import Problem, validate
 from ..validation.enforcement import enforce
 from ..validation.watch import ORDER_CODES, Watch

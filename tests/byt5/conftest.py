@@ -64,4 +64,4 @@ def refusal(out):
 def any_piece_size(request, monkeypatch):
     """Runs a test with sources read in pieces that cut through everything."""
     if request.param:
-        monkeypatch.setattr("lazyonnx.byt5.sources.PIECE", request.param)
+        monkeypatch.setattr("lazyonnx.byt5.corpus.sources.PIECE", request.param)

@@ -10,7 +10,7 @@ import tracemalloc
 import pytest
 
 from lazyonnx import LazyOnnxError, byt5
-from lazyonnx.byt5.documents import utf8_text
+from lazyonnx.byt5.tokenfiles.documents import utf8_text
 from tests.fuzzing import INPUTS, SEED, capped, watched
 from tests.mutations import overwritten
 
@@ -124,7 +124,7 @@ def test_damaged_archives_are_refused_or_read_whole(write, tokenized):
 @pytest.mark.parametrize("format", ["csv", "tsv", "unquoted-tsv"])
 def test_damaged_tables_give_one_result_in_pieces_of_any_size(tokenized, monkeypatch, format):
     def read(data, size, **options):
-        monkeypatch.setattr("lazyonnx.byt5.sources.PIECE", size)
+        monkeypatch.setattr("lazyonnx.byt5.corpus.sources.PIECE", size)
         return attempt(lambda: tokenized(io.BytesIO(data), format=format, **options)[0])
 
     table = 'id,text,note\r\n1,plain,\r\n2,"a, ""b""\nc",ខ\r\n\r\n3,,x\r\n4,last,y'

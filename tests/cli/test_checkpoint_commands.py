@@ -5,7 +5,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.formats.extraction import extract
+from lazyonnx.formats.write_tensors import extract
 from tests.exports import IDS, checkpoint, export, folded_conv, forward
 
 

@@ -9,16 +9,16 @@ import pytest
 import lazyonnx as lx
 from lazyonnx import edit, ints
 from lazyonnx.errors import EditError
-from lazyonnx.ir import columns
+from lazyonnx.ir.bulk import columns
 from tests import exports
 from tests.assemble import nested
 from tests.edit.models import branching, matrix, model, value
 from tests.fuzzing import INPUTS, SEED, attempt, capped, expose_stray_errors, watched, write_anew
 from tests.infer.sketch import Sketch
 from tests.infer.test_rules import CASES
+from tests.ir.display.test_reprs import parts_of, shown
 from tests.mutations import crossed, mutate, records
 from tests.random_models import random_model
-from tests.report.test_reprs import parts_of, shown
 
 # `{middle}`, `{input}` and `{output}` are names of the model before it was damaged.
 COMMANDS = [

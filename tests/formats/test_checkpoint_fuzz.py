@@ -8,7 +8,7 @@ import random
 import lazyonnx as lx
 from lazyonnx import edit
 from lazyonnx.formats.checkpoints import open_checkpoint
-from lazyonnx.formats.extraction import extract
+from lazyonnx.formats.write_tensors import extract
 from tests.exports import checkpoint, export
 from tests.mutations import EXTREMES, blind
 

@@ -3,7 +3,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.ir import computed
+from lazyonnx.ir.values import computed
 from tests.edit.models import matrix
 from tests.formats.damage import assert_damage_gives_only_format_errors
 

@@ -5,7 +5,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx.formats.checkpoints import open_checkpoint
-from lazyonnx.formats.extraction import extract
+from lazyonnx.formats.write_tensors import extract
 
 INDEX = "model.safetensors.index.json"
 SHARDS = {"a": "model-00001-of-00002.safetensors", "b": "model-00002-of-00002.safetensors"}

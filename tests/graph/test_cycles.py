@@ -1,6 +1,6 @@
 import random
 
-from lazyonnx.graph.cycles import cycle_in, cyclic_components
+from lazyonnx.graph.order import cycle_in, cyclic_components
 
 
 def reached(edges, start):

@@ -72,7 +72,7 @@ def test_searching_a_file_again_and_again_keeps_little_of_it_resident(tmp_path):
     lx.save(lx.Model(lx.Graph("g", initializers=weights)), tmp_path / "m.onnx", weights="inline")
     script = """
 import sys, lazyonnx as lx
-from lazyonnx.ir.traversal import may_have_external_data
+from lazyonnx.ir.bulk.find_tensors import may_have_external_data
 model = lx.open(sys.argv[1])
 assert not any(may_have_external_data(model) for _ in range(int(sys.argv[2])))
 """

@@ -6,7 +6,7 @@ import numpy as np
 
 import lazyonnx as lx
 from lazyonnx.infer import Expr, infer
-from lazyonnx.ir.elements import type_of
+from lazyonnx.ir.values.codec import type_of
 
 
 def session(model):

@@ -5,7 +5,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import DataType
-from lazyonnx.ir import elements
+from lazyonnx.ir.values import codec
 from tests.assemble import initializer, model, nested, number, single, varint
 
 
@@ -97,9 +97,9 @@ def test_indexing_is_that_of_the_array(dtype, index):
 
 def test_a_slice_decodes_only_its_rows(monkeypatch):
     tensor = lx.Tensor.from_array(np.ones((1000, 8)), dtype=DataType.BFLOAT16)
-    sizes, decode = [], elements.decode
+    sizes, decode = [], codec.decode
     monkeypatch.setattr(
-        elements, "decode", lambda raw, *rest: sizes.append(len(raw)) or decode(raw, *rest)
+        codec, "decode", lambda raw, *rest: sizes.append(len(raw)) or decode(raw, *rest)
     )
     assert tensor[100:102].tolist() == [[1] * 8] * 2
     assert tensor[np.int64(7)].tolist() == [1] * 8
@@ -108,12 +108,12 @@ def test_a_slice_decodes_only_its_rows(monkeypatch):
 
 @pytest.mark.parametrize("dtype", [DataType.INT64, DataType.INT4, DataType.FLOAT6E3M2])
 def test_chunks_have_one_size_whatever_the_storage(dtype):
-    array = np.arange(2 * elements.CHUNK + 3) % 7
+    array = np.arange(2 * codec.CHUNK + 3) % 7
     tensors = [lx.Tensor.from_array(array, dtype=dtype)]
     tensors += [tensor_of(7, array.shape, nested(7, array.astype(np.uint8).tobytes()))]
     for tensor in tensors:
         chunks = list(tensor.chunks())
-        assert [len(chunk) for chunk in chunks] == [elements.CHUNK, elements.CHUNK, 3]
+        assert [len(chunk) for chunk in chunks] == [codec.CHUNK, codec.CHUNK, 3]
         np.testing.assert_array_equal(np.concatenate(chunks), array)
 
 

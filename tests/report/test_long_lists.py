@@ -6,7 +6,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.report.wording import attribute_text
+from lazyonnx.ir.display.text import attribute_text
 from tests.assemble import attribute, initializer, model, nested, node, number, single
 from tests.memory import peak_mib
 

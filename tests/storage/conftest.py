@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from lazyonnx.storage import scratch, web
+from lazyonnx.storage import tempfiles
+from lazyonnx.storage.remote import http_file
 from tests.server import Server
 from tests.storage.models import Layers
 
@@ -18,7 +19,7 @@ def isolated(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "localhost")  # so that macOS and Windows consult no settings
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
-    monkeypatch.setattr(web, "PAUSES", (0.001,) * 4)
+    monkeypatch.setattr(http_file, "PAUSES", (0.001,) * 4)
 
 
 @pytest.fixture
@@ -31,14 +32,14 @@ def serve():
 @pytest.fixture
 def poisoned(monkeypatch):
     """Bytes that were not fetched parse, and are wrong. A fast path would skip bad ones."""
-    allot, poison = scratch.Scratch.allot, b'"\x01?'
+    allot, poison = tempfiles.Scratch.allot, b'"\x01?'
 
     def allot_poisoned(self, size, name):
         offset = allot(self, size, name)
         self.write(offset, (poison * size)[:size])
         return offset
 
-    monkeypatch.setattr(scratch.Scratch, "allot", allot_poisoned)
+    monkeypatch.setattr(tempfiles.Scratch, "allot", allot_poisoned)
 
 
 @pytest.fixture(scope="session")

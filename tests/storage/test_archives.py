@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.storage import scratch, unpacking
-from lazyonnx.storage.ranges import RangeSet
+from lazyonnx.storage import decompress, tempfiles
+from lazyonnx.storage.remote.cache import RangeSet
 from tests.storage.forking import in_a_child
 from tests.storage.models import pack, pointing_at
 
@@ -53,8 +53,8 @@ def test_a_stored_member_is_neither_copied_nor_downloaded(bundle, layers, serve,
     with lx.open(server.url + "/b::outer.onnx") as model:
         assert np.array_equal(model.graph.initializers["w7"].numpy(), layers.arrays["w7"])
     assert server.bytes_sent() < len(server.files["/b"]) / 8
-    monkeypatch.setattr(scratch, "Scratch", None)
-    monkeypatch.setattr("lazyonnx.ir.source.LARGE_FILE", 0)
+    monkeypatch.setattr(tempfiles, "Scratch", None)
+    monkeypatch.setattr("lazyonnx.ir.proto.source.LARGE_FILE", 0)
     for name in ("inline.onnx", "outer.onnx"):
         assert layers.are_in(lx.open(f"{bundle(kind, layers.under(''))}::{name}"))
 
@@ -118,7 +118,7 @@ def test_unpacking_stops_at_the_limit_and_at_the_declared_size(bundle, tmp_path,
     with pytest.raises(lx.FormatError, match="damaged"):
         lx.open(io.BytesIO(data), progress=lambda count, _: done.append(count))
     assert max(done) <= 1000
-    monkeypatch.setattr(unpacking, "MODEL_LIMIT", 2 << 20)
+    monkeypatch.setattr(decompress, "MODEL_LIMIT", 2 << 20)
     (tmp_path / "m.gz").write_bytes(gzip.compress(bytes(9 << 20), 1))
     for path in (tmp_path / "m.gz", bundle("deflated zip", {"m.onnx": bytes(3 << 20)})):
         with pytest.raises(lx.FormatError, match="more than 2,097,152 bytes"):

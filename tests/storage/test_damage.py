@@ -29,8 +29,8 @@ NUMBERS = [b"", b"-1", b"-512", b"1e9", b"nan", b"\xb2", b"9" * 5000, *(b"%d" % 
 @pytest.fixture(autouse=True)
 def limits(monkeypatch):
     # A sparse member may rightly unpack to as much as the limit allows.
-    monkeypatch.setattr("lazyonnx.storage.unpacking.LIMIT", 1 << 24)
-    monkeypatch.setattr("lazyonnx.storage.unpacking.MODEL_LIMIT", 1 << 24)
+    monkeypatch.setattr("lazyonnx.storage.decompress.LIMIT", 1 << 24)
+    monkeypatch.setattr("lazyonnx.storage.decompress.MODEL_LIMIT", 1 << 24)
     with capped():
         yield
 

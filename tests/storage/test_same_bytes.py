@@ -1,7 +1,6 @@
 import pytest
 
-from lazyonnx.storage.comparing import same_pieces, same_region
-from lazyonnx.storage.mapped import Region
+from lazyonnx.storage.maps import Region, same_pieces, same_region
 
 
 @pytest.mark.parametrize(

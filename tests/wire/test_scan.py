@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.ir import source
+from lazyonnx.ir.proto import source
 from lazyonnx.wire import bulk, lists, scalars, scan
 from tests import samples
 from tests.assemble import attribute, model, nested, node, number, single, varint

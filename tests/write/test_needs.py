@@ -9,7 +9,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.storage.entries import Entries
+from lazyonnx.storage.paths import Entries
 from tests import samples
 from tests.samples import weights_of
 

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.storage.atomic import AtomicFile
+from lazyonnx.storage.output.atomic_file import AtomicFile
 from lazyonnx.write import output
 from tests import samples
 from tests.samples import weights_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ...ir.constants import attribute_value
+from ...ir.constant_node import attribute_value
 from ...ir.datatype import DataType
 from ..call import Call, Outputs, rule
 from ..contents import FLOATS, WIDE_INTEGERS, filled, float32, is_small, read_tensor

@@ -1,0 +1,184 @@
+"""JSON Lines: the text of one field, or two, of each record."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..codec import END, SIDE
+from .options import Faults, Options
+from .utf8 import MARK_BAD
+
+RECORD_LIMIT = 64 << 20
+"""The most bytes of UTF-8 in a record, which is parsed whole."""
+
+DEPTH_LIMIT = 500
+"""The most levels in a record. Python's own limit depends on the stack, and so on the worker."""
+
+# No number is used, and int() would refuse one of over 4,300 digits.
+_DECODER = json.JSONDecoder(parse_int=float)
+_KINDS = {dict: "an object", list: "an array", str: "a string", float: "a number"}
+
+
+class Records:
+    """Reads the records of one source."""
+
+    def __init__(self, name: str, options: Options, faults: Faults) -> None:
+        self._name = name
+        self._options = options
+        self._fields = options.fields
+        self._strict = options.errors == "strict"
+        self._faults = faults
+        self._lines_done = 0
+
+    def texts(self, lines: Iterable[bytes]) -> Iterator[bytes]:
+        """The text of each record and an `END`, from pieces of lines that all end in LF."""
+        held = bytearray()
+        too_long = False
+        for piece in lines:
+            head, newline, rest = piece.partition(b"\n")
+            if not too_long and len(held) + len(head) > RECORD_LIMIT:
+                too_long = True
+                self._refuse(over_limit("record"), self._lines_done + 1)
+            if too_long:
+                held.clear()
+            else:
+                held += head
+            if newline:
+                end = rest.rfind(b"\n") + 1
+                held += newline + rest[:end]
+                whole = held.decode("utf-8", "surrogateescape").split("\n")[:-1]
+                held, too_long = bytearray(rest[end:]), False
+                yield self._texts_of(whole)
+
+    def _texts_of(self, lines: list[str]) -> bytes:
+        # The usual record takes half the time of json.loads this way. Any other, good or bad,
+        # is read again by _text_of.
+        parse, field = _DECODER.raw_decode, self._fields[0]
+        is_plain = len(self._fields) == 1 and "." not in field
+        texts = []
+        for number, line in enumerate(lines, self._lines_done + 1):
+            try:
+                record, end = parse(line)
+                if end == len(line) and (end <= 2 * DEPTH_LIMIT or not _too_deep(record)):
+                    if is_plain:
+                        texts.append(record[field].encode())
+                    else:
+                        texts += self._joined([_find(record, f).encode() for f in self._fields])
+                    continue
+            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+                pass
+            texts += self._text_of(line, number)
+        self._lines_done += len(lines)
+        return END.join([*texts, b""])
+
+    def _text_of(self, line: str, number: int) -> list[bytes]:
+        line = line.removeprefix("\ufeff")  # files that were joined with cat keep their BOMs
+        if not line.strip():
+            return []
+        try:
+            record, errors = _record_of(line), "strict" if self._strict else MARK_BAD
+            flags = zip(self._fields, ("--field", "--target-field"), strict=False)
+            return self._joined([_text(record, *each).encode("utf-8", errors) for each in flags])
+        except UnicodeEncodeError as error:
+            reason = (
+                f"the text holds the lone surrogate \\u{ord(error.object[error.start]):04x}; "
+                "mend it, or go on with --errors replace"
+            )
+        except ValueError as error:
+            reason = str(error)
+        self._refuse(reason, number)
+        return []
+
+    def _joined(self, sides: list[bytes]) -> list[bytes]:
+        """The text or the pair as one document, or nothing if it is dropped as empty."""
+        return [] if self._faults.drops_as_empty(self._options, sides) else [SIDE.join(sides)]
+
+    def _refuse(self, reason: str, number: int) -> None:
+        self._faults.drop(self._options, reason, self._name, number)
+
+
+def over_limit(what: str) -> str:
+    """The message for a record, row or cell that is too long."""
+    return (
+        f"the {what} is over the limit of {RECORD_LIMIT >> 20} MiB; "
+        "store a text this long as a plain file and use --split file"
+    )
+
+
+def _record_of(line: str) -> dict[str, object]:
+    """The record on a line, or a ValueError with the cause and the remedy."""
+    try:
+        record = _DECODER.decode(line)
+        too_deep = _too_deep(record)
+    except json.JSONDecodeError as error:
+        remedy = "write one whole object on each line"
+        if line[: error.pos].endswith("\r"):
+            remedy = "a lone CR does not end a line, so save the file with LF or CRLF"
+        elif line.lstrip().startswith("["):
+            remedy = f"an array of records is not JSON Lines, so {remedy}"
+        cause = error.msg.removesuffix(" at")
+        raise ValueError(f"bad JSON at column {error.colno} ({cause}); {remedy}") from None
+    except RecursionError:
+        too_deep = True
+    if too_deep:
+        raise ValueError(f"the JSON is nested more than {DEPTH_LIMIT} deep; flatten it")
+    if not isinstance(record, dict):
+        raise ValueError(f"the record is {_kind(record)}; write one object on each line")
+    return record
+
+
+def _text(record: dict[str, object], field: str, flag: str) -> str:
+    """The text of a field, or a ValueError with the cause and the remedy."""
+    try:
+        text = _find(record, field)
+    except KeyError:
+        names = ", ".join(repr(name[:40]) for name in itertools.islice(_names(record), 10))
+        raise ValueError(
+            f"no field {field!r} (the record has {names or 'none'}); choose one with {flag}"
+        ) from None
+    if not isinstance(text, str):
+        inner = f" {field}.{next(iter(text))[:40]}" if isinstance(text, dict) and text else ""
+        choice = f"one inside it, as in {flag}{inner}" if inner else f"another with {flag}"
+        raise ValueError(f"field {field!r} is {_kind(text)}, not a string; choose {choice}")
+    return text
+
+
+def _find(record: Any, field: str) -> Any:
+    """The value of "a.b": that of this very key if there is one, or else of "b" inside "a"."""
+    if field in record:
+        return record[field]
+    dot = len(field)
+    while (dot := field.rfind(".", 0, dot)) >= 0:
+        inner = record.get(field[:dot])
+        if type(inner) is dict:
+            try:
+                return _find(inner, field[dot + 1 :])
+            except KeyError:
+                continue
+    raise KeyError(field)
+
+
+def _names(record: dict[str, object]) -> Iterator[str]:
+    """The fields to choose from, down to one level inside."""
+    for key, value in record.items():
+        if isinstance(value, dict) and value:
+            yield from (f"{key}.{inner}" for inner in value)
+        else:
+            yield key
+
+
+def _too_deep(record: object) -> bool:
+    level = [record] if isinstance(record, dict | list) else []
+    for _ in range(DEPTH_LIMIT):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [value for values in inside for value in values if type(value) in (dict, list)]
+        if not level:
+            return False
+    return True
+
+
+def _kind(value: object) -> str:
+    return _KINDS.get(type(value)) or json.dumps(value)

@@ -1,0 +1,156 @@
+"""How a corpus is to be read, and the count of what reading it met."""
+
+from __future__ import annotations
+
+import codecs
+import dataclasses
+import io
+import os
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .decompress import has_zstd
+from .sources import CorpusError, Source
+
+SPLITS = ("line", "file")
+FORMATS = ("text", "jsonl", "csv", "tsv", "unquoted-tsv")
+ERRORS = ("strict", "replace", "skip")
+
+UNPACK = "unpack it, or pipe its text to standard input with the --format that it has"
+COLUMNAR = "unpack its text column with pyarrow, and pass the strings to byt5.tokenize_texts"
+
+_BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".tsv": "tsv"}
+# Read as text, these would give the container's bytes, and a tar file would not even fail.
+_CONTAINERS = {
+    **dict.fromkeys((".tar", ".tgz", ".zip", ".7z", ".lz4"), UNPACK),
+    **dict.fromkeys((".parquet", ".arrow", ".feather"), COLUMNAR),
+}
+_MOST_HINTS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The arguments of `tokenize_corpus` that a worker needs."""
+
+    output: str
+    scratch_folder: str
+    errors: str
+    skip_empty: bool
+    format: str | None = None
+    split: str = "line"
+    field: str | None = None
+    target_field: str | None = None
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        if self.format is not None:
+            require_choice("format", self.format, FORMATS)
+        require_choice("split", self.split, SPLITS)
+        require_choice("errors", self.errors, ERRORS)
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except LookupError:
+            raise ValueError(f"{self.encoding!r} is not a known text encoding") from None
+
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
+
+    @property
+    def fields(self) -> list[str]:
+        """The field of the document, then that of its target if there is one."""
+        field = "text" if self.field is None else self.field
+        return [field] if self.target_field is None else [field, self.target_field]
+
+    def format_of(self, source: Source) -> str:
+        """How a source is read. One whose name leaves a doubt is refused."""
+        suffix = source.suffix
+        if self.format is None and suffix in _CONTAINERS:
+            raise CorpusError(f"{suffix} files are not read; {_CONTAINERS[suffix]}", source.name)
+        if source.archive == ".zst" and not has_zstd():
+            command = self.pipe_command("zstd", source)
+            raise CorpusError(f"needs Python 3.14 to unpack it; or run {command}", source.name)
+        format = self.format or self._format_by_name(source)
+        if format == "text" and self.target_field is not None:
+            reason = "plain text has no fields for --target-field; name another --format"
+            raise CorpusError(reason, source.name)
+        return format
+
+    def _format_by_name(self, source: Source) -> str:
+        suffix = source.suffix
+        if self.field is not None or self.target_field is not None:
+            return "text" if suffix == ".txt" else _BY_SUFFIX.get(suffix, "jsonl")
+        if suffix == ".json" and self.split == "line":
+            reason = "may be JSON Lines or text; say which with --format jsonl or --format text"
+            raise CorpusError(reason, source.name)
+        if suffix == ".tsv" or (suffix == ".csv" and self.split == "file"):
+            return "text"
+        return _BY_SUFFIX.get(suffix, "text")
+
+    def can_divide(self, source: Source) -> bool:
+        """Whether a document begins after every LF byte of the stored file."""
+        format = self.format_of(source)
+        by_line = format == "jsonl" or (format == "text" and self.split == "line")
+        return by_line and self.is_utf8 and not source.archive
+
+    def pipe_command(self, tool: str, source: Source) -> str:
+        """A shell command that has `tool` decompress a source, and tokenizes the result."""
+        suffixes = [f".{part}" for part in os.path.basename(source.name).lower().split(".")[1:]]
+        named = [{**_BY_SUFFIX, ".json": "jsonl"}.get(suffix) for suffix in suffixes]
+        flags = {
+            "--format": self.format or next(filter(None, named), None),
+            "--field": self.field,
+            "--target-field": self.target_field,
+            "--split": None if self.split == "line" else self.split,
+            "--encoding": None if self.is_utf8 else self.encoding,
+            "-o": self.output,
+        }
+        words = [word for flag, value in flags.items() if value for word in (flag, value)]
+        file = shlex.quote(source.name) if isinstance(source.origin, str) else "FILE"
+        return f"{tool} -dc {file} | lazyonnx tokenize - {shlex.join(words)}"
+
+
+def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+@dataclass
+class Faults:
+    """What the options let pass, and what the user should hear about."""
+
+    replaced: int = 0
+    skipped: int = 0
+    cut_off: int = 0
+    empty: int = 0
+    first: str | None = None
+    """Why the first record was skipped."""
+    hints: list[str] = dataclasses.field(default_factory=list)
+
+    def add(self, other: Faults) -> None:
+        self.replaced += other.replaced
+        self.skipped += other.skipped
+        self.cut_off += other.cut_off
+        self.empty += other.empty
+        self.first = self.first or other.first
+        for hint in other.hints:
+            self.hint(hint)
+
+    def hint(self, text: str) -> None:
+        """Note a doubt about a source. Only the first few are kept."""
+        if len(self.hints) < _MOST_HINTS:
+            self.hints.append(text)
+
+    def drops_as_empty(self, options: Options, sides: Iterable[str | bytes]) -> bool:
+        """Whether a text or a pair is dropped for having an empty side. If so, it is counted."""
+        dropped = options.skip_empty and not all(sides)
+        self.empty += dropped
+        return dropped
+
+    def drop(self, options: Options, reason: str, name: str, line: int | None) -> None:
+        """Count a bad record as skipped or, if errors are strict, raise."""
+        if options.errors == "strict":
+            raise CorpusError(f"{reason}, or drop such records with --errors skip", name, line)
+        self.skipped += 1
+        self.first = self.first or reason

@@ -1,0 +1,1 @@
+"""Writes and reads files of token ids."""

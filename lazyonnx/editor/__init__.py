@@ -1,0 +1,1 @@
+"""The one editor through which every pass changes a model."""

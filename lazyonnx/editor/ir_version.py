@@ -1,0 +1,78 @@
+"""Changes a model's IR version: on request, or because an edit has added what needs a newer one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .. import ints
+from ..errors import EditError
+from ..graph.index import Index
+from ..graph.replace import keep_generators, kept_at
+from ..graph.scopes import Scope, rewrite_bodies
+from ..ir.bulk.grouping import first_alike, representatives
+from ..ir.display.text import quoted
+from ..ir.graph import Graph
+from ..ir.internals import check_depth, fields_of, needs_ir_version
+from ..ir.ir_version import NEWEST, OLDEST, WEIGHTS_APART, own_needs
+from ..ir.model import Model
+from ..ir.proto.lists import is_stored
+from ..ir.proto.message import Message
+from ..ir.proto.message_fields import message_fields
+
+# No IR version depends on these, so of the messages that differ only in them, one is read.
+_NO_NEED = ("name", "inputs", "outputs", "doc_string", "raw_data", "external_data")
+
+
+def set_ir_version(model: Model, version: int, *, force: bool = False) -> Model:
+    """The model with this IR version. Without `force`, one too old for its content is refused."""
+    if not OLDEST <= version <= NEWEST:
+        raise EditError(f"the IR version must be from {OLDEST} to {NEWEST}, not {version}")
+    keep_generators(model)
+    if version < model.ir_version and not force:
+        need, cause = max(_needs(model, "the model"), key=lambda found: found[0], default=(0, ""))
+        if need > version:
+            raise EditError(
+                f"IR version {version} is too old: {cause}, which needs {need}; "
+                "force=True sets it all the same"
+            )
+    return raise_ir_version(model, version).replace(ir_version=version)
+
+
+def raise_ir_version(model: Model, least: int) -> Model:
+    """The model with an IR version of `least` or more."""
+    if needs_ir_version(model) or (old := model.ir_version) >= least:
+        return model
+    if old < WEIGHTS_APART <= least:
+        model = rewrite_bodies(model, _conformed)
+    if old < OLDEST and not model.opsets:
+        model = model.replace(opsets={"": 1})
+    return model.replace(ir_version=least)
+
+
+def without_weight_inputs(graph: Graph, index: Index) -> Graph:
+    """`graph` without the inputs that are initializers too."""
+    weights = ints.take(index.weight_positions, index.inputs)
+    return kept_at(graph, "inputs", ints.where(lambda position: position < 0, weights))
+
+
+def _conformed(scope: Scope, body: Graph) -> Graph:
+    """A subgraph had to list its initializers as inputs, and now must not."""
+    return body if scope.node is None else without_weight_inputs(body, scope.index)
+
+
+def _needs(message: Message, subject: str, depth: int = 0) -> Iterator[tuple[int, str]]:
+    """Each IR version that something in `message` needs, with the cause."""
+    check_depth(message, depth)
+    if name := getattr(message, "name", ""):
+        kind = type(message).__name__.lower().replace("valueinfo", "value")
+        subject = f"{kind} {quoted(name)}"
+    for need, what in own_needs(message):
+        yield need, f"{subject} has {what}"
+    for field in message_fields(message):
+        children = field.children(message)
+        if is_stored(children) and children:
+            fields = fields_of(field.kind)
+            firsts = first_alike(children, [fields[name] for name in _NO_NEED if name in fields])
+            children = [children[at] for at in representatives(firsts)]
+        for child in children:
+            yield from _needs(child, subject, depth + 1)

@@ -1,0 +1,101 @@
+"""Drops the nodes, weights and functions that no output needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from .. import ints
+from ..graph.bodies import B, Body
+from ..graph.index import Index, index_of, node_kinds
+from ..graph.order import Liveness, liveness
+from ..graph.rename import unshadowed
+from ..graph.replace import kept_at, mapped
+from ..graph.scopes import Scope, rewrite_bodies, top_scopes
+from ..ir.bulk.grouping import representatives
+from ..ir.graph import Function, Graph
+from ..ir.model import Model
+from ..ir.opsets import FunctionKey, call_key, function_key
+
+
+def prune(model: Model) -> Model:
+    """The model without the nodes, weights and functions that no output needs, at any depth.
+
+    Inputs stay, except one that only lists a dropped weight. What training needs stays.
+
+    >>> model = lx.open("model.onnx")
+    >>> early = model.graph.replace(outputs=[lx.ValueInfo("hidden", "float[N,32]")])
+    >>> edit.prune(model.replace(graph=early)).graph
+    Graph(name='tiny', inputs=['x'], outputs=['hidden'], 1 node, 2 initializers)
+    """
+
+    def pruned(scope: Scope, body: Body) -> Body:
+        if scope.outer is not None and scope.attribute is None:
+            return body  # a training graph, whose bindings may name any of its values
+        # Inner graphs come first, so that what only their dead nodes capture is not kept.
+        index = scope.index if body is scope.body else index_of(body, scope.defaults)
+        if scope.is_main:
+            more = ints.vector(filter(None, map(index.names.find, used_in_training(model))))
+        else:
+            more = index.inputs  # those of a subgraph or function go by position
+        return only_live(body, index, liveness(index, index.outputs + more))
+
+    smaller = rewrite_bodies(model, pruned)
+    return without_unused_functions(model if smaller is model else unshadowed(smaller))
+
+
+def used_in_training(model: Model) -> Iterator[str]:
+    """The names by which training graphs and their bindings may refer to the main graph."""
+    for scope in top_scopes(model) if model.training_info else ():
+        if scope.outer is not None:
+            for names in scope.index.captures():
+                yield from names
+    for info in model.training_info:
+        yield from (*info.initialization_binding, *info.update_binding)
+        yield from info.update_binding.values()
+
+
+def only_live(
+    body: B, index: Index, live: Liveness, undeclared: Iterable[int] = (), fed: Iterable[int] = ()
+) -> B:
+    """`body` without its dead nodes and weights, and what it says about those.
+
+    The values `undeclared` lose their `value_info` too, and the values `fed` their initializers.
+    """
+    declared = index.value_info
+    # A value stays if it is needed, if a live node makes it, or if it is an input or not ours.
+    stays = ints.filled(1, len(index.names), "b")
+    made = index.node_outputs
+    ints.put(stays, made.items, ints.take(live.nodes, made.owners))
+    ints.put(stays, index.initializers + index.sparse_initializers, 0)
+    ints.put(stays, ints.nonzero(live.values), 1)
+
+    body = kept_at(body, "nodes", ints.nonzero(live.nodes))
+    fields = {"value_info": declared}
+    if isinstance(body, Graph):
+        fields |= {f: getattr(index, f) for f in ("inputs", "initializers", "sparse_initializers")}
+        body = mapped(
+            body,
+            quantization_annotation=lambda a: a if stays[index.names.add(a.tensor_name)] else None,
+        )
+    for field, values in fields.items():
+        kept = ints.take(stays, values)
+        ints.put(kept, ints.among(values, {*(undeclared if field == "value_info" else fed)}), 0)
+        body = kept_at(body, field, ints.nonzero(kept))
+    return body
+
+
+def without_unused_functions(model: Model) -> Model:
+    """The model without the functions that its graphs never call, even through other functions."""
+    uncalled: dict[FunctionKey, list[Scope]] = {}
+    callers: list[Scope] = []
+    for scope in top_scopes(model):
+        if isinstance(scope.body, Function):
+            uncalled.setdefault(function_key(scope.body), []).append(scope)
+        else:
+            callers.append(scope)
+    while callers and uncalled:
+        for scope in callers.pop().walk():
+            nodes = scope.body.nodes
+            for node in nodes.at(representatives(node_kinds(nodes))):
+                callers += uncalled.pop(call_key(node), ())
+    return mapped(model, functions=lambda f: None if function_key(f) in uncalled else f)

@@ -1,0 +1,125 @@
+"""Makes and changes ValueInfos by the hundred thousand, encoding each distinct one once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from .. import ints
+from ..graph.bodies import B, Body
+from ..graph.index import Index
+from ..graph.replace import kept_at, mapped_at
+from ..ints import Ints
+from ..ir.bulk.columns import TextColumn, names_for, read_columns, text_ids
+from ..ir.bulk.grouping import SignatureColumn, representatives
+from ..ir.graph import Graph
+from ..ir.internals import view_of
+from ..ir.proto.lists import Messages, joined, selected
+from ..ir.types import Type, ValueInfo
+from ..wire.excerpts import named_records
+from ..wire.names import Names
+from ..write.encoder import encode_fields
+
+
+def declaring_fields(body: Body) -> tuple[str, ...]:
+    """The fields of a body that hold ValueInfos."""
+    return ("inputs", "outputs", "value_info") if isinstance(body, Graph) else ("value_info",)
+
+
+def declarations(
+    body: Body,
+    field: str,
+    names: Names,
+    values: Ints,
+    templates: Mapping[int, ValueInfo],
+    chosen: Ints,
+) -> Messages[ValueInfo]:
+    """For `body`'s `field`: each of `values`, declared as `templates[chosen[n]]` but for the name.
+
+    The result is encoded records, which cost no message each.
+    """
+    tails = {key: encode_fields(each.replace(name=None)) for key, each in templates.items()}
+    tag = getattr(type(body), field).tag
+    data = named_records(
+        tag, ValueInfo.name.tag, names.encoded(values), map(tails.__getitem__, chosen)
+    )
+    made: Messages[ValueInfo] = getattr(view_of(type(body), data), field)
+    return made
+
+
+def map_declarations(body: B, change: Callable[[ValueInfo], ValueInfo]) -> B:
+    """Change every ValueInfo of a body. `change` must not look at the name, nor change it."""
+    for field in declaring_fields(body):
+        if count := len(getattr(body, field)):
+            body = map_entries(body, field, lambda entry, _: change(entry), ints.filled(0, count))
+    return body
+
+
+def map_entries(
+    body: B, field: str, change: Callable[[ValueInfo, int], ValueInfo | None], keys: Ints
+) -> B:
+    """Change the ValueInfos of one field, each given with its item of `keys`. None drops one.
+
+    `change` is called once for all that have one key and differ only in their names.
+    """
+    old: Sequence[ValueInfo] = getattr(body, field)
+    names = names_for(old)
+    named, signatures = TextColumn(ValueInfo.name, names), SignatureColumn(old, [ValueInfo.name])
+    read_columns(old, named, signatures)
+    firsts = signatures.firsts(keys)
+    changes: dict[int, ValueInfo | None] = {}
+    for at in representatives(firsts):
+        if (to := change(was := old[at], keys[at])) is not was:
+            changes[at] = to
+    new = {at: to for at, to in changes.items() if to is not None}
+    if positions := ints.among(firsts, new):
+        values, chosen = ints.take(named.values, positions), ints.take(firsts, positions)
+        body = redeclared(body, field, positions, names, values, new, chosen)
+    dropped = ints.marks(ints.among(firsts, changes.keys() - new.keys()), len(old))
+    return kept_at(body, field, ints.where(lambda flag: flag == 0, dropped))
+
+
+def redeclared(
+    body: B,
+    field: str,
+    positions: Ints,
+    names: Names,
+    values: Ints,
+    templates: Mapping[int, ValueInfo],
+    chosen: Ints,
+) -> B:
+    """`body` with these `declarations` in place of those at some positions of `field`."""
+    old = getattr(body, field)
+    order = ints.counting(0, len(old))
+    ints.put(order, positions, ints.counting(len(old), len(old) + len(positions)))
+    both = joined(old, declarations(body, field, names, values, templates, chosen))
+    return body.replace(**{field: selected(both, order)})  # type: ignore[return-value]
+
+
+def retyped(body: B, types: Mapping[str, Type]) -> B:
+    """`body` with these types in every place where it declares one of the names."""
+
+    def change(value: ValueInfo) -> ValueInfo:
+        return value.replace(type=types[value.name])
+
+    for field in declaring_fields(body) if types else ():
+        names = names_for(values := getattr(body, field))
+        ids = text_ids(values, ValueInfo.name, names)
+        body = mapped_at(body, field, ints.among(ids, {*map(names.add, types)}), change)
+    return body
+
+
+# Drops the entries that a body has for some values.
+
+
+DEFINING = ("inputs", "initializers", "sparse_initializers")
+"""The fields in which a graph defines the values that no node makes."""
+
+
+def without_named(body: B, index: Index, names: Iterable[str], *fields: str) -> B:
+    """`body` without the entries of these names in these fields, which are as `index` saw them."""
+    values = {*map(index.names.add, names)}
+    for field in fields:
+        ids = getattr(index, field)
+        if gone := ints.among(ids, values):
+            body = kept_at(body, field, ints.others(gone, len(ids)))
+    return body

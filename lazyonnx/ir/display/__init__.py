@@ -1,0 +1,1 @@
+"""How messages, names and values are shown."""

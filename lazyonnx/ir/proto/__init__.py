@@ -1,0 +1,1 @@
+"""What all messages share: fields, lists, and the source of their bytes."""

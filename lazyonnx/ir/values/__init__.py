@@ -1,0 +1,1 @@
+"""A tensor's values: where they lie, and how they are encoded."""

@@ -1,0 +1,1 @@
+"""The edits. A file has the name of its public function."""

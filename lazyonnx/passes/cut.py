@@ -1,0 +1,281 @@
+"""Takes out the part of a model that lies between named values."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from .. import ints
+from ..editor.prune import only_live, without_unused_functions
+from ..editor.value_info import retyped
+from ..errors import EditError, MissingNameError
+from ..graph.bodies import input_names, output_names
+from ..graph.constants import stored_value
+from ..graph.fresh_names import FreshNames
+from ..graph.index import UNDEFINED
+from ..graph.order import Liveness, liveness
+from ..graph.rename import unshadowed
+from ..graph.replace import keep_generators, mapped, mapped_at
+from ..graph.scopes import Scope
+from ..graph.uses import with_sharding_renamed
+from ..ir.display.text import names_text, node_text, quoted, type_text
+from ..ir.graph import Graph
+from ..ir.model import Model
+from ..ir.node import Node
+from ..ir.tensor import Tensor
+from ..ir.types import TensorType, Type, ValueInfo, _ShapedType, as_type
+from ..wire.names import EMPTY
+from ..write.skeleton import with_own_weights
+
+if TYPE_CHECKING:
+    from ..infer import Inference
+
+
+def cut(
+    model: Model,
+    inputs: Iterable[str] | None = None,
+    outputs: Iterable[str] | None = None,
+    *,
+    types: Mapping[str, Type | str] | None = None,
+) -> Model:
+    """The sub-model that computes `outputs` from `inputs`, which are values of the main graph.
+
+    `outputs` defaults to the model's, and `inputs` to those of the model's that are needed.
+    Their types come from the file, or else from inference. `types` gives those that neither
+    knows, or overrides them, and what is declared after such an input is brought up to date.
+    A type may be a string, such as "float[N,3]". Raises `KeyError` for a name that the model
+    lacks, and `EditError` if the inputs are not enough or a type is not known.
+
+    >>> head = edit.cut(lx.open("model.onnx"), inputs=["activated"])
+    >>> head.graph.inputs[0].type.shape
+    ('N', 32)
+    """
+    keep_generators(model)
+    graph = model.graph
+    scope = Scope(graph)
+    index, find = scope.index, scope.index.names.add
+    starts = [] if inputs is None else _distinct(inputs, "inputs")
+    ends = _distinct(output_names(graph) if outputs is None else outputs, "outputs")
+    if not ends:
+        raise EditError("a cut needs at least one output")
+    for name in starts if outputs is None else (*starts, *ends):
+        if not index.defines(name):
+            raise _unknown(name, scope)
+
+    given = {*map(find, starts)}
+    live = liveness(index, [*map(find, ends), *given], given)
+    fed = given.difference(index.inputs)
+    # Those among the inputs and outputs. A set of every weight would cost 80 bytes for each.
+    stored = index.initializers + index.sparse_initializers
+    weights = {*ints.take(stored, ints.among(stored, {*index.inputs, *map(find, ends)}))}
+    # An input that lists a weight stays with it: before IR version 4, every weight needs one.
+    carried = [v for v in index.inputs if live.values[v] and (inputs is None or v in weights)]
+    starts = list(dict.fromkeys([*starts, *map(index.names.text, carried)]))
+    undefined = ints.where(lambda at: at == UNDEFINED, index.producers) + index.inputs
+    lacking = {
+        v for v in (*undefined, *map(find, ends)) if live.values[v] and index.producer(v) < 0
+    }
+    if dangling := lacking.difference(given, carried, weights, [EMPTY]):
+        raise EditError(
+            f"the cut leaves {names_text(sorted(map(index.names.text, dangling)))} dangling: the "
+            "outputs depend on more than the inputs give; add what is missing to the inputs"
+        )
+
+    kinds = {name: as_type(kind) for name, kind in (types or {}).items()}
+    boundary = Boundary(model, scope, starts, ends, kinds)
+    undeclared = {*map(find, [*starts, *ends])}
+    part = only_live(_without_own_sources(scope, fed, live), index, live, undeclared, fed)
+    part = part.replace(inputs=boundary.declared(starts), outputs=boundary.declared(ends))
+    result = without_unused_functions(model.replace(graph=part, training_info=None))
+    return unshadowed(with_own_weights(boundary.completed(result)))
+
+
+def _distinct(names: Iterable[str], role: str) -> list[str]:
+    if isinstance(names, str):
+        raise TypeError(f"{role} takes a list of names, not str")
+    return list(dict.fromkeys(names))
+
+
+def _unknown(name: str, main: Scope) -> Exception:
+    for scope in main.walk():
+        if scope.node is not None and scope.index.defines(name):
+            return EditError(
+                f"{quoted(name)} is inside a subgraph of {node_text(scope.node)}; "
+                "a cut runs between values of the main graph"
+            )
+    return MissingNameError(name, "value", main.index.defined_names)
+
+
+def _without_own_sources(scope: Scope, fed: set[int], live: Liveness) -> Graph:
+    """The graph in which a node that is kept for one output makes no other that is now an input."""
+    graph, index = scope.body, scope.index
+    assert isinstance(graph, Graph)
+    positions = [at for at in index.node_outputs.holding(fed) if live.nodes[at]]
+    fresh = FreshNames(scope.walk() if positions else ())
+
+    def node(old: Node) -> Node:
+        unused = {
+            name: fresh.numbered("unused") for name in old.outputs if index.names.find(name) in fed
+        }
+        old = with_sharding_renamed(old, lambda name: unused.get(name, name))
+        return old.replace(outputs=[unused.get(name, name) for name in old.outputs])
+
+    return mapped_at(graph, "nodes", positions, node)
+
+
+# Gives the inputs and outputs of a cut their types. It infers only if the file lacks one.
+#
+# Importing inference takes as long as a small cut does, so that waits too.
+
+
+class Boundary:
+    """The declarations of the values `starts` and `ends`. `given` are the caller's types."""
+
+    def __init__(
+        self,
+        model: Model,
+        scope: Scope,
+        starts: Sequence[str],
+        ends: Sequence[str],
+        given: Mapping[str, Type],
+    ) -> None:
+        self._model, self._given, self._ends = model, given, ends
+        self._values = _stored(scope, [*starts, *ends])
+        for name in given:
+            if name not in self._values:
+                raise MissingNameError(name, "input or output of the cut", self._values.keys)
+        self._inputs = {*input_names(model.graph)}
+        # What was an input or output already is no worse for staying as it is.
+        self._excused = {*self._inputs, *output_names(model.graph)}
+        self._starts = {*starts}
+        self._overridden: dict[str, Type | None] = {}
+        """The old type of each input that is given another."""
+        for name in starts:
+            if name in given:
+                # The whole model has its index already, so it is cheaper to infer than the cut.
+                if self._lacks(name):
+                    self._fill(name, self._whole)
+                if (old := self._values[name].type) != given[name]:
+                    self._overridden[name] = old
+                self._set(name, given[name])
+            elif name not in self._inputs and self._lacks(name):
+                self._fill(name, self._whole)
+        self._require([name for name in starts if name not in given])
+        self._unfixed = [
+            name for name in starts if name not in self._inputs and _may_fix_shapes(scope, name)
+        ]
+        """The inputs that were constants, from which declared shapes may follow."""
+
+    def declared(self, names: Sequence[str]) -> list[ValueInfo]:
+        return [self._values[name] for name in names]
+
+    def completed(self, part: Model) -> Model:
+        """The cut with types for all its outputs, and no declaration that its inputs outdate."""
+        if self._given or self._unfixed:
+            from ..editor.update_types import (
+                Change,
+                change_between,
+                reconciled,
+                with_ir_version_for,
+            )
+            from ..editor.warnings import warn_of_lost_types
+
+            changed = {n: change_between(t, self._given[n]) for n, t in self._overridden.items()}
+            changed |= {n: max(Change.SIZES, changed.get(n, Change.SIZES)) for n in self._unfixed}
+            part = reconciled(part, changed, before=self._model)
+            part = with_ir_version_for(part, self._given.values())
+            # The cut's other outputs are checked below.
+            kept = (v for v in self._model.graph.outputs if v.name not in self._given)
+            warn_of_lost_types(kept, part.graph.outputs)
+        self._values |= {value.name: value for value in part.graph.outputs}
+        ends = [name for name in self._ends if name not in self._starts]
+        wanted = [name for name in ends if name in self._given or self._lacks(name)]
+        if wanted := [name for name in wanted if name in self._given or name not in self._excused]:
+            # The whole model knows more: how the cut's inputs relate, and what small ones hold.
+            inside = not (self._overridden or self._unfixed or self._starts <= self._inputs)
+            found = self._whole if inside else _inferred(part)
+            for name in wanted:
+                if name in self._given:
+                    self._override(name, found)
+                else:
+                    self._fill(name, found)
+            self._require([name for name in wanted if name not in self._given])
+            types = {name: kind for name in wanted if (kind := self._values[name].type)}
+            part = mapped(part, graph=lambda graph: retyped(graph, types))
+        return part
+
+    @cached_property
+    def _whole(self) -> Inference:
+        return _inferred(self._model)
+
+    def _lacks(self, name: str) -> bool:
+        kind = self._values[name].type
+        return not _is_typed(kind) or (isinstance(kind, _ShapedType) and kind.shape is None)
+
+    def _set(self, name: str, kind: Type) -> None:
+        self._values[name] = self._values[name].replace(type=kind)
+
+    def _fill(self, name: str, found: Inference) -> None:
+        if (kind := found.graph.named(name).to_type()) is not None:
+            self._set(name, kind)
+
+    def _override(self, name: str, found: Inference) -> None:
+        from ..editor.warnings import warn_if_untrue
+        from ..infer.declarations import Mismatch
+
+        kind, inferred = self._given[name], found.graph.named(name)
+        if warn_if_untrue(name, kind, found) == Mismatch.TYPE:
+            raise EditError(f"output {quoted(name)} is {inferred}, not {type_text(kind)}")
+        self._set(name, kind)
+
+    def _require(self, names: list[str]) -> None:
+        names = [name for name in names if name not in self._excused and self._lacks(name)]
+        if untyped := [name for name in names if not _is_typed(self._values[name].type)]:
+            raise EditError(
+                f"the model declares no type for {names_text(untyped)}, and none can be inferred; "
+                f"give one with types=, as in --type {quoted(untyped[0] + '=TYPE[DIMS]')}, where "
+                "TYPE is an element type such as float or int64"
+            )
+        if names:
+            kind = self._values[names[0]].type
+            assert isinstance(kind, _ShapedType)
+            example = f"{names[0]}={kind.dtype.name.lower()}[DIMS]"
+            warnings.warn(
+                f"the rank of {names_text(names)} is not known, and onnx.checker asks for one; "
+                f"give it as in --type {quoted(example)}",
+                stacklevel=4,
+            )
+
+
+def _may_fix_shapes(scope: Scope, name: str) -> bool:
+    if not isinstance(tensor := stored_value(scope, name), Tensor):
+        return False
+    from ..editor.update_types import may_decide_a_shape
+
+    return may_decide_a_shape(tensor)
+
+
+def _inferred(model: Model) -> Inference:
+    from ..infer import infer
+
+    return infer(model)
+
+
+def _stored(scope: Scope, names: list[str]) -> dict[str, ValueInfo]:
+    """A ValueInfo for each name, with the type that the file declares or that its tensor has."""
+    graph, index = scope.body, scope.index
+    found, values = {name: ValueInfo(name) for name in names}, {*map(index.names.add, names)}
+    for field in ("value_info", "outputs", "inputs"):
+        for value in getattr(graph, field).at(ints.among(getattr(index, field), values)):
+            if _is_typed(value.type) or not _is_typed(found[value.name].type):
+                found[value.name] = value
+    for name, value in found.items():
+        if not _is_typed(value.type) and (tensor := stored_value(scope, name)) is not None:
+            found[name] = value.replace(type=TensorType(tensor.dtype, tensor.shape))
+    return found
+
+
+def _is_typed(kind: Type | None) -> bool:
+    return bool(kind.dtype) if isinstance(kind, _ShapedType) else kind is not None

@@ -1,0 +1,114 @@
+"""Keeps one copy of equal weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..editor.revision import Revision, reading
+from ..errors import EditError
+from ..graph.constants import Weight, is_exposed, stored_weights
+from ..graph.fresh_names import FreshNames
+from ..graph.replace import keep_generators
+from ..graph.scopes import Scope, consumers, top_scopes
+from ..ir.datatype import LAYOUTS, DataType
+from ..ir.model import Model
+from ..ir.node import Node
+from ..write.inline import SMALL
+
+# Transpose takes these in every opset. Quantized operators need their integers stored as they are.
+_TRANSPOSABLE = (DataType.FLOAT, DataType.FLOAT16, DataType.DOUBLE)
+
+
+def dedupe(model: Model) -> Model:
+    """The model with one copy of each weight. It computes the same, bit for bit.
+
+    Initializers and Constants with the same element type, shape and bits become one, also across
+    subgraphs. A float matrix that is another's transpose becomes a Transpose of it, which runtimes
+    compute once, when they load the model. Below 1 KiB, only equal initializers of one graph are
+    merged. An initializer that is the default of an input stays.
+
+    It reads the first and last element of tensors that have the same shape, and the rest only of
+    those that agree there. Raises EditError for a model with training graphs.
+
+    >>> model = lx.open("model.onnx")
+    >>> head = model.graph.initializers["head.weight"]
+    >>> weights = [*model.graph.initializers.values(), head.replace(name="copy")]
+    >>> doubled = model.replace(graph=model.graph.replace(initializers=weights))
+    >>> list(edit.dedupe(doubled).graph.initializers)
+    ['hidden.weight', 'hidden.bias', 'head.weight']
+    """
+    keep_generators(model)
+    if model.training_info:
+        raise EditError("the model has training graphs, which may update equal weights differently")
+    revision, ir_version = Revision(model), model.ir_version
+    for top in top_scopes(model):
+        if any(top.default_graphs()):
+            continue  # such a graph runs wherever the function refers to it, and sees what is there
+        scopes = list(top.walk())
+        fresh = FreshNames(scopes)
+        weights = [weight for scope in scopes for weight in stored_weights(scope, ir_version)]
+        for group in _groups([weight for weight in weights if not weight.overridable]):
+            _merge(revision, group, scopes, fresh)
+    return revision.applied()
+
+
+def _groups(weights: list[Weight]) -> Iterator[list[tuple[Weight, bool]]]:
+    """Weights that can be one, each with whether it is the transpose of the first."""
+    from ..compare.equal_tensors import equal_groups
+
+    # Shape inference reads small tensors, and does not look for them in outer graphs.
+    pools: dict[Scope | None, dict[int, Weight]] = {}
+    for number, weight in enumerate(weights):
+        if weight.tensor.dtype in LAYOUTS and weight.tensor.nbytes >= SMALL:
+            pools.setdefault(None, {})[number] = weight
+        elif weight.field == "initializers":
+            pools.setdefault(weight.scope, {})[number] = weight
+    for scope, pool in pools.items():
+        for copies in equal_groups({number: weight.tensor for number, weight in pool.items()}):
+            group = [(pool[number], turned) for number, turned in copies]
+            if scope is None and group[0][0].tensor.dtype in _TRANSPOSABLE:
+                yield group
+                continue
+            for side in (False, True):
+                if len(alike := [(w, False) for w, turned in group if turned == side]) > 1:
+                    yield alike
+
+
+def _merge(
+    revision: Revision, group: list[tuple[Weight, bool]], scopes: list[Scope], fresh: FreshNames
+) -> None:
+    """Store the first weight where all of the group can see it, and drop the others."""
+    first, home = group[0][0], _around([weight.scope for weight, _ in group])
+    # A weight that must keep its name becomes a node's output.
+    by_node = [turned or is_exposed(weight.scope, weight.name) for weight, turned in group]
+    vacated = {
+        weight.scope
+        for (weight, _), stays in zip(group, by_node, strict=True)
+        if weight.name == first.name and not stays
+    }
+    in_place = first.scope is home and first.field == "initializers"
+    if in_place:
+        vacated.add(home)
+    name = first.name
+    if any(scope.index.defines(name) for scope in scopes if scope not in vacated):
+        name, in_place = fresh.like(name), False
+    if not in_place:
+        revision.add(home, first.tensor.replace(name=name))
+    for (weight, turned), stays in list(zip(group, by_node, strict=True))[in_place:]:
+        revision.drop(weight)
+        if stays:
+            op_type, attributes = ("Transpose", {"perm": [1, 0]}) if turned else ("Identity", {})
+            revision.lead(weight.scope, Node(op_type, [name], [weight.name], attributes=attributes))
+        elif weight.name != name:
+            for reader in consumers(weight.scope, weight.name):
+                revision.change(reader.scope, reader.position, reading(weight.name, name))
+
+
+def _around(scopes: list[Scope]) -> Scope:
+    """The innermost scope that is or holds each of these."""
+    found = set(scopes)
+    while len(found) > 1:
+        deepest = max(found, key=lambda scope: scope.nesting)
+        assert deepest.outer is not None
+        found = found - {deepest} | {deepest.outer}
+    return found.pop()

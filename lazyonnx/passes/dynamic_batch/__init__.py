@@ -1,0 +1,1 @@
+"""Frees the batch size of a model that was exported with a fixed one."""

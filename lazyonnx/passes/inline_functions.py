@@ -1,0 +1,146 @@
+"""Puts the nodes of a model's functions in the place of their calls."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from ..editor.editor import Splice, Surgery
+from ..editor.ir_version import raise_ir_version
+from ..editor.opsets import common_opsets, with_opsets
+from ..editor.prune import without_unused_functions
+from ..errors import EditError
+from ..graph.bodies import Body
+from ..graph.fresh_names import FreshNames
+from ..graph.order import spell_cycle
+from ..graph.rename import renamed
+from ..graph.replace import keep_generators, map_attributes, mapped_at
+from ..graph.scopes import Scope, rewrite_scope, top_scopes
+from ..ir.attribute import Attribute
+from ..ir.bulk import flags
+from ..ir.display.text import node_text, quoted
+from ..ir.graph import Function
+from ..ir.ir_version import opsets_need
+from ..ir.model import Model
+from ..ir.node import Node
+from ..ir.opsets import FunctionKey, call_key, function_key, imported_opsets
+from ..schema import find_schema
+from .rewrite import nodes_of
+
+MOST_NODES = 2_000_000
+"""How many nodes inlining may make. A few kilobytes of nested calls can stand for billions."""
+
+
+def inline_functions(model: Model) -> Model:
+    """The model with every call of a function replaced by the function's nodes, and no functions.
+
+    Attribute references take the call's value or else the function's default. A node of a function
+    is named `call/node`. Raises EditError if functions call each other in a cycle, if one imports
+    an opset in which its operators mean something else than in the model's, or if the result would
+    have more than two million new nodes.
+
+    >>> edit.inline_functions(lx.open("model.onnx")).functions
+    ()
+    """
+    if not model.functions:
+        return model
+    keep_generators(model)
+    model, own = without_unused_functions(model), imported_opsets(model)
+    opsets = common_opsets([model], own)
+    # Runtimes take a standard operator as it is, even if the model has a function of its name.
+    functions = {
+        key: function
+        for function in model.functions
+        if find_schema(*(key := function_key(function))[:2], opsets.get(key[0], 0)) is None
+    }
+    depth = _depth_of_calls(model, functions)
+    model = with_opsets(model.replace(functions=None), opsets)
+    model = raise_ir_version(model, opsets_need(dict(opsets.items() - own.items())))
+    for _ in range(depth):
+        model, before = Surgery(model).apply(lambda splice: _inline(splice, functions)), model
+        if model is before:
+            break
+    return model
+
+
+def _depth_of_calls(model: Model, functions: Mapping[FunctionKey, Function]) -> int:
+    """The most rounds that inlining can take. Refuses a cycle, and too many nodes."""
+    names = {key[1] for key in functions}
+    calls: dict[FunctionKey | None, Counter[FunctionKey]] = {None: Counter()}
+    sizes: Counter[FunctionKey | None] = Counter()
+    for top in top_scopes(model):
+        caller = function_key(top.body) if isinstance(top.body, Function) else None
+        called = calls.setdefault(caller, Counter())
+        for scope in top.walk():
+            nodes = scope.body.nodes
+            sizes[caller] += len(nodes) if caller else 0
+            keys = map(call_key, nodes.at(nodes_of(nodes, names)))
+            called.update(filter(functions.__contains__, keys))
+    try:
+        order = [*TopologicalSorter[FunctionKey | None](calls).static_order()]
+    except CycleError as error:
+        cycle = spell_cycle(quoted(key[1]) for key in error.args[1][:0:-1])
+        raise EditError(f"functions call in a cycle: {cycle}") from None
+    for caller in order:
+        sizes[caller] += sum(count * sizes[key] for key, count in calls[caller].items())
+    if sizes[None] > MOST_NODES:
+        raise EditError(f"inlining would make more than {MOST_NODES:,} nodes")
+    return len(functions)
+
+
+def _inline(splice: Splice, functions: Mapping[FunctionKey, Function]) -> None:
+    nodes = splice.body.nodes
+    positions = nodes_of(nodes, {key[1] for key in functions})
+    for position, call in zip(positions, nodes.at(positions), strict=True):
+        if (function := functions.get(call_key(call))) is None:
+            continue
+        if any(call.inputs[len(function.inputs) :] + call.outputs[len(function.outputs) :]):
+            raise EditError(f"{node_text(call)} has more inputs or outputs than its function")
+        body = _with_callers_names(function, call, splice.surgery.names)
+        arguments = {**body.attribute_defaults, **call.attributes}
+        prefix = f"{call.name or function.name}/"
+        made = [
+            node.replace(name=prefix + node.name) if node.name else node
+            for node in _with_arguments(body, arguments).nodes
+        ]
+        splice.replace(position, call, made, body.outputs)
+
+
+def _with_callers_names(function: Function, call: Node, fresh: FreshNames) -> Function:
+    """The function with the call's inputs for its own, and a fresh name for every other value."""
+    root, prefix = Scope(function), f"{call.name or function.name}/"
+    inputs = dict.fromkeys(function.inputs, "") | dict(
+        zip(function.inputs, call.inputs, strict=False)
+    )
+    chosen: dict[tuple[Scope, str], str] = {(root, old): new for old, new in inputs.items()}
+
+    def new_name(scope: Scope, name: str) -> str:
+        if (key := (scope.owner(name) or scope, name)) not in chosen:
+            chosen[key] = fresh.like(prefix + name)
+        return chosen[key]
+
+    def change(scope: Scope, body: Body) -> Body:
+        scope.index.value_info  # noqa: B018  (adds the names that are only declared)
+        names = {name: new_name(scope, name) for name in sorted(scope.index.names) if name}
+        return renamed(body, scope.index, names)
+
+    instance: Function = rewrite_scope(root, change)
+    return instance
+
+
+def _with_arguments(function: Function, arguments: Mapping[str, Attribute]) -> Function:
+    """The function with each attribute reference replaced, or dropped if it has no value."""
+
+    def resolved(attribute: Attribute) -> Attribute | None:
+        if not attribute.ref_attr_name:
+            return attribute
+        given = arguments.get(attribute.ref_attr_name)
+        return given and given.replace(name=attribute.name)
+
+    def change(_: Scope, body: Body) -> Body:
+        referring = flags.holding(body.nodes, flags.REFERENCE)
+        return mapped_at(body, "nodes", referring, lambda node: map_attributes(node, resolved))
+
+    instance: Function = rewrite_scope(Scope(function), change)
+    return instance

@@ -1,0 +1,1 @@
+"""Files on servers, fetched in ranges as they are read."""

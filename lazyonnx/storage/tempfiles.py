@@ -1,0 +1,128 @@
+"""The temporary file that holds what was fetched or unpacked for one model.
+
+It has no name, so the system removes it even after a crash. Its space is freed once it is closed
+and the last array over it has gone.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterable
+
+from ..errors import FetchError
+from ..progress import Progress
+from .forks import ProcessLock
+from .maps import Bytes, Map, Region, map_untracked, map_without_descriptor
+
+# A plain map holds a descriptor, and a model may have a data file for each tensor.
+_TRACKED_MAPS = 16
+
+
+class Scratch:
+    """Hands out stretches of one sparse file, one for each file that is copied here."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0, prefix="lazyonnx-")  # noqa: SIM115
+        self._close = weakref.finalize(self, self._file.close)
+        self._size = 0
+        self._growing = ProcessLock()
+        self._writing = ProcessLock()  # or `close` could give the descriptor away during a write
+
+    def allot(self, size: int, name: str) -> int:
+        """The offset of a new stretch of `size` bytes, which takes no space until it is written."""
+        with self._growing:
+            offset = self._size + -self._size % mmap.ALLOCATIONGRANULARITY
+            try:
+                self._file.truncate(offset + size)
+            except (OSError, OverflowError):
+                reason = f"{size:,} bytes are too many for a file in {tempfile.gettempdir()}"
+                raise FetchError(f"{name}: {reason}") from None
+            self._size = offset + size
+            return offset
+
+    def write(self, offset: int, data: Bytes) -> None:
+        rest = memoryview(data)
+        try:
+            with self._writing:
+                while rest:
+                    if hasattr(os, "pwrite"):  # a forked child shares the position
+                        done = os.pwrite(self._file.fileno(), rest, offset)
+                    else:
+                        self._file.seek(offset)
+                        done = self._file.write(rest)
+                    rest, offset = rest[done:], offset + done
+        except OSError as error:
+            where = f"a temporary file in {tempfile.gettempdir()}"
+            advice = "set TMPDIR to a folder with room"
+            raise FetchError(f"cannot write {where}: {error.strerror}; {advice}") from None
+
+    def map(self, kind: type[Map], offset: int, size: int, *, tracked: bool) -> Map:
+        """Map a stretch. A `tracked` map is quicker to make, but holds a descriptor."""
+        try:
+            if not tracked and sys.platform != "win32":
+                return map_without_descriptor(kind, self._file.fileno(), size, offset)
+            return kind(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
+        except OSError as error:
+            raise FetchError(f"cannot map a file of {size:,} bytes: {error.strerror}") from None
+
+    def close(self) -> None:
+        with self._writing:
+            self._close()
+
+
+class Scratches:
+    """The temporary files of one model. A forked child takes new stretches from its own."""
+
+    def __init__(self, progress: Progress | None) -> None:
+        self._progress = progress
+        self._by_process: dict[int, Scratch] = {}
+        self._maps = 0
+
+    def shared(self) -> Scratch:
+        """The file for copies whose size is known beforehand."""
+        process = os.getpid()
+        return self._by_process.get(process) or self._by_process.setdefault(process, Scratch())
+
+    def may_track(self) -> bool:
+        """Whether one more map may hold a descriptor."""
+        self._maps += 1
+        return self._maps <= _TRACKED_MAPS
+
+    def spool(self, chunks: Iterable[Bytes], total: int | None) -> Region:
+        """Write a stream to a file of its own, and map that."""
+        scratch, size = Scratch(), 0
+        try:
+            for chunk in chunks:
+                scratch.write(size, chunk)
+                size += len(chunk)
+                if self._progress is not None and size != total:
+                    self._progress(size, total)
+            buffer = scratch.map(mmap.mmap, 0, size, tracked=self.may_track()) if size else b""
+        finally:
+            scratch.close()
+            if self._progress is not None:
+                self._progress(size, size)
+        return Region(buffer, 0, size)
+
+    def close(self) -> None:
+        for scratch in self._by_process.values():
+            scratch.close()
+
+
+# Keeps bytes that can be produced only once, without keeping them in memory.
+
+
+_IN_MEMORY = 1 << 16
+
+
+def spool(pieces: Iterable[memoryview]) -> Region:
+    """All of `pieces`, mapped from a nameless temporary file that goes when the map does."""
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY) as file:
+        size = sum(map(file.write, pieces))
+        file.seek(0)
+        buffer = file.read() if size <= _IN_MEMORY else map_untracked(file.fileno(), size)
+    return Region(buffer, 0, size)

@@ -1,1 +1,0 @@
-"""Edits: each takes a model and returns another. `lazyonnx.edit` is their public face."""

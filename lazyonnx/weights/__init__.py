@@ -1,1 +1,0 @@
-"""Weights by their real names, and smaller: checkpoints, duplicates and shrinking."""

@@ -1,0 +1,94 @@
+"""An open graph gets its own bytes or an error, whatever is swapped under it."""
+
+import os
+import sys
+import time
+
+import pytest
+
+import lazyonnx as lx
+from lazyonnx.storage import data_versions
+from tests.assemble import external, initializer, model
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="replaces files that are mapped")
+
+
+def version(folder, data, location="d.bin"):
+    (folder / location).parent.mkdir(parents=True, exist_ok=True)
+    (folder / location).write_bytes(data)
+    (folder / "m.onnx").write_bytes(model(initializer("w", 2, [4], external(location=location))))
+    return folder / "m.onnx"
+
+
+def weights(opened):
+    return bytes(opened.graph.initializers["w"].raw())
+
+
+@pytest.mark.parametrize("location", ["d.bin", "./d.bin", "sub/d.bin"])
+@pytest.mark.parametrize("swap", ["files", "folder"])
+def test_an_older_version_that_is_moved_into_place_is_noticed(tmp_path, swap, location):
+    version(tmp_path / "other", b"1111", location)
+    opened = lx.open(version(tmp_path / "live", b"2222", location))
+    if swap == "folder":
+        os.rename(tmp_path / "live", tmp_path / "retired")
+        os.rename(tmp_path / "other", tmp_path / "live")
+    else:
+        for name in (location, "m.onnx"):
+            os.replace(tmp_path / "other" / name, tmp_path / "live" / name)
+    with pytest.raises(lx.ExternalDataError, match="open it again"):
+        weights(opened)
+
+
+@pytest.mark.parametrize(("location", "name"), [("d.bin", "d.bin"), ("sub/d.bin", "sub")])
+def test_data_that_is_replaced_ahead_of_its_graph_is_noticed(tmp_path, location, name):
+    version(tmp_path / "other", b"1111", location)
+    opened = lx.open(version(tmp_path, b"2222", location))
+    os.rename(tmp_path / name, tmp_path / "retired")
+    os.rename(tmp_path / "other" / name, tmp_path / name)
+    with pytest.raises(lx.ExternalDataError, match="open it again"):
+        weights(opened)
+
+
+def test_a_swap_in_the_midst_of_opening_is_noticed(tmp_path, monkeypatch):
+    version(tmp_path / "other", b"1111")
+
+    def swap_then_list(folder, scandir=os.scandir):
+        for name in ("m.onnx", "d.bin"):
+            os.replace(tmp_path / "other" / name, tmp_path / name)
+        return scandir(folder)
+
+    path = version(tmp_path, b"2222")
+    with monkeypatch.context() as patches:
+        patches.setattr(os, "scandir", swap_then_list)
+        opened = lx.open(path)
+    with pytest.raises(lx.ExternalDataError, match="open it again"):
+        weights(opened)
+
+
+def test_a_link_to_the_folder_may_move_on(tmp_path):
+    version(tmp_path / "v1", b"1111")
+    version(tmp_path / "v2", b"2222")
+    (tmp_path / "current").symlink_to("v1")
+    opened = lx.open(tmp_path / "current" / "m.onnx")
+    (tmp_path / "current").unlink()
+    (tmp_path / "current").symlink_to("v2")
+    assert weights(opened) == b"1111"
+
+
+@pytest.mark.parametrize("listed", [0, data_versions.LISTED])
+def test_untouched_data_outlives_the_file_of_its_graph(tmp_path, monkeypatch, listed):
+    monkeypatch.setattr(data_versions, "LISTED", listed)
+    path = version(tmp_path, b"1111")
+    time.sleep(0.02)  # file times are as coarse as the kernel's tick
+    (tmp_path / "later").touch()
+    opened = lx.open(path)
+    path.unlink()
+    assert weights(opened) == b"1111"
+
+
+def test_data_may_arrive_after_the_model_is_opened(tmp_path):
+    path = version(tmp_path, b"1111")
+    (tmp_path / "d.bin").unlink()
+    opened = lx.open(path)
+    (tmp_path / "d.bin").write_bytes(b"1111")
+    assert weights(opened) == b"1111"
