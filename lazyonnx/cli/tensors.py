@@ -54,7 +54,7 @@ def _print_duplicates(
     listed: list[Found], wanted: Callable[[Found], bool], arguments: argparse.Namespace
 ) -> None:
     """Print each group that has a wanted tensor. Without --name, tiny tensors are left out."""
-    from ..compare.equal_tensors import equal_groups
+    from ..ir.values.equal_tensors import equal_groups
     from ..write.inline import SMALL
 
     if arguments.name is None:

@@ -54,7 +54,7 @@ def dedupe(model: Model) -> Model:
 
 def _groups(weights: list[Weight]) -> Iterator[list[tuple[Weight, bool]]]:
     """Weights that can be one, each with whether it is the transpose of the first."""
-    from ..compare.equal_tensors import equal_groups
+    from ..ir.values.equal_tensors import equal_groups
 
     # Shape inference reads small tensors, and does not look for them in outer graphs.
     pools: dict[Scope | None, dict[int, Weight]] = {}

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ..compare.equal_tensors import Copy, equal_groups
 from ..errors import EditError
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.display.text import names_text, quoted, tensor_text
 from ..ir.tensor import Tensor
 from ..ir.values import payload
 from ..ir.values.computed import converted, transposed, value_pieces
+from ..ir.values.equal_tensors import Copy, equal_groups
 from ..storage.maps import same_pieces
 from .key_prefixes import Prefix, paired
 from .parameter_names import Parameters, Use, is_float

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.compare.equal_tensors import equal_groups
 from lazyonnx.ir.values.computed import computed
+from lazyonnx.ir.values.equal_tensors import equal_groups
 from tests.edit.models import FLOAT, matrix
 
 

@@ -11,11 +11,11 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..ir.datatype import LAYOUTS
-from ..ir.tensor import Tensor
-from ..ir.values import payload
-from ..ir.values.computed import transposed, value_pieces
-from ..storage.maps import same_pieces
+from ...storage.maps import same_pieces
+from ..datatype import LAYOUTS
+from ..tensor import Tensor
+from . import payload
+from .computed import transposed, value_pieces
 
 K = TypeVar("K")
 
@@ -65,6 +65,29 @@ def equal_groups(tensors: Mapping[K, Tensor]) -> list[list[Copy[K]]]:
                 while others:
                     others = copies_of_first(others)
     return [groups[key] for key in tensors if key in groups]
+
+
+class TensorTable(Generic[K]):
+    """Keeps a value for each distinct tensor, for tensors that arrive one at a time."""
+
+    def __init__(self) -> None:
+        self._entries: dict[Hashable, list[tuple[Tensor, K]]] = {}
+
+    def get_or_add(self, tensor: Tensor, make: Callable[[], K]) -> K:
+        """The value of an earlier tensor with the same type, shape and bits, or else `make()`."""
+        if tensor.dtype not in LAYOUTS or not tensor.size or tensor.segment is not None:
+            return make()
+        key: Hashable = _header(tensor), _ends(tensor)
+        entries = self._entries.setdefault(key, [])
+        if entries and not _same(entries[0][0], tensor):
+            entries = self._entries.setdefault((key, _checksum(tensor)), [])
+        elif entries:
+            return entries[0][1]
+        for earlier, value in entries:
+            if _same(earlier, tensor):
+                return value
+        entries.append((tensor, make()))
+        return entries[-1][1]
 
 
 # Transposing changes none of the next three traits.
