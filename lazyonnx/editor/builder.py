@@ -24,7 +24,7 @@ from ..write.conforming import Conformer
 from ..write.inline import SMALL
 from ..write.opsets import OpsetChoice
 from .editor import Surgery
-from .new_nodes import Draft, NewNode, reads_of, with_names
+from .new_nodes import Draft, NewNode, reads_of, rename_in_node
 
 _LISTS = (list, tuple)
 _SCALARS = frozenset((int, float, str))
@@ -90,7 +90,7 @@ class Replacement(GraphCalls):
         )
         if self._given:
             self._refuse_ambiguous(reads_of(self._nodes[-1]))
-            self._nodes[-1] = with_names(self._nodes[-1], self._given, self._names)
+            self._nodes[-1] = rename_in_node(self._nodes[-1], self._given, self._names)
         if isinstance(op_type, str) and isinstance(outputs, int):
             return made
         names = (*map(self._claimed, made),)

@@ -13,8 +13,8 @@ from functools import cached_property
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import Body, output_names
 from ..graph.fresh_names import FreshNames, node_name_ids
-from ..graph.rename import rename_within, unshadowed
-from ..graph.replace import keep_generators, mapped
+from ..graph.rename import rename_shadowing, rename_within
+from ..graph.replace import map_children, materialize_generators
 from ..graph.scopes import Scope, rewrite_bodies, walk
 from ..ir.display.text import node_text, quoted
 from ..ir.graph import Function, Graph
@@ -26,17 +26,17 @@ from ..ir.proto.lists import joined
 from ..ir.tensor import Tensor
 from ..write.opsets import DEFAULTS
 from .ir_version import raise_ir_version
-from .new_nodes import Draft, NewNode, NewNodes, reads_of, with_names
+from .new_nodes import Draft, NewNode, NewNodes, reads_of, rename_in_node
 from .prune import used_in_training
-from .sort import resorted
-from .value_info import without_named
+from .sort import sort_after_edit
+from .value_info import drop_named
 
 
 class Surgery:
     """One edit of a model: what the splices of all its bodies share."""
 
     def __init__(self, model: Model) -> None:
-        keep_generators(model)
+        materialize_generators(model)
         self.model = model
         self.weights: dict[str, Tensor] = {}
         """New weights, under fresh names. Any body may read them; the unread are dropped."""
@@ -72,7 +72,7 @@ class Surgery:
             self.ir_version = max(self.ir_version, opsets_need(imports))
         if self.ir_version > OLDEST:
             model = raise_ir_version(model, self.ir_version)
-        return unshadowed(resorted(model) if self.out_of_order else model)
+        return rename_shadowing(sort_after_edit(model) if self.out_of_order else model)
 
     def _new_imports(self) -> dict[str, int]:
         lacking = sorted(self.domains.difference(imported_opsets(self.model)))
@@ -134,7 +134,7 @@ class Splice:
             else:
                 aliases[output] = value
         if names:
-            nodes = [with_names(node, names, self.surgery.names) for node in nodes]
+            nodes = [rename_in_node(node, names, self.surgery.names) for node in nodes]
         self._made.update([names.get(name, name) for name in made])
         for output, value in aliases.items():
             if not value:
@@ -239,7 +239,9 @@ class Splice:
 
     def _undeclared(self, body: Body, names: set[str]) -> Body:
         names = names.difference(self._outputs)
-        body = without_named(body, self.scope.index, names, "value_info")
+        body = drop_named(body, self.scope.index, names, "value_info")
         if isinstance(body, Function):
             return body
-        return mapped(body, quantization_annotation=lambda a: None if a.tensor_name in names else a)
+        return map_children(
+            body, quantization_annotation=lambda a: None if a.tensor_name in names else a
+        )

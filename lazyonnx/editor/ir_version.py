@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .. import ints
 from ..errors import EditError
 from ..graph.index import Index
-from ..graph.replace import keep_generators, kept_at
+from ..graph.replace import keep_children_at, materialize_generators
 from ..graph.scopes import Scope, rewrite_bodies
 from ..ir.bulk.grouping import first_alike, representatives
 from ..ir.display.text import quoted
@@ -27,7 +27,7 @@ def set_ir_version(model: Model, version: int, *, force: bool = False) -> Model:
     """The model with this IR version. Without `force`, one too old for its content is refused."""
     if not OLDEST <= version <= NEWEST:
         raise EditError(f"the IR version must be from {OLDEST} to {NEWEST}, not {version}")
-    keep_generators(model)
+    materialize_generators(model)
     if version < model.ir_version and not force:
         need, cause = max(_needs(model, "the model"), key=lambda found: found[0], default=(0, ""))
         if need > version:
@@ -52,7 +52,7 @@ def raise_ir_version(model: Model, least: int) -> Model:
 def without_weight_inputs(graph: Graph, index: Index) -> Graph:
     """`graph` without the inputs that are initializers too."""
     weights = ints.take(index.weight_positions, index.inputs)
-    return kept_at(graph, "inputs", ints.where(lambda position: position < 0, weights))
+    return keep_children_at(graph, "inputs", ints.where(lambda position: position < 0, weights))
 
 
 def _conformed(scope: Scope, body: Graph) -> Graph:

@@ -10,9 +10,9 @@ from ..graph.bodies import B, Body
 from ..graph.fresh_names import FreshNames
 from ..graph.index import index_of
 from ..graph.rename import rename_within
-from ..graph.replace import updated
+from ..graph.replace import update_fields
 from ..graph.scopes import Scope
-from ..graph.uses import implicit_uses, with_uses_renamed
+from ..graph.uses import implicit_uses, rename_uses
 from ..ir.graph import Graph
 from ..ir.internals import view_of
 from ..ir.node import Node
@@ -49,7 +49,7 @@ def reads_of(node: NewNode) -> Sequence[str]:
     return [*node.inputs, *implicit_uses(node, lambda graph: index_of(graph).captures(), {}).reads]
 
 
-def with_names(node: NewNode, names: Mapping[str, str], fresh: FreshNames) -> NewNode:
+def rename_in_node(node: NewNode, names: Mapping[str, str], fresh: FreshNames) -> NewNode:
     """`node` with these values renamed, whether it makes, reads or captures them."""
     new = names.get
     outputs = (*map(new, node.outputs, node.outputs),)
@@ -57,7 +57,7 @@ def with_names(node: NewNode, names: Mapping[str, str], fresh: FreshNames) -> Ne
         return Draft(node.op_type, (*map(new, node.inputs, node.inputs),), outputs, *node[3:])
     if node.subgraphs():
         return rename_within(Scope(Graph(nodes=[node])), names, fresh).nodes[0]
-    return updated(with_uses_renamed(node, lambda name: new(name, name)), outputs=outputs)
+    return update_fields(rename_uses(node, lambda name: new(name, name)), outputs=outputs)
 
 
 class NewNodes:

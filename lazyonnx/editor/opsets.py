@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from .. import ints
 from ..errors import EditError
-from ..graph.replace import mapped, updated
+from ..graph.replace import map_children, update_fields
 from ..graph.scopes import Scope, top_scopes
 from ..ints import Ints
 from ..ir.bulk.grouping import representatives
@@ -37,18 +37,22 @@ def common_opsets(models: Sequence[Model], preferred: Mapping[str, int]) -> dict
             for domain, version in opsets.items():
                 imported.setdefault(domain, set()).add(version)
     return {
-        domain: _chosen(users, domain, versions, preferred.get(domain))
+        domain: _choose_version(users, domain, versions, preferred.get(domain))
         for domain, versions in imported.items()
     }
 
 
-def with_opsets(model: Model, opsets: Mapping[str, int]) -> Model:
+def set_imports(model: Model, opsets: Mapping[str, int]) -> Model:
     """The model with these imports, and with these versions of those that its functions have."""
-    model = mapped(model, functions=lambda f: updated(f, opsets={d: opsets[d] for d in f.opsets}))
-    return updated(model, opsets=opsets)
+    model = map_children(
+        model, functions=lambda f: update_fields(f, opsets={d: opsets[d] for d in f.opsets})
+    )
+    return update_fields(model, opsets=opsets)
 
 
-def _chosen(users: list[_User], domain: str, versions: set[int], preferred: int | None) -> int:
+def _choose_version(
+    users: list[_User], domain: str, versions: set[int], preferred: int | None
+) -> int:
     if len(versions) == 1:
         return max(versions)
     oldest, newest = min(versions), max(versions)

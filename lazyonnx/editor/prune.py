@@ -8,8 +8,8 @@ from .. import ints
 from ..graph.bodies import B, Body
 from ..graph.index import Index, index_of, node_kinds
 from ..graph.order import Liveness, liveness
-from ..graph.rename import unshadowed
-from ..graph.replace import kept_at, mapped
+from ..graph.rename import rename_shadowing
+from ..graph.replace import keep_children_at, map_children
 from ..graph.scopes import Scope, rewrite_bodies, top_scopes
 from ..ir.bulk.grouping import representatives
 from ..ir.graph import Function, Graph
@@ -37,10 +37,10 @@ def prune(model: Model) -> Model:
             more = ints.vector(filter(None, map(index.names.find, used_in_training(model))))
         else:
             more = index.inputs  # those of a subgraph or function go by position
-        return only_live(body, index, liveness(index, index.outputs + more))
+        return keep_live(body, index, liveness(index, index.outputs + more))
 
     smaller = rewrite_bodies(model, pruned)
-    return without_unused_functions(model if smaller is model else unshadowed(smaller))
+    return drop_unused_functions(model if smaller is model else rename_shadowing(smaller))
 
 
 def used_in_training(model: Model) -> Iterator[str]:
@@ -54,7 +54,7 @@ def used_in_training(model: Model) -> Iterator[str]:
         yield from info.update_binding.values()
 
 
-def only_live(
+def keep_live(
     body: B, index: Index, live: Liveness, undeclared: Iterable[int] = (), fed: Iterable[int] = ()
 ) -> B:
     """`body` without its dead nodes and weights, and what it says about those.
@@ -69,22 +69,22 @@ def only_live(
     ints.put(stays, index.initializers + index.sparse_initializers, 0)
     ints.put(stays, ints.nonzero(live.values), 1)
 
-    body = kept_at(body, "nodes", ints.nonzero(live.nodes))
+    body = keep_children_at(body, "nodes", ints.nonzero(live.nodes))
     fields = {"value_info": declared}
     if isinstance(body, Graph):
         fields |= {f: getattr(index, f) for f in ("inputs", "initializers", "sparse_initializers")}
-        body = mapped(
+        body = map_children(
             body,
             quantization_annotation=lambda a: a if stays[index.names.add(a.tensor_name)] else None,
         )
     for field, values in fields.items():
         kept = ints.take(stays, values)
         ints.put(kept, ints.among(values, {*(undeclared if field == "value_info" else fed)}), 0)
-        body = kept_at(body, field, ints.nonzero(kept))
+        body = keep_children_at(body, field, ints.nonzero(kept))
     return body
 
 
-def without_unused_functions(model: Model) -> Model:
+def drop_unused_functions(model: Model) -> Model:
     """The model without the functions that its graphs never call, even through other functions."""
     uncalled: dict[FunctionKey, list[Scope]] = {}
     callers: list[Scope] = []
@@ -98,4 +98,4 @@ def without_unused_functions(model: Model) -> Model:
             nodes = scope.body.nodes
             for node in nodes.at(representatives(node_kinds(nodes))):
                 callers += uncalled.pop(call_key(node), ())
-    return mapped(model, functions=lambda f: None if function_key(f) in uncalled else f)
+    return map_children(model, functions=lambda f: None if function_key(f) in uncalled else f)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from .. import ints
 from ..graph.bodies import Body
 from ..graph.constants import Weight
-from ..graph.replace import mapped_at
+from ..graph.replace import map_children_at
 from ..graph.scopes import Scope, rewrite_bodies
 from ..ir.constant_node import with_constant_value
 from ..ir.datatype import DataType
@@ -131,7 +131,7 @@ class Revision:
 
         values = set(map(index.names.add, new))
         for name, declared in fields.items():
-            body = mapped_at(body, name, ints.among(declared, values), redeclared)
+            body = map_children_at(body, name, ints.among(declared, values), redeclared)
         return body
 
 

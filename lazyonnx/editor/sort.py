@@ -12,7 +12,7 @@ from ..graph.order import (
     successors,
     topological_order,
 )
-from ..graph.rename import unshadowed
+from ..graph.rename import rename_shadowing
 from ..graph.scopes import Scope, rewrite_bodies
 from ..ir.display.text import node_text, quoted
 from ..ir.model import Model
@@ -31,20 +31,20 @@ def sort(model: Model) -> Model:
     >>> edit.sort(backward) == model
     True
     """
-    return _in_order(model, "cannot sort {}, which has a cycle")
+    return _sort_bodies(model, "cannot sort {}, which has a cycle")
 
 
-def resorted(model: Model) -> Model:
+def sort_after_edit(model: Model) -> Model:
     """`sort`, after an edit that has changed the wiring."""
-    return _in_order(model, "the edit would make a cycle in {}")
+    return _sort_bodies(model, "the edit would make a cycle in {}")
 
 
-def _in_order(model: Model, refusal: str) -> Model:
-    ordered = rewrite_bodies(model, lambda scope, body: _sorted(scope, body, refusal))
-    return model if ordered is model else unshadowed(ordered)
+def _sort_bodies(model: Model, refusal: str) -> Model:
+    ordered = rewrite_bodies(model, lambda scope, body: _sort_body(scope, body, refusal))
+    return model if ordered is model else rename_shadowing(ordered)
 
 
-def _sorted(scope: Scope, body: Body, refusal: str) -> Body:
+def _sort_body(scope: Scope, body: Body, refusal: str) -> Body:
     index = scope.index
     if not early_reads(index):
         return body

@@ -13,7 +13,7 @@ from enum import IntEnum
 from .. import ints
 from ..graph.bodies import Body
 from ..graph.order import MAIN, Dependents
-from ..graph.replace import message_at, replaced, updated
+from ..graph.replace import message_at, replace_at, update_fields
 from ..graph.scopes import Scope, rewrite_bodies, walk
 from ..infer import UNKNOWN, Dim, Inference, Value, declared_dim, infer
 from ..infer.contents import FLOATS, WIDE_INTEGERS, is_small, read_tensor
@@ -30,7 +30,7 @@ from ..ir.proto.message import NOTHING, Path
 from ..ir.tensor import Tensor
 from ..ir.types import MapType, TensorType, Type, ValueInfo, _ContainerType, _ShapedType
 from .ir_version import raise_ir_version
-from .value_info import declaring_fields, map_entries, retyped
+from .value_info import declaring_fields, map_entries, set_types
 from .warnings import warn_of_lost_types, warn_of_obstacles, warn_of_unfit_defaults
 
 
@@ -176,7 +176,7 @@ class _Revision:
             dtype, shape = inferred.dtype or old.dtype, self._shape(old, inferred, is_result)
             if (dtype, shape) == (old.dtype, old.shape):
                 return old
-            return with_shape(updated(old, dtype=dtype), shape)
+            return with_shape(update_fields(old, dtype=dtype), shape)
         if doubted and (inferred.kind == "map" or type(inferred.to_type()) is not type(old)):
             return inferred.to_type()
         if isinstance(old, (_ContainerType, MapType)):
@@ -218,7 +218,9 @@ def with_shape(kind: _ShapedType, shape: tuple[types.Dim, ...] | None) -> Type:
     """`kind` with another shape. Dims keep their denotations if the rank is the same."""
     if shape is None or (dims := kind.dims) is None or len(dims) != len(shape):
         return kind.replace(shape=shape)
-    return kind.replace(shape=[updated(d, value=to) for d, to in zip(dims, shape, strict=True)])
+    return kind.replace(
+        shape=[update_fields(d, value=to) for d, to in zip(dims, shape, strict=True)]
+    )
 
 
 # Works out which declarations new tensors put in doubt.
@@ -256,7 +258,7 @@ class Consequences:
     def declared_in(self, edited: Model) -> Model:
         """`edited`, which has the new tensors, with declarations to match."""
         for body, kinds in self._types.items():
-            edited = replaced(edited, {body: retyped(message_at(edited, body), kinds)})
+            edited = replace_at(edited, {body: set_types(message_at(edited, body), kinds)})
         matter = self._unlikely and _shapes(self._model) != _shapes(edited)
         changed, inside = dict[str, Change](), dict[Path, Change]()
         for body, values, change in self._certain + (self._unlikely if matter else []):

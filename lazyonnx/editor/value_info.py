@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from .. import ints
 from ..graph.bodies import B, Body
 from ..graph.index import Index
-from ..graph.replace import kept_at, mapped_at
+from ..graph.replace import keep_children_at, map_children_at
 from ..ints import Ints
 from ..ir.bulk.columns import TextColumn, names_for, read_columns, text_ids
 from ..ir.bulk.grouping import SignatureColumn, representatives
@@ -25,7 +25,7 @@ def declaring_fields(body: Body) -> tuple[str, ...]:
     return ("inputs", "outputs", "value_info") if isinstance(body, Graph) else ("value_info",)
 
 
-def declarations(
+def encode_declarations(
     body: Body,
     field: str,
     names: Names,
@@ -73,12 +73,12 @@ def map_entries(
     new = {at: to for at, to in changes.items() if to is not None}
     if positions := ints.among(firsts, new):
         values, chosen = ints.take(named.values, positions), ints.take(firsts, positions)
-        body = redeclared(body, field, positions, names, values, new, chosen)
+        body = replace_declarations(body, field, positions, names, values, new, chosen)
     dropped = ints.marks(ints.among(firsts, changes.keys() - new.keys()), len(old))
-    return kept_at(body, field, ints.where(lambda flag: flag == 0, dropped))
+    return keep_children_at(body, field, ints.where(lambda flag: flag == 0, dropped))
 
 
-def redeclared(
+def replace_declarations(
     body: B,
     field: str,
     positions: Ints,
@@ -87,15 +87,15 @@ def redeclared(
     templates: Mapping[int, ValueInfo],
     chosen: Ints,
 ) -> B:
-    """`body` with these `declarations` in place of those at some positions of `field`."""
+    """`body` with these `encode_declarations` in place of those at some positions of `field`."""
     old = getattr(body, field)
     order = ints.counting(0, len(old))
     ints.put(order, positions, ints.counting(len(old), len(old) + len(positions)))
-    both = joined(old, declarations(body, field, names, values, templates, chosen))
+    both = joined(old, encode_declarations(body, field, names, values, templates, chosen))
     return body.replace(**{field: selected(both, order)})  # type: ignore[return-value]
 
 
-def retyped(body: B, types: Mapping[str, Type]) -> B:
+def set_types(body: B, types: Mapping[str, Type]) -> B:
     """`body` with these types in every place where it declares one of the names."""
 
     def change(value: ValueInfo) -> ValueInfo:
@@ -104,7 +104,7 @@ def retyped(body: B, types: Mapping[str, Type]) -> B:
     for field in declaring_fields(body) if types else ():
         names = names_for(values := getattr(body, field))
         ids = text_ids(values, ValueInfo.name, names)
-        body = mapped_at(body, field, ints.among(ids, {*map(names.add, types)}), change)
+        body = map_children_at(body, field, ints.among(ids, {*map(names.add, types)}), change)
     return body
 
 
@@ -115,11 +115,11 @@ DEFINING = ("inputs", "initializers", "sparse_initializers")
 """The fields in which a graph defines the values that no node makes."""
 
 
-def without_named(body: B, index: Index, names: Iterable[str], *fields: str) -> B:
+def drop_named(body: B, index: Index, names: Iterable[str], *fields: str) -> B:
     """`body` without the entries of these names in these fields, which are as `index` saw them."""
     values = {*map(index.names.add, names)}
     for field in fields:
         ids = getattr(index, field)
         if gone := ints.among(ids, values):
-            body = kept_at(body, field, ints.others(gone, len(ids)))
+            body = keep_children_at(body, field, ints.others(gone, len(ids)))
     return body

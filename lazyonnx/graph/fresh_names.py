@@ -36,7 +36,7 @@ class FreshNames:
         """Keep clear of every name in these scopes. `walk` gives a model's, or a scope's."""
         for scope in scopes:
             index = scope.index
-            index.value_info  # noqa: B018  (adds the names that are only declared)
+            index.add_declared_names()
             if len(index.names) < _COPIED:
                 self.taken.update(index.names)
             else:

@@ -24,7 +24,7 @@ from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
 from ..wire.names import EMPTY, Names
 from .bodies import Body, held_graphs
-from .uses import Defaults, Uses, annotated, implicit_uses
+from .uses import Defaults, Uses, implicit_uses, quantization_parameters
 
 GIVEN = -1
 """In place of a producer: the value is an input or an initializer."""
@@ -123,6 +123,13 @@ class Index:
             return False
         first = self.redefined[value][0] if value in self.redefined else self.producer(value)
         return first != UNDEFINED and (before is None or first < before)
+
+    def is_initializer(self, value: int) -> bool:
+        return self.producer(value) == GIVEN and self.weight_positions[value] >= 0
+
+    def add_declared_names(self) -> None:
+        """Put in `names` those that only the body's `value_info` has."""
+        self.value_info  # noqa: B018
 
     def defined_names(self) -> list[str]:
         defined = ints.where(lambda producer: producer != UNDEFINED, self.producers)
@@ -228,7 +235,7 @@ class Index:
         if isinstance(body, Function):
             defaults = self._or(lambda: default_captures(body, nesting), NOTHING)
         else:
-            for name, parameters in self._or(lambda: [*annotated(body)], ()):
+            for name, parameters in self._or(lambda: [*quantization_parameters(body)], ()):
                 known = self.parameters.setdefault(self.names.add(name), ints.vector())
                 known.extend(map(self.names.add, parameters))
 

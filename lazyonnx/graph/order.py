@@ -188,7 +188,7 @@ class Dependents:
         in_function = any(path[0][0] is Model.functions for path in inside)
         if in_function:
             starts += [*holders, *calls]
-        self.values, self.nodes = _reached(index, [*map(index.names.add, names)], starts)
+        self.values, self.nodes = _mark_dependents(index, [*map(index.names.add, names)], starts)
 
         self._functions: set[FunctionKey] = set(functions) if in_function else set()
         called = [call_key(nodes[at]) for at in {kinds[at] for at in calls if self.nodes[at]}]
@@ -210,9 +210,9 @@ class Dependents:
         return scope.position is None or bool(self.nodes[scope.position])
 
 
-def _reached(index: Index, values: list[int], starts: list[int]) -> tuple[Ints, Ints]:
+def _mark_dependents(index: Index, values: list[int], starts: list[int]) -> tuple[Ints, Ints]:
     """1 or 0 for each value and for each node: whether it follows from `values` or `starts`."""
-    index.value_info  # noqa: B018  (adds the names that are only declared)
+    index.add_declared_names()
     marked = ints.marks(ints.vector(values), len(index.names))
     nodes = ints.marks(ints.vector(starts), len(index.nodes))
     reads, read_at = index.reads.items, index.reads.offsets

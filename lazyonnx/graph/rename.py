@@ -12,19 +12,19 @@ from ..ir.proto.message import M, Path
 from .bodies import B, Body
 from .fresh_names import FreshNames
 from .index import Index
-from .replace import mapped, mapped_at, updated
+from .replace import map_children, map_children_at, update_fields
 from .scopes import Scope, rewrite_bodies, rewrite_scope, walk
-from .uses import with_annotations_renamed, with_uses_renamed
+from .uses import rename_annotations, rename_uses
 
 
 def names_among(index: Index, names: Collection[str]) -> list[str]:
     """Those of `names` that occur in a body, sorted. It costs the shorter of the two lists."""
-    index.value_info  # noqa: B018  (adds the names that are only declared)
+    index.add_declared_names()
     few, many = (names, index.names) if len(names) < len(index.names) else (index.names, names)
     return sorted(name for name in few if name in many)
 
 
-def renamed(body: B, index: Index, names: Mapping[str, str]) -> B:
+def rename_in_body(body: B, index: Index, names: Mapping[str, str]) -> B:
     """One body with these names changed. Its inner graphs are left as they are."""
     if not names:
         return body
@@ -34,27 +34,29 @@ def renamed(body: B, index: Index, names: Mapping[str, str]) -> B:
         return names.get(name, name)
 
     def node(old: Node) -> Node:
-        return updated(with_uses_renamed(old, new), outputs=(*map(new, old.outputs),))
+        return update_fields(rename_uses(old, new), outputs=(*map(new, old.outputs),))
 
     def named(message: M) -> M:
-        return updated(message, name=new(message.name))  # type: ignore[attr-defined]
+        return update_fields(message, name=new(message.name))  # type: ignore[attr-defined]
 
-    body = mapped_at(body, "nodes", index.nodes_naming(values), node)
-    body = mapped_at(body, "value_info", ints.among(index.value_info, values), named)
+    body = map_children_at(body, "nodes", index.nodes_naming(values), node)
+    body = map_children_at(body, "value_info", ints.among(index.value_info, values), named)
     if isinstance(body, Function):
-        return updated(body, inputs=(*map(new, body.inputs),), outputs=(*map(new, body.outputs),))
+        return update_fields(
+            body, inputs=(*map(new, body.inputs),), outputs=(*map(new, body.outputs),)
+        )
     for field in ("inputs", "outputs", "initializers"):
-        body = mapped_at(body, field, ints.among(getattr(index, field), values), named)
-    body = mapped(body, sparse_initializers=lambda sparse: mapped(sparse, values=named))
+        body = map_children_at(body, field, ints.among(getattr(index, field), values), named)
+    body = map_children(body, sparse_initializers=lambda sparse: map_children(sparse, values=named))
     assert isinstance(body, Graph)
-    return with_annotations_renamed(body, new)  # type: ignore[return-value]
+    return rename_annotations(body, new)  # type: ignore[return-value]
 
 
 def rename_within(
     root: Scope,
     names: Mapping[str, str],
     fresh: FreshNames,
-    own: Callable[[Body, Index, Mapping[str, str]], Body] = renamed,
+    own: Callable[[Body, Index, Mapping[str, str]], Body] = rename_in_body,
 ) -> Body:
     """A body with these names changed, in it and in the inner graphs that capture them.
 
@@ -76,7 +78,7 @@ def rename_within(
             return own(body, scope.index, names)
         present = names_among(scope.index, concerned)
         changes = {old: new for old in present if (new := new_name(scope, old)) != old}
-        return renamed(body, scope.index, changes)
+        return rename_in_body(body, scope.index, changes)
 
     return rewrite_scope(root, change) if names else root.body
 
@@ -95,7 +97,7 @@ def rename_values(
             top[scope.path] = scope
         present = names_among(scope.index, concerned)
         names = {old: new for old in present if (new := new_name(scope, old)) != old}
-        return renamed(body, scope.index, names)
+        return rename_in_body(body, scope.index, names)
 
     model = rewrite_bodies(model, change)
     main, infos = top[((Model.graph, 0),)], list(model.training_info)
@@ -112,7 +114,7 @@ def rename_values(
             top.get(((Model.training_info, at), (field, 0)), main)
             for field in (type(info).initialization, type(info).algorithm)
         )
-        infos[at] = updated(
+        infos[at] = update_fields(
             info,
             initialization_binding=bound(info.initialization_binding, step, start),
             update_binding=bound(info.update_binding, step, step),
@@ -121,7 +123,7 @@ def rename_values(
     return model if same else model.replace(training_info=infos)
 
 
-def unshadowed(model: Model) -> Model:
+def rename_shadowing(model: Model) -> Model:
     """The model with a fresh name for each inner value that may break single assignment.
 
     A subgraph's node may make a name that the outer graph defines only later. onnxruntime orders

@@ -24,28 +24,28 @@ Change = Callable[[Any], Any]
 """Takes a message, and returns it, another, a list of any number to take its place, or None."""
 
 
-def updated(message: M, **values: Any) -> M:
+def update_fields(message: M, **values: Any) -> M:
     """`replace`, with only those of `values` that differ from what the message has."""
     changes = {name: value for name, value in values.items() if getattr(message, name) != value}
     return message.replace(**changes) if changes else message
 
 
-def mapped(message: M, **changes: Change) -> M:
+def map_children(message: M, **changes: Change) -> M:
     """`message` with every child in the named fields passed through a function."""
     for name, change in changes.items():
         field = _holder(message, name)
-        message = _changed(message, field, enumerate(field.children(message)), change)
+        message = _map_pairs(message, field, enumerate(field.children(message)), change)
     return message
 
 
-def mapped_at(message: M, name: str, positions: Iterable[int], change: Change) -> M:
-    """`mapped` for the children at some positions. The others are not even decoded."""
+def map_children_at(message: M, name: str, positions: Iterable[int], change: Change) -> M:
+    """`map_children` for the children at some positions. The others are not even decoded."""
     field, places = _holder(message, name), ints.vector(positions)
     chosen = selected(field.children(message), places) if places else ()
-    return _changed(message, field, zip(places, chosen, strict=True), change)
+    return _map_pairs(message, field, zip(places, chosen, strict=True), change)
 
 
-def kept_at(message: M, name: str, positions: Ints) -> M:
+def keep_children_at(message: M, name: str, positions: Ints) -> M:
     """`message` with only the children at these positions, which ascend, in the named field."""
     children = _holder(message, name).children(message)
     if len(positions) == len(children):
@@ -56,13 +56,13 @@ def kept_at(message: M, name: str, positions: Ints) -> M:
 def map_toward_tensors(message: M, change: Change) -> M:
     """Change each child under which there may be a tensor."""
     for field in tensor_holders(message):
-        message = _changed(message, field, toward_tensors(message, field), change)
+        message = _map_pairs(message, field, toward_tensors(message, field), change)
     return message
 
 
 def map_attributes(holder: M, change: Change) -> M:
     """Change the attributes of a node, or the default attributes of a function."""
-    return mapped(
+    return map_children(
         holder, **{"attributes" if isinstance(holder, Node) else "attribute_defaults": change}
     )
 
@@ -70,7 +70,7 @@ def map_attributes(holder: M, change: Change) -> M:
 def map_subgraphs(node: Node, change: Callable[[Graph], Graph]) -> Node:
     """Change the graphs of a lone node. `scopes.rewrite_bodies` does it for a whole model."""
     changes = {path: new for path, _, old in held_graphs(node) if (new := change(old)) is not old}
-    return replaced(node, changes)
+    return replace_at(node, changes)
 
 
 def message_at(message: Message, path: Path) -> Any:
@@ -80,7 +80,7 @@ def message_at(message: Message, path: Path) -> Any:
     return message
 
 
-def replaced(message: M, changes: Mapping[Path, Message]) -> M:
+def replace_at(message: M, changes: Mapping[Path, Message]) -> M:
     """`message` with another message at the end of each path."""
     if () in changes:
         return changes[()]  # type: ignore[return-value]
@@ -90,11 +90,13 @@ def replaced(message: M, changes: Mapping[Path, Message]) -> M:
         below.setdefault(field, {}).setdefault(position, {})[path[1:]] = new
     for field, inner in below.items():
         children = field.children(message)
-        message = _with(message, field, {at: [replaced(children[at], inner[at])] for at in inner})
+        message = _splice_children(
+            message, field, {at: [replace_at(children[at], inner[at])] for at in inner}
+        )
     return message
 
 
-def keep_generators(message: Message, depth: int = 0) -> None:
+def materialize_generators(message: Message, depth: int = 0) -> None:
     """Draw every generator that was given to `replace`, so that an edit can be saved twice."""
     check_depth(message, depth)
     for field in message_fields(message) if given_fields(message) else ():
@@ -102,7 +104,7 @@ def keep_generators(message: Message, depth: int = 0) -> None:
             children = field.children(message)
             for part in children.parts if isinstance(children, Spliced) else [children]:
                 for child in () if isinstance(part, Views) else part:
-                    keep_generators(child, depth + 1)
+                    materialize_generators(child, depth + 1)
 
 
 def _holder(message: Message, name: str) -> Holder[Any]:
@@ -111,7 +113,7 @@ def _holder(message: Message, name: str) -> Holder[Any]:
     return field
 
 
-def _changed(
+def _map_pairs(
     message: M, field: Holder[Any], children: Iterable[tuple[int, Any]], change: Change
 ) -> M:
     changes = {
@@ -119,10 +121,10 @@ def _changed(
         for position, old in children
         if (new := change(old)) is not old
     }
-    return _with(message, field, changes) if changes else message
+    return _splice_children(message, field, changes) if changes else message
 
 
-def _with(message: M, field: Holder[Any], changes: Mapping[int, Sequence[Any]]) -> M:
+def _splice_children(message: M, field: Holder[Any], changes: Mapping[int, Sequence[Any]]) -> M:
     if field.repeated:
         return message.replace(**{field.name: spliced(field.children(message), changes)})
     return message.replace(**{field.name: next(iter(changes[0]), None)})

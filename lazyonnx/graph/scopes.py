@@ -20,7 +20,7 @@ from ..ir.node import Node
 from ..ir.proto.message import NOTHING, Path
 from .bodies import Body, held_graphs
 from .index import Index, default_captures, index_of
-from .replace import keep_generators, replaced
+from .replace import materialize_generators, replace_at
 from .uses import Defaults
 
 
@@ -130,13 +130,13 @@ BodyChange = Callable[[Scope, Any], Body]
 
 def rewrite_bodies(model: Model, change: BodyChange) -> Model:
     """The model with every body passed through `change`, the innermost first."""
-    keep_generators(model)
-    return replaced(model, _changes(top_scopes(model), change))
+    materialize_generators(model)
+    return replace_at(model, _changes(top_scopes(model), change))
 
 
 def rewrite_scope(scope: Scope, change: BodyChange) -> Any:
     """`rewrite_bodies` for one body and those inside it."""
-    return change(scope, replaced(scope.body, _changes(scope.inner(), change)))
+    return change(scope, replace_at(scope.body, _changes(scope.inner(), change)))
 
 
 def _changes(scopes: Iterator[Scope], change: BodyChange) -> dict[Path, Body]:
@@ -146,7 +146,7 @@ def _changes(scopes: Iterator[Scope], change: BodyChange) -> dict[Path, Body]:
 # The nodes that take a value, in its own body and in the subgraphs that see it.
 
 
-class Consumer(NamedTuple):
+class NodeRef(NamedTuple):
     """A node, and where it is."""
 
     scope: Scope
@@ -154,12 +154,12 @@ class Consumer(NamedTuple):
     node: Node
 
 
-def consumers(scope: Scope, name: str) -> Iterator[Consumer]:
+def consumers(scope: Scope, name: str) -> Iterator[NodeRef]:
     """The nodes that have a value of `scope` among their inputs, those of subgraphs included."""
     index = scope.index
     for at in index.consumers(value) if (value := index.names.find(name)) else ():
         if name in (node := index.nodes[at]).inputs:
-            yield Consumer(scope, at, node)
+            yield NodeRef(scope, at, node)
         for inner in scope.inside(at, node):
             if not inner.index.defines(name):
                 yield from consumers(inner, name)

@@ -51,10 +51,10 @@ def listed_tensors(model: Model) -> Iterator[Found]:
 
 def select_tensors(model: Model, patterns: Sequence[str]) -> dict[str, Tensor]:
     """The tensors that the names or globs pick. An exact name is never read as a glob."""
-    return picked({found.name: found.tensor for found in listed_tensors(model)}, patterns)
+    return pick_tensors({found.name: found.tensor for found in listed_tensors(model)}, patterns)
 
 
-def picked(known: Mapping[str, Tensor], patterns: Sequence[str]) -> dict[str, Tensor]:
+def pick_tensors(known: Mapping[str, Tensor], patterns: Sequence[str]) -> dict[str, Tensor]:
     """Those of `known` that the names or globs pick, or all if there are none."""
     chosen = {} if patterns else dict(known)
     for pattern in patterns:
@@ -90,13 +90,13 @@ def listed_nodes(
             label = f"{scope.body.name}()"
         else:
             label = "" if scope.is_main else f"training.{scope.path[0][1]}.{scope.path[1][0].name}"
-        yield from _placed(label, scope, reads, writes)
+        yield from _list_body(label, scope, reads, writes)
 
 
-def _placed(
+def _list_body(
     label: str, scope: Scope, reads: str | None, writes: str | None
 ) -> Iterator[PlacedNode]:
-    nodes, chosen = scope.body.nodes, _chosen(scope, reads, writes)
+    nodes, chosen = scope.body.nodes, _filter_positions(scope, reads, writes)
     visited: Iterable[tuple[int, Node]] = enumerate(nodes)
     if chosen is not None:
         visited = ((at, nodes[at]) for at in sorted({*chosen, *scope.index.with_implicit_uses}))
@@ -106,13 +106,13 @@ def _placed(
         for inner in scope.inside(position, node) if attribute_list(node) else ():
             assert inner.attribute is not None
             step = f"{position}.{inner.attribute.name}"
-            yield from _placed(f"{label}.{step}" if label else step, inner, reads, writes)
+            yield from _list_body(f"{label}.{step}" if label else step, inner, reads, writes)
     for inner in scope.default_graphs():
         assert inner.attribute is not None
-        yield from _placed(f"{label}.{inner.attribute.name}", inner, reads, writes)
+        yield from _list_body(f"{label}.{inner.attribute.name}", inner, reads, writes)
 
 
-def _chosen(scope: Scope, reads: str | None, writes: str | None) -> set[int] | None:
+def _filter_positions(scope: Scope, reads: str | None, writes: str | None) -> set[int] | None:
     """The positions of the nodes that pass both filters, or None if there is no filter."""
     found = []
     for name, field in ((reads, "reads"), (writes, "node_outputs")):

@@ -22,7 +22,7 @@ from ..ir.devices import NodeDeviceConfiguration
 from ..ir.graph import Graph, TensorAnnotation
 from ..ir.internals import attribute_list, graphs_in
 from ..ir.node import Node
-from .replace import mapped, updated
+from .replace import map_children, update_fields
 
 Rename = Callable[[str], str]
 
@@ -39,7 +39,7 @@ Defaults = Mapping[str, Uses]
 
 
 def implicit_uses(node: Node, captures: Callable[[Graph], Uses], defaults: Defaults) -> Uses:
-    """What a node uses besides its inputs. Annotations are the graph's: see `annotated`."""
+    """What a node uses besides its inputs. The graph holds its `quantization_parameters`."""
     reads, mentions = list[str](), list[str]()
     for attribute in attribute_list(node):
         inner = [*map(captures, graphs_in(attribute))]
@@ -55,48 +55,48 @@ def implicit_uses(node: Node, captures: Callable[[Graph], Uses], defaults: Defau
     return Uses(reads, mentions)
 
 
-def annotated(graph: Graph) -> Iterator[tuple[str, list[str]]]:
+def quantization_parameters(graph: Graph) -> Iterator[tuple[str, list[str]]]:
     """Each quantized value, and the values that hold its scale and zero point."""
     for annotation in graph.quantization_annotation:
         yield annotation.tensor_name, [*annotation.quant_parameter_tensor_names.values()]
 
 
-def with_uses_renamed(node: Node, rename: Rename) -> Node:
+def rename_uses(node: Node, rename: Rename) -> Node:
     """`node` with `rename` applied to its own uses. Those in its subgraphs are theirs."""
 
     def in_attribute(attribute: Attribute) -> Attribute:
         if not _names_values(node, attribute):
             return attribute
         old = attribute.value
-        return updated(
+        return update_fields(
             attribute, value=rename(old) if isinstance(old, str) else (*map(rename, old),)
         )
 
     if node.op_type == "Gradient":
-        node = mapped(node, attributes=in_attribute)
-    return updated(with_sharding_renamed(node, rename), inputs=(*map(rename, node.inputs),))
+        node = map_children(node, attributes=in_attribute)
+    return update_fields(rename_sharding(node, rename), inputs=(*map(rename, node.inputs),))
 
 
-def with_sharding_renamed(node: Node, rename: Rename) -> Node:
+def rename_sharding(node: Node, rename: Rename) -> Node:
     def in_configuration(configuration: NodeDeviceConfiguration) -> NodeDeviceConfiguration:
-        return mapped(
+        return map_children(
             configuration,
-            sharding_spec=lambda spec: updated(spec, tensor_name=rename(spec.tensor_name)),
+            sharding_spec=lambda spec: update_fields(spec, tensor_name=rename(spec.tensor_name)),
         )
 
-    return mapped(node, device_configurations=in_configuration)
+    return map_children(node, device_configurations=in_configuration)
 
 
-def with_annotations_renamed(graph: Graph, rename: Rename) -> Graph:
+def rename_annotations(graph: Graph, rename: Rename) -> Graph:
     def change(annotation: TensorAnnotation) -> TensorAnnotation:
         parameters = annotation.quant_parameter_tensor_names.items()
-        return updated(
+        return update_fields(
             annotation,
             tensor_name=rename(annotation.tensor_name),
             quant_parameter_tensor_names={key: rename(name) for key, name in parameters},
         )
 
-    return mapped(graph, quantization_annotation=change)
+    return map_children(graph, quantization_annotation=change)
 
 
 def _names_values(node: Node, attribute: Attribute) -> bool:

@@ -8,18 +8,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .. import ints
-from ..editor.prune import only_live, without_unused_functions
-from ..editor.value_info import retyped
+from ..editor.prune import drop_unused_functions, keep_live
+from ..editor.value_info import set_types
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import input_names, output_names
 from ..graph.constants import stored_value
 from ..graph.fresh_names import FreshNames
 from ..graph.index import UNDEFINED
 from ..graph.order import Liveness, liveness
-from ..graph.rename import unshadowed
-from ..graph.replace import keep_generators, mapped, mapped_at
+from ..graph.rename import rename_shadowing
+from ..graph.replace import map_children, map_children_at, materialize_generators
 from ..graph.scopes import Scope
-from ..graph.uses import with_sharding_renamed
+from ..graph.uses import rename_sharding
 from ..ir.display.text import names_text, node_text, quoted, type_text
 from ..ir.graph import Graph
 from ..ir.model import Model
@@ -52,7 +52,7 @@ def cut(
     >>> head.graph.inputs[0].type.shape
     ('N', 32)
     """
-    keep_generators(model)
+    materialize_generators(model)
     graph = model.graph
     scope = Scope(graph)
     index, find = scope.index, scope.index.names.add
@@ -86,10 +86,10 @@ def cut(
     kinds = {name: as_type(kind) for name, kind in (types or {}).items()}
     boundary = Boundary(model, scope, starts, ends, kinds)
     undeclared = {*map(find, [*starts, *ends])}
-    part = only_live(_without_own_sources(scope, fed, live), index, live, undeclared, fed)
+    part = keep_live(_rename_fed_outputs(scope, fed, live), index, live, undeclared, fed)
     part = part.replace(inputs=boundary.declared(starts), outputs=boundary.declared(ends))
-    result = without_unused_functions(model.replace(graph=part, training_info=None))
-    return unshadowed(with_own_weights(boundary.completed(result)))
+    result = drop_unused_functions(model.replace(graph=part, training_info=None))
+    return rename_shadowing(with_own_weights(boundary.completed(result)))
 
 
 def _distinct(names: Iterable[str], role: str) -> list[str]:
@@ -108,7 +108,7 @@ def _unknown(name: str, main: Scope) -> Exception:
     return MissingNameError(name, "value", main.index.defined_names)
 
 
-def _without_own_sources(scope: Scope, fed: set[int], live: Liveness) -> Graph:
+def _rename_fed_outputs(scope: Scope, fed: set[int], live: Liveness) -> Graph:
     """The graph in which a node that is kept for one output makes no other that is now an input."""
     graph, index = scope.body, scope.index
     assert isinstance(graph, Graph)
@@ -119,10 +119,10 @@ def _without_own_sources(scope: Scope, fed: set[int], live: Liveness) -> Graph:
         unused = {
             name: fresh.numbered("unused") for name in old.outputs if index.names.find(name) in fed
         }
-        old = with_sharding_renamed(old, lambda name: unused.get(name, name))
+        old = rename_sharding(old, lambda name: unused.get(name, name))
         return old.replace(outputs=[unused.get(name, name) for name in old.outputs])
 
-    return mapped_at(graph, "nodes", positions, node)
+    return map_children_at(graph, "nodes", positions, node)
 
 
 # Gives the inputs and outputs of a cut their types. It infers only if the file lacks one.
@@ -142,7 +142,7 @@ class Boundary:
         given: Mapping[str, Type],
     ) -> None:
         self._model, self._given, self._ends = model, given, ends
-        self._values = _stored(scope, [*starts, *ends])
+        self._values = _stored_declarations(scope, [*starts, *ends])
         for name in given:
             if name not in self._values:
                 raise MissingNameError(name, "input or output of the cut", self._values.keys)
@@ -203,7 +203,7 @@ class Boundary:
                     self._fill(name, found)
             self._require([name for name in wanted if name not in self._given])
             types = {name: kind for name in wanted if (kind := self._values[name].type)}
-            part = mapped(part, graph=lambda graph: retyped(graph, types))
+            part = map_children(part, graph=lambda graph: set_types(graph, types))
         return part
 
     @cached_property
@@ -263,7 +263,7 @@ def _inferred(model: Model) -> Inference:
     return infer(model)
 
 
-def _stored(scope: Scope, names: list[str]) -> dict[str, ValueInfo]:
+def _stored_declarations(scope: Scope, names: list[str]) -> dict[str, ValueInfo]:
     """A ValueInfo for each name, with the type that the file declares or that its tensor has."""
     graph, index = scope.body, scope.index
     found, values = {name: ValueInfo(name) for name in names}, {*map(index.names.add, names)}

@@ -8,7 +8,7 @@ from ..editor.revision import Revision, reading
 from ..errors import EditError
 from ..graph.constants import Weight, is_exposed, stored_weights
 from ..graph.fresh_names import FreshNames
-from ..graph.replace import keep_generators
+from ..graph.replace import materialize_generators
 from ..graph.scopes import Scope, consumers, top_scopes
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.model import Model
@@ -37,7 +37,7 @@ def dedupe(model: Model) -> Model:
     >>> list(edit.dedupe(doubled).graph.initializers)
     ['hidden.weight', 'hidden.bias', 'head.weight']
     """
-    keep_generators(model)
+    materialize_generators(model)
     if model.training_info:
         raise EditError("the model has training graphs, which may update equal weights differently")
     revision, ir_version = Revision(model), model.ir_version

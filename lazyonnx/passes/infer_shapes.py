@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import ints
-from ..editor.value_info import declarations, redeclared
+from ..editor.value_info import encode_declarations, replace_declarations
 from ..errors import EditError
 from ..graph.bodies import Body
-from ..graph.replace import keep_generators, updated
+from ..graph.replace import materialize_generators, update_fields
 from ..graph.scopes import Scope, rewrite_bodies
 from ..infer import UNKNOWN, BodyTypes, Contradiction, Dim, Inference, Value, declared_dim, infer
 from ..infer.declarations import mismatch
@@ -38,7 +38,7 @@ def infer_shapes(model: Model) -> Model:
     >>> inferred.graph.value_info[0].type.shape
     ('N', 32)
     """
-    keep_generators(model)
+    materialize_generators(model)
     found = infer(model)
     if fatal := [each for each in found.contradictions if not (each.declared or each.conditional)]:
         raise EditError(_summary(fatal))
@@ -106,7 +106,9 @@ def _update(
             entry = listed[position]
             templates[first] = entry.replace(type=_retyped(entry.type, better))
     positions, names = ints.vector(changes), types.plan.index.names
-    return redeclared(graph, field, positions, names, ints.take(ids, positions), templates, chosen)
+    return replace_declarations(
+        graph, field, positions, names, ints.take(ids, positions), templates, chosen
+    )
 
 
 def _better(declared: Value, inferred: Value, field: str, found: Inference) -> Value | None:
@@ -158,7 +160,7 @@ def _retyped(old: Type | None, value: Value) -> Type | None:
         return value.to_type()
     shape: Any = value.declared_shape
     if shape and (dims := old.dims) is not None and len(dims) == len(shape):
-        shape = [updated(dim, value=new) for dim, new in zip(dims, shape, strict=True)]
+        shape = [update_fields(dim, value=new) for dim, new in zip(dims, shape, strict=True)]
     return old.replace(dtype=value.dtype, shape=shape)
 
 
@@ -178,7 +180,7 @@ def _with_the_rest_declared(graph: Graph, types: BodyTypes) -> Graph:
     if not (places := ints.where(lambda key: key >= 0, chosen)):
         return graph
     ids, templates = ints.take(made, places), dict(enumerate(entries.values()))
-    added = declarations(
+    added = encode_declarations(
         graph, "value_info", index.names, ids, templates, ints.take(chosen, places)
     )
     return graph.replace(value_info=joined(graph.value_info, added))

@@ -8,14 +8,14 @@ from graphlib import CycleError, TopologicalSorter
 
 from ..editor.editor import Splice, Surgery
 from ..editor.ir_version import raise_ir_version
-from ..editor.opsets import common_opsets, with_opsets
-from ..editor.prune import without_unused_functions
+from ..editor.opsets import common_opsets, set_imports
+from ..editor.prune import drop_unused_functions
 from ..errors import EditError
 from ..graph.bodies import Body
 from ..graph.fresh_names import FreshNames
 from ..graph.order import spell_cycle
-from ..graph.rename import renamed
-from ..graph.replace import keep_generators, map_attributes, mapped_at
+from ..graph.rename import rename_in_body
+from ..graph.replace import map_attributes, map_children_at, materialize_generators
 from ..graph.scopes import Scope, rewrite_scope, top_scopes
 from ..ir.attribute import Attribute
 from ..ir.bulk import flags
@@ -45,8 +45,8 @@ def inline_functions(model: Model) -> Model:
     """
     if not model.functions:
         return model
-    keep_generators(model)
-    model, own = without_unused_functions(model), imported_opsets(model)
+    materialize_generators(model)
+    model, own = drop_unused_functions(model), imported_opsets(model)
     opsets = common_opsets([model], own)
     # Runtimes take a standard operator as it is, even if the model has a function of its name.
     functions = {
@@ -55,7 +55,7 @@ def inline_functions(model: Model) -> Model:
         if find_schema(*(key := function_key(function))[:2], opsets.get(key[0], 0)) is None
     }
     depth = _depth_of_calls(model, functions)
-    model = with_opsets(model.replace(functions=None), opsets)
+    model = set_imports(model.replace(functions=None), opsets)
     model = raise_ir_version(model, opsets_need(dict(opsets.items() - own.items())))
     for _ in range(depth):
         model, before = Surgery(model).apply(lambda splice: _inline(splice, functions)), model
@@ -97,17 +97,17 @@ def _inline(splice: Splice, functions: Mapping[FunctionKey, Function]) -> None:
             continue
         if any(call.inputs[len(function.inputs) :] + call.outputs[len(function.outputs) :]):
             raise EditError(f"{node_text(call)} has more inputs or outputs than its function")
-        body = _with_callers_names(function, call, splice.surgery.names)
+        body = _bind_values(function, call, splice.surgery.names)
         arguments = {**body.attribute_defaults, **call.attributes}
         prefix = f"{call.name or function.name}/"
         made = [
             node.replace(name=prefix + node.name) if node.name else node
-            for node in _with_arguments(body, arguments).nodes
+            for node in _bind_attributes(body, arguments).nodes
         ]
         splice.replace(position, call, made, body.outputs)
 
 
-def _with_callers_names(function: Function, call: Node, fresh: FreshNames) -> Function:
+def _bind_values(function: Function, call: Node, fresh: FreshNames) -> Function:
     """The function with the call's inputs for its own, and a fresh name for every other value."""
     root, prefix = Scope(function), f"{call.name or function.name}/"
     inputs = dict.fromkeys(function.inputs, "") | dict(
@@ -121,15 +121,15 @@ def _with_callers_names(function: Function, call: Node, fresh: FreshNames) -> Fu
         return chosen[key]
 
     def change(scope: Scope, body: Body) -> Body:
-        scope.index.value_info  # noqa: B018  (adds the names that are only declared)
+        scope.index.add_declared_names()
         names = {name: new_name(scope, name) for name in sorted(scope.index.names) if name}
-        return renamed(body, scope.index, names)
+        return rename_in_body(body, scope.index, names)
 
     instance: Function = rewrite_scope(root, change)
     return instance
 
 
-def _with_arguments(function: Function, arguments: Mapping[str, Attribute]) -> Function:
+def _bind_attributes(function: Function, arguments: Mapping[str, Attribute]) -> Function:
     """The function with each attribute reference replaced, or dropped if it has no value."""
 
     def resolved(attribute: Attribute) -> Attribute | None:
@@ -140,7 +140,9 @@ def _with_arguments(function: Function, arguments: Mapping[str, Attribute]) -> F
 
     def change(_: Scope, body: Body) -> Body:
         referring = flags.holding(body.nodes, flags.REFERENCE)
-        return mapped_at(body, "nodes", referring, lambda node: map_attributes(node, resolved))
+        return map_children_at(
+            body, "nodes", referring, lambda node: map_attributes(node, resolved)
+        )
 
     instance: Function = rewrite_scope(Scope(function), change)
     return instance

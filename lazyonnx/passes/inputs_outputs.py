@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from .. import ints
 from ..editor.ir_version import raise_ir_version, without_weight_inputs
 from ..editor.update_types import Change, reconciled
-from ..editor.value_info import DEFINING, declarations, without_named
+from ..editor.value_info import DEFINING, drop_named, encode_declarations
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import output_names
 from ..graph.index import index_of
-from ..graph.replace import keep_generators, kept_at
+from ..graph.replace import keep_children_at, materialize_generators
 from ..graph.scopes import Scope, walk
 from ..graph.select import matches
 from ..infer import BodyTypes, infer
@@ -27,7 +27,7 @@ from ..ir.proto.scalar_fields import is_array
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType, ValueInfo
 from .set_shapes import contradicts
-from .set_tensors import refilled, tensor_of
+from .set_tensors import refill_tensor, tensor_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -46,7 +46,7 @@ def freeze_inputs(
     >>> len(frozen.graph.inputs), frozen.graph.initializers["x"].shape
     (0, (2, 16))
     """
-    keep_generators(model)
+    materialize_generators(model)
     if not values:
         return model
     graph, index = model.graph, index_of(model.graph)
@@ -55,8 +55,8 @@ def freeze_inputs(
     for name, value in values.items():
         if name not in inputs:
             raise MissingNameError(name, "input", inputs.keys)
-        tensors.append(_frozen(inputs[name], value, cast))
-    graph = without_named(graph, index, values, "value_info", *DEFINING)
+        tensors.append(_freeze_value(inputs[name], value, cast))
+    graph = drop_named(graph, index, values, "value_info", *DEFINING)
     graph = graph.replace(initializers=joined(Graph.initializers.children(graph), tensors))
     model = raise_ir_version(model.replace(graph=graph), WEIGHTS_APART)
     return reconciled(model, dict.fromkeys(values, Change.NARROWED))
@@ -64,14 +64,14 @@ def freeze_inputs(
 
 def hide_weight_inputs(model: Model) -> Model:
     """The model without the inputs that have an initializer, so that those are constants."""
-    keep_generators(model)
+    materialize_generators(model)
     graph = without_weight_inputs(model.graph, index_of(model.graph))
     if graph is model.graph:
         return model
     return raise_ir_version(model.replace(graph=graph), WEIGHTS_APART)
 
 
-def _frozen(declared: ValueInfo, value: Any, cast: bool) -> Tensor:
+def _freeze_value(declared: ValueInfo, value: Any, cast: bool) -> Tensor:
     kind, name = declared.type, declared.name
     subject = f"input {quoted(name)} is {type_text(kind)}"
     if kind is not None and not isinstance(kind, TensorType):
@@ -85,7 +85,7 @@ def _frozen(declared: ValueInfo, value: Any, cast: bool) -> Tensor:
     if dtype != tensor.dtype and not cast and (not plain or loses_fractions):
         raise EditError(f"{subject}, but its value is {tensor_text(tensor)}; cast=True converts it")
     header = Tensor(name, dtype, tensor.shape, doc_string=declared.doc_string or None)
-    return refilled(name, header, tensor, cast=True, force=False)
+    return refill_tensor(name, header, tensor, cast=True, force=False)
 
 
 # Adds outputs to a model, and removes them.
@@ -104,11 +104,11 @@ def add_outputs(model: Model, names: Iterable[str]) -> Model:
     """
     if isinstance(names, str):
         raise TypeError("names takes a list of names, not str")
-    keep_generators(model)
+    materialize_generators(model)
     graph, main = model.graph, Scope(model.graph)
     chosen: dict[str, None] = {}
     for pattern in names:
-        if not (picked := _picked(main, pattern)):
+        if not (picked := _pick_values(main, pattern)):
             raise not_in_main_graph(model, pattern)
         chosen.update(dict.fromkeys(picked))
     for name in output_names(graph):
@@ -116,12 +116,12 @@ def add_outputs(model: Model, names: Iterable[str]) -> Model:
     if not chosen:
         return model
     index = main.index
-    added = _typed(graph, infer(model).graph, ints.vector(map(index.names.add, chosen)))
-    graph = without_named(graph, index, chosen, "value_info")
+    added = _declare_outputs(graph, infer(model).graph, ints.vector(map(index.names.add, chosen)))
+    graph = drop_named(graph, index, chosen, "value_info")
     return model.replace(graph=graph.replace(outputs=joined(graph.outputs, added)))
 
 
-def _typed(graph: Graph, types: BodyTypes, values: Ints) -> Sequence[ValueInfo]:
+def _declare_outputs(graph: Graph, types: BodyTypes, values: Ints) -> Sequence[ValueInfo]:
     """An output for each value. One that was declared keeps its doc string and metadata."""
     index = types.plan.index
     chosen = ints.vector(map(types.numbers.__getitem__, values))
@@ -134,12 +134,12 @@ def _typed(graph: Graph, types: BodyTypes, values: Ints) -> Sequence[ValueInfo]:
         if chosen[at] >= 0 and (kind is None or old.doc_string or old.metadata):
             templates[~position] = old if kind is None else old.replace(type=kind)
             chosen[at] = ~position
-    return declarations(graph, "outputs", index.names, values, templates, chosen)
+    return encode_declarations(graph, "outputs", index.names, values, templates, chosen)
 
 
 def remove_outputs(model: Model, names: Iterable[str]) -> Model:
     """The model without these outputs. What computes them stays until `prune`."""
-    keep_generators(model)
+    materialize_generators(model)
     outputs, removed = output_names(model.graph), dict.fromkeys(names)
     for name in removed:
         if name not in outputs:
@@ -147,20 +147,20 @@ def remove_outputs(model: Model, names: Iterable[str]) -> Model:
     kept = ints.vector(at for at, name in enumerate(outputs) if name not in removed)
     if not kept:
         raise EditError("a model needs at least one output")
-    return model.replace(graph=kept_at(model.graph, "outputs", kept))
+    return model.replace(graph=keep_children_at(model.graph, "outputs", kept))
 
 
 def not_in_main_graph(model: Model, pattern: str) -> Exception:
     """Why the main graph has no value that `pattern` picks."""
     for scope in walk(model):
-        if not scope.is_main and (picked := _picked(scope, pattern)):
+        if not scope.is_main and (picked := _pick_values(scope, pattern)):
             place = quoted(scope.body.name)
             place = f"a subgraph of {node_text(scope.node)}" if scope.node else place
             return EditError(f"{quoted(picked[0])} is inside {place}, not in the main graph")
     return MissingNameError(pattern, "value", Scope(model.graph).index.defined_names)
 
 
-def _picked(scope: Scope, pattern: str) -> list[str]:
+def _pick_values(scope: Scope, pattern: str) -> list[str]:
     """An exact name is never read as a glob."""
     index = scope.index
     if index.defines(pattern):

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from .. import ints
 from ..editor.ir_version import raise_ir_version
-from ..editor.opsets import common_opsets, with_opsets
-from ..editor.value_info import DEFINING, map_declarations, without_named
+from ..editor.opsets import common_opsets, set_imports
+from ..editor.value_info import DEFINING, drop_named, map_declarations
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import Body, input_names, output_names
 from ..graph.fresh_names import FreshNames, node_name_ids
 from ..graph.index import index_of
-from ..graph.rename import names_among, rename_within, unshadowed
-from ..graph.replace import keep_generators, mapped, mapped_at
+from ..graph.rename import names_among, rename_shadowing, rename_within
+from ..graph.replace import map_children, map_children_at, materialize_generators
 from ..graph.scopes import Scope, rewrite_bodies, walk
 from ..infer.declarations import Mismatch, mismatch
 from ..infer.dims import symbol
@@ -57,7 +57,7 @@ def merge(
     """
     if isinstance(keep_outputs, str):
         raise TypeError("keep_outputs takes a list of names, not str")
-    first, second = _in_common_versions(first, second)
+    first, second = _unify_versions(first, second)
     sources, kept = _sources(first.graph, second.graph, connections), {*keep_outputs}
     for name in sorted(kept.difference(outputs := output_names(first.graph))):
         raise MissingNameError(name, "output of the first model", outputs.copy)
@@ -66,11 +66,11 @@ def merge(
     given = [(first.graph.outputs[source], name) for name, source in sources.items()]
     given += ((first.graph.inputs[name], name) for name in shared)
     pairs = [(value.type, second.graph.inputs[name].type) for value, name in given]
-    second = with_own_functions(with_own_symbols(second, first, pairs), first)
+    second = _separate_functions(_separate_symbols(second, first, pairs), first)
 
     fresh = FreshNames([*walk(first), *walk(second)])
-    front = _without_outputs(first.graph, {*sources.values()} - kept)
-    graph = _joined(front, second.graph, sources | {name: name for name in shared}, fresh)
+    front = _hide_outputs(first.graph, {*sources.values()} - kept)
+    graph = _join_graphs(front, second.graph, sources | {name: name for name in shared}, fresh)
     defined = {*map(function_key, first.functions)}
     functions = [each for each in second.functions if function_key(each) not in defined]
     configuration = [each for each in second.configuration if each not in first.configuration]
@@ -80,12 +80,12 @@ def merge(
         configuration=first.configuration + configuration,
         metadata={**second.metadata, **first.metadata},
     )
-    return unshadowed(merged)
+    return rename_shadowing(merged)
 
 
-def _in_common_versions(*models: Model) -> list[Model]:
+def _unify_versions(*models: Model) -> list[Model]:
     for model in models:
-        keep_generators(model)
+        materialize_generators(model)
         if model.training_info:
             raise EditError("a model with training_info cannot be merged")
     opsets, version = common_opsets(models, {}), max(model.ir_version for model in models)
@@ -93,7 +93,7 @@ def _in_common_versions(*models: Model) -> list[Model]:
     for model in models:
         if model.ir_version < WEIGHTS_APART <= version:
             model = hide_weight_inputs(model)  # or its constants would turn into defaults
-        conformed.append(with_opsets(raise_ir_version(model, version), opsets))
+        conformed.append(set_imports(raise_ir_version(model, version), opsets))
     return conformed
 
 
@@ -142,25 +142,27 @@ def _shared_inputs(first: Graph, second: Graph, sources: Mapping[str, str]) -> l
     return [n for n in theirs if n in mine and n not in sources and mine[n] == theirs[n]]
 
 
-def _without_outputs(graph: Graph, names: set[str]) -> Graph:
+def _hide_outputs(graph: Graph, names: set[str]) -> Graph:
     """`graph` in which these outputs are inner values, with the types that they had."""
     index = index_of(graph)
     made = {name for name in names if index.producer(index.find(name)) >= 0}
     inner = {each.name: each for each in graph.outputs if each.name in made and each.type}
-    graph = without_named(graph, index, inner, "value_info")
+    graph = drop_named(graph, index, inner, "value_info")
     graph = graph.replace(value_info=graph.value_info + [*inner.values()])  # noqa: RUF005
-    return mapped(graph, outputs=lambda each: None if each.name in names else each)
+    return map_children(graph, outputs=lambda each: None if each.name in names else each)
 
 
-def _joined(first: Graph, second: Graph, sources: Mapping[str, str], fresh: FreshNames) -> Graph:
+def _join_graphs(
+    first: Graph, second: Graph, sources: Mapping[str, str], fresh: FreshNames
+) -> Graph:
     """Both graphs as one, in which each input of `second` in `sources` is a value of `first`."""
     # An input that is also an output must keep its name, so it becomes a copy of its source.
     copied = [name for name in output_names(second) if sources.get(name, name) != name]
     fed = {name: source for name, source in sources.items() if name not in copied}
-    second = without_named(second, index_of(second), sources, "value_info", *DEFINING)
+    second = drop_named(second, index_of(second), sources, "value_info", *DEFINING)
 
     front, back = Scope(first), Scope(second)
-    front.index.value_info  # noqa: B018  (adds the names that are only declared)
+    front.index.add_declared_names()
     public = {*input_names(second), *output_names(second)}
     public.difference_update(input_names(first), output_names(first))
     clashing = sorted({*names_among(back.index, front.index.names)} - {"", *fed})
@@ -175,10 +177,10 @@ def _joined(first: Graph, second: Graph, sources: Mapping[str, str], fresh: Fres
     tail = rename_within(back, {old: new for old, new in late.items() if old != new}, fresh)
     assert isinstance(head, Graph) and isinstance(tail, Graph)
 
-    tail = with_own_node_names(tail, head)
-    tail = mapped(tail, outputs=lambda each: None if each.name in head.outputs else each)
+    tail = _separate_node_names(tail, head)
+    tail = map_children(tail, outputs=lambda each: None if each.name in head.outputs else each)
     tail = tail.replace(nodes=joined(copies, tail.nodes))
-    head = without_named(head, index_of(head), output_names(tail), "value_info")
+    head = drop_named(head, index_of(head), output_names(tail), "value_info")
     lists = {f.name: joined(f.children(head), f.children(tail)) for f in message_fields(head)}
     return head.replace(**lists, metadata={**tail.metadata, **head.metadata})
 
@@ -192,7 +194,7 @@ FIRST, SECOND = "first_", "second_"
 _SYMBOL = re.compile(r"\b(?!None\b)[^\W\d]\w*\b(?!\()")
 
 
-def with_own_symbols(
+def _separate_symbols(
     second: Model, first: Model, links: Iterable[tuple[Type | None, Type | None]]
 ) -> Model:
     """`second` with a symbol of `first` only where it is the same size. Runtimes rely on that.
@@ -236,7 +238,7 @@ def _dims(kind: Type | None) -> Iterator[Dim]:
     return iter(kind.shape or () if isinstance(kind, _ShapedType) else ())
 
 
-def with_own_functions(second: Model, first: Model) -> Model:
+def _separate_functions(second: Model, first: Model) -> Model:
     """`second` with other names for the functions that `first` has too, unless all are equal.
 
     One that is equal may call one that is not, so they are shared all or none.
@@ -256,12 +258,12 @@ def with_own_functions(second: Model, first: Model) -> Model:
         return each.replace(name=names[key]) if (key := function_key(each)) in names else each
 
     def change(_: Scope, body: Body) -> Body:
-        return mapped_at(body, "nodes", nodes_of(body.nodes, [key[1] for key in names]), call)
+        return map_children_at(body, "nodes", nodes_of(body.nodes, [key[1] for key in names]), call)
 
-    return mapped(rewrite_bodies(second, change), functions=definition)
+    return map_children(rewrite_bodies(second, change), functions=definition)
 
 
-def with_own_node_names(second: Graph, first: Graph) -> Graph:
+def _separate_node_names(second: Graph, first: Graph) -> Graph:
     """`second` with other names for the nodes whose names `first` has too."""
     names, ids = node_name_ids(joined(first.nodes, second.nodes))
     taken = ints.marks(ids[: len(first.nodes)], len(names))
@@ -269,6 +271,6 @@ def with_own_node_names(second: Graph, first: Graph) -> Graph:
     clashing = ints.where(lambda name, flag: (name != 0) & (flag != 0), own, ints.take(taken, own))
     fresh = FreshNames()
     fresh.others.append(names)
-    return mapped_at(
+    return map_children_at(
         second, "nodes", clashing, lambda node: node.replace(name=fresh.like(SECOND + node.name))
     )

@@ -9,7 +9,7 @@ from ..errors import EditError, MissingNameError
 from ..graph.bodies import B
 from ..graph.fresh_names import FreshNames, node_name_ids
 from ..graph.rename import rename_values
-from ..graph.replace import mapped_at
+from ..graph.replace import map_children_at
 from ..graph.scopes import Scope, rewrite_bodies, walk
 from ..ir.display.text import quoted
 from ..ir.model import Model
@@ -91,4 +91,6 @@ def _with_unique_names(body: B) -> B:
     )
     fresh = FreshNames()
     fresh.others.append(names)
-    return mapped_at(body, "nodes", repeats, lambda node: node.replace(name=fresh.like(node.name)))
+    return map_children_at(
+        body, "nodes", repeats, lambda node: node.replace(name=fresh.like(node.name))
+    )

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from .. import ints
 from ..editor.builder import Replacement
 from ..editor.editor import Splice, Surgery
-from ..editor.sort import resorted
+from ..editor.sort import sort_after_edit
 from ..editor.warnings import warn_of_obstacles
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import Body, output_names
 from ..graph.fresh_names import FreshNames
 from ..graph.index import Index
-from ..graph.rename import names_among, rename_within, unshadowed
-from ..graph.replace import keep_generators, mapped_at
+from ..graph.rename import names_among, rename_shadowing, rename_within
+from ..graph.replace import map_children_at, materialize_generators
 from ..graph.scopes import Scope, rewrite_bodies, walk
-from ..graph.uses import with_uses_renamed
+from ..graph.uses import rename_uses
 from ..infer import infer
 from ..ints import Ints
 from ..ir.bulk.columns import names_for, text_ids
@@ -58,7 +58,7 @@ def rewrite(model: Model, fn: Rule, *, op_type: str | Iterable[str] | None = Non
         for position, node in zip(positions, nodes.at(positions), strict=True):
             builder.start(node)
             if (values := fn(node, builder)) is not None:
-                splice.replace(position, node, *builder.finish(_checked(node, values)))
+                splice.replace(position, node, *builder.finish(_check_result(node, values)))
 
     _require_operators(model, wanted or ())
     if (result := surgery.apply(edit)) is model:
@@ -98,7 +98,7 @@ def _require_operators(model: Model, op_types: Iterable[str]) -> None:
             raise MissingNameError(op_type, "operator", sorted(known).copy)
 
 
-def _checked(node: Node, values: Sequence[str] | str) -> Sequence[str]:
+def _check_result(node: Node, values: Sequence[str] | str) -> Sequence[str]:
     if isinstance(values, str):
         values = (values,)
     if not isinstance(values, (tuple, list)) or not all(isinstance(v, str) for v in values):
@@ -123,7 +123,7 @@ def replace_uses(model: Model, values: Mapping[str, str]) -> Model:
     >>> linear.graph.nodes["head"].inputs
     ('hidden', 'head.weight')
     """
-    keep_generators(model)
+    materialize_generators(model)
     main, fresh, found = Scope(model.graph).index, FreshNames(walk(model)), set[str]()
 
     def change(scope: Scope, body: Body) -> Body:
@@ -141,7 +141,11 @@ def replace_uses(model: Model, values: Mapping[str, str]) -> Model:
         if name not in found:
             known = sorted({each for scope in walk(model) for each in scope.index.defined_names()})
             raise MissingNameError(name, "value", known.copy)
-    return model if rewired is model else _declared_truly(unshadowed(resorted(rewired)), model)
+    return (
+        model
+        if rewired is model
+        else _declared_truly(rename_shadowing(sort_after_edit(rewired)), model)
+    )
 
 
 def _rewired(body: Body, names: Mapping[str, str], fresh: FreshNames) -> Body:
@@ -154,10 +158,10 @@ def _rewired(body: Body, names: Mapping[str, str], fresh: FreshNames) -> Body:
             if index.producer(index.find(name)) < 0:
                 raise EditError(f"the output {quoted(name)} is an input or a weight too")
         positions = index.nodes_naming({*map(index.names.add, names)})
-        return mapped_at(body, "nodes", positions, node)
+        return map_children_at(body, "nodes", positions, node)
 
     def node(old: Node) -> Node:
-        new = with_uses_renamed(old, lambda name: uses.get(name, name))
+        new = rename_uses(old, lambda name: uses.get(name, name))
         if moved.keys().isdisjoint(old.outputs):
             return new
         return new.replace(outputs=[moved.get(name, name) for name in old.outputs])

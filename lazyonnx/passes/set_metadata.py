@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..errors import MissingNameError
-from ..graph.replace import updated
+from ..graph.replace import update_fields
 from ..ir.model import Model
 
 
@@ -23,4 +23,4 @@ def set_metadata(model: Model, entries: Mapping[str, str | None]) -> Model:
             metadata[key] = value
         elif metadata.pop(key, None) is None:
             raise MissingNameError(key, "metadata key", model.metadata.keys)
-    return updated(model, metadata=metadata)
+    return update_fields(model, metadata=metadata)

@@ -7,12 +7,18 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..editor.update_types import Change, change_between, reconciled, with_shape
-from ..editor.value_info import map_declarations, retyped
+from ..editor.value_info import map_declarations, set_types
 from ..editor.warnings import warn_if_untrue, warn_of_lost_types
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import B, output_names
 from ..graph.constants import op_counts
-from ..graph.replace import keep_generators, map_attributes, mapped, mapped_at, updated
+from ..graph.replace import (
+    map_attributes,
+    map_children,
+    map_children_at,
+    materialize_generators,
+    update_fields,
+)
 from ..graph.scopes import Scope, rewrite_bodies
 from ..infer import declared_dim, infer, parse_dim, substitute, symbol
 from ..infer.dims import symbols_of
@@ -44,7 +50,7 @@ def set_dims(model: Model, dims: Mapping[str, int | str]) -> Model:
     for name, size in dims.items():
         if size == "" or (not isinstance(size, str) and operator.index(size) < 0):
             raise EditError(f"dim {quoted(name)} takes a size or a symbol, not {size!r}")
-    keep_generators(model)
+    materialize_generators(model)
     plain = _is_large_and_plain(model)
     fixing = _Fixing(dims, model)
     fixed = rewrite_bodies(model, fixing.body)
@@ -118,16 +124,18 @@ class _Fixing:
         if isinstance(body, Function):
             body = map_attributes(body, self.attribute)
         typed = flags.holding(body.nodes, flags.TYPE | flags.DEVICES)
-        return mapped_at(map_declarations(body, self.value), "nodes", typed, self.node)
+        return map_children_at(map_declarations(body, self.value), "nodes", typed, self.node)
 
     def value(self, value: ValueInfo) -> ValueInfo:
-        return mapped(value, _type=self.type)
+        return map_children(value, _type=self.type)
 
     def node(self, node: Node) -> Node:
-        return mapped(node, attributes=self.attribute, device_configurations=self.configuration)
+        return map_children(
+            node, attributes=self.attribute, device_configurations=self.configuration
+        )
 
     def attribute(self, attribute: Attribute) -> Attribute:
-        return mapped(attribute, _tp=self.type, _type_protos=self.type)
+        return map_children(attribute, _tp=self.type, _type_protos=self.type)
 
     def type(self, kind: Type) -> Type:
         if isinstance(kind, _ShapedType):
@@ -147,20 +155,20 @@ class _Fixing:
         return value >= 0 if isinstance(value, int) else value in self.of_inputs
 
     def dim(self, dim: Dimension) -> Dimension:
-        return updated(dim, value=self.fixed(dim.value))
+        return update_fields(dim, value=self.fixed(dim.value))
 
     def configuration(self, configuration: NodeDeviceConfiguration) -> NodeDeviceConfiguration:
-        return mapped(
+        return map_children(
             configuration,
-            sharding_spec=lambda spec: mapped(
-                spec, sharded_dim=lambda axis: mapped(axis, simple_sharding=self.sharded)
+            sharding_spec=lambda spec: map_children(
+                spec, sharded_dim=lambda axis: map_children(axis, simple_sharding=self.sharded)
             ),
         )
 
     def sharded(self, dim: SimpleShardedDim) -> SimpleShardedDim:
         new = self.fixed(dim.dim_param)
         if isinstance(new, str):
-            return updated(dim, dim_param=new)
+            return update_fields(dim, dim_param=new)
         return dim.replace(dim_param=None, dim_value=new)
 
 
@@ -176,23 +184,23 @@ def set_input_shapes(
     >>> edit.set_input_shapes(lx.open("model.onnx"), {"x": [8, 16]}).graph.outputs[0].type.shape
     (8, 10)
     """
-    keep_generators(model)
+    materialize_generators(model)
     inputs = {value.name: value.type for value in model.graph.inputs}
     known = [*inputs, *output_names(model.graph)]
     for name in shapes:
         if name not in known:
             raise MissingNameError(name, "input", known.copy)
     types = {
-        name: _reshaped(f"input {quoted(name)}", inputs[name], shape, force)
+        name: _set_shape(f"input {quoted(name)}", inputs[name], shape, force)
         for name, shape in shapes.items()
         if name in inputs
     }
     changed = {name: change_between(inputs[name], kind) for name, kind in types.items()}
     if _only_fixes_symbols(inputs, types):
         changed = dict.fromkeys(changed, Change.NARROWED)
-    result = reconciled(mapped(model, graph=lambda graph: retyped(graph, types)), changed)
+    result = reconciled(map_children(model, graph=lambda graph: set_types(graph, types)), changed)
     outputs = {name: shape for name, shape in shapes.items() if name not in inputs}
-    result = _with_output_shapes(result, outputs, force) if outputs else result
+    result = _set_output_shapes(result, outputs, force) if outputs else result
     warn_of_lost_types(model.graph.outputs, result.graph.outputs)
     return result
 
@@ -216,7 +224,7 @@ def _only_fixes_symbols(old: Mapping[str, Type | None], new: Mapping[str, Type])
     return True
 
 
-def _with_output_shapes(model: Model, shapes: Mapping[str, Iterable[Dim]], force: bool) -> Model:
+def _set_output_shapes(model: Model, shapes: Mapping[str, Iterable[Dim]], force: bool) -> Model:
     found, types = infer(model), dict[str, Type]()
     declared = {value.name: value.type for value in model.graph.outputs}
     for name, shape in shapes.items():
@@ -224,12 +232,12 @@ def _with_output_shapes(model: Model, shapes: Mapping[str, Iterable[Dim]], force
         kind = inferred.to_type() if kind is None else kind
         if isinstance(kind, _ShapedType) and inferred.shape is not None:
             kind = with_shape(kind, inferred.declared_shape)  # the declaration may be what is wrong
-        types[name] = _reshaped(f"output {quoted(name)}", kind, shape, force)
+        types[name] = _set_shape(f"output {quoted(name)}", kind, shape, force)
         warn_if_untrue(name, types[name], found)
-    return mapped(model, graph=lambda graph: retyped(graph, types))
+    return map_children(model, graph=lambda graph: set_types(graph, types))
 
 
-def _reshaped(subject: str, kind: Type | None, shape: Iterable[Dim], force: bool) -> Type:
+def _set_shape(subject: str, kind: Type | None, shape: Iterable[Dim], force: bool) -> Type:
     if isinstance(shape, str):
         raise TypeError("a shape is a list of dims, not a str")
     if not isinstance(kind, _ShapedType):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..editor.update_types import Consequences
 from ..errors import EditError, ExternalDataError, MissingNameError
-from ..graph.replace import keep_generators, message_at, replaced
+from ..graph.replace import materialize_generators, message_at, replace_at
 from ..graph.select import listed_tensors, located_tensors
 from ..ir.constant_node import with_constant_value
 from ..ir.datatype import LAYOUTS, DataType
@@ -45,13 +45,13 @@ def set_tensors(
     >>> model.graph.initializers["hidden.bias"][:2].tolist()
     [1.0, 1.0]
     """
-    keep_generators(model)
+    materialize_generators(model)
     replacements: dict[Path, Message] = {}
     consequences = Consequences(model)
     unused = dict(tensors)
     for path, (name, old, role) in located_tensors(model):
         if name in unused:
-            new = refilled(name, old, unused.pop(name), cast, force)
+            new = refill_tensor(name, old, unused.pop(name), cast, force)
             if path[-1][0] is Node.attributes:  # a Constant's list, which becomes a tensor
                 replacements[path[:-1]] = with_constant_value(message_at(model, path[:-1]), new)
             else:
@@ -60,10 +60,10 @@ def set_tensors(
     if unused:
         known = [found.name for _, found in located_tensors(model)]
         raise MissingNameError(next(iter(unused)), "tensor", known.copy)
-    return consequences.declared_in(replaced(model, replacements))
+    return consequences.declared_in(replace_at(model, replacements))
 
 
-def refilled(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> Tensor:
+def refill_tensor(name: str, old: Tensor, values: Any, cast: bool, force: bool) -> Tensor:
     """`old` with other values. Its name, doc string and metadata stay."""
     new = values if isinstance(values, Tensor) else tensor_of(values)
     new.size  # noqa: B018  (refuses a shape that is impossible, or not yet known)
@@ -135,7 +135,7 @@ def map_tensors(model: Model, fn: Callable[[Tensor], Tensor | ArrayLike | None])
     >>> len(list(edit.diff(old, new)))
     1
     """
-    keep_generators(model)
+    materialize_generators(model)
     results: dict[str, Tensor] = {}
     spans: dict[str, tuple[int, int]] = {}
 

@@ -10,7 +10,7 @@ from ..graph.fresh_names import node_name_ids
 from ..graph.index import Index
 from ..graph.modules import Modules, in_module, lineage
 from ..graph.order import liveness, topological_order
-from ..graph.replace import keep_generators
+from ..graph.replace import materialize_generators
 from ..graph.scopes import Scope
 from ..ints import Ints
 from ..ir.display.text import quoted
@@ -45,7 +45,7 @@ def split(
     >>> first.graph.outputs[0].name, list(second.graph.initializers)
     ('activated', ['head.weight'])
     """
-    keep_generators(model)
+    materialize_generators(model)
     scope = Scope(model.graph)
     index, text = scope.index, scope.index.names.text
     live = liveness(index, index.outputs).nodes

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..errors import SaveError
 from ..formats import write_tensors
-from ..graph.select import picked, select_tensors
+from ..graph.select import pick_tensors, select_tensors
 from ..ir.internals import source_of
 from ..ir.model import Model
 from ..progress import Progress
@@ -50,7 +50,7 @@ def extract(
             raise SaveError(
                 "none of the model's tensors has a name from PyTorch; leave out state_dict=True"
             )
-        tensors = picked(state, patterns)
+        tensors = pick_tensors(state, patterns)
     else:
         tensors = select_tensors(model, patterns)
     # A model that was built or merged can have tensors from the files of others.

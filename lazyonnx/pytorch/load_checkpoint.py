@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..editor.revision import Revision, with_input
 from ..errors import EditError
 from ..graph.fresh_names import FreshNames
-from ..graph.replace import keep_generators
+from ..graph.replace import materialize_generators
 from ..graph.scopes import walk
 from ..ir.datatype import DataType
 from ..ir.display.text import names_text, quoted
 from ..ir.model import Model
 from ..ir.tensor import Tensor, as_tensor
 from ..ir.values.computed import converted, first_overflow, transposed
-from ..passes.set_tensors import refilled
+from ..passes.set_tensors import refill_tensor
 from .match_keys import Matches, Source
 from .parameter_names import Use
 from .state_dict import reshaped
@@ -86,7 +86,7 @@ def load_checkpoint(
     from .parameter_names import Parameters
     from .unmatched_keys import changed_forms
 
-    keep_generators(model)
+    materialize_generators(model)
     new = _tensors_of(path)
     matches = Matches(Parameters(model), new, None if base is None else _tensors_of(base))
     used = {source.key for source in matches.sources.values()}
@@ -185,7 +185,7 @@ class _Refilling:
         if keeper in self._matches.sources:
             old = weight.tensor
             values = self._values(keeper, old.dtype, turned=False)
-            self.revision.refill(weight, refilled(weight.name, old, values, False, False))
+            self.revision.refill(weight, refill_tensor(weight.name, old, values, False, False))
         parted: dict[int, list[Use]] = {}
         for use in read:
             if not self._agree(use, keeper):
@@ -286,4 +286,4 @@ def _copy_at(use: Use) -> int:
 
 
 def _stored_as(name: str, values: Tensor) -> Tensor:
-    return refilled(name, Tensor(name, values.dtype, values.shape), values, False, False)
+    return refill_tensor(name, Tensor(name, values.dtype, values.shape), values, False, False)

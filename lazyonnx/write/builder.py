@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypedDict, Unpack
 
 from ..graph.fresh_names import FreshNames
-from ..graph.replace import mapped
+from ..graph.replace import map_children
 from ..graph.scopes import Scope
 from ..ir.attribute import Attribute
 from ..ir.datatype import DataType, DataTypeLike, as_data_type
@@ -63,7 +63,7 @@ class GraphCalls:
         self._header = Model(Graph(name), opsets=opsets, **fields)
         self._names, self._opsets = FreshNames(), OpsetChoice(self._header.opsets)
         self._conformer, self._input_types = Conformer(self._header), {}
-        self._header = mapped(self._header, functions=self._conformer.function)
+        self._header = map_children(self._header, functions=self._conformer.function)
         for function in self._header.functions:
             self._opsets.require(function.domain, function.name, 1, None)
             self._opsets.add_function(function.opsets)

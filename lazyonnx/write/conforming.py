@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..graph.replace import map_attributes, map_subgraphs, mapped
+from ..graph.replace import map_attributes, map_children, map_subgraphs
 from ..ir.attribute import AttributeType
 from ..ir.graph import Function
 from ..ir.internals import attribute_list
@@ -76,13 +76,13 @@ class Conformer:
         if not node.overload:
             node = map_attributes(node, lambda old: conformed(old.name, old, types.get(old.name)))
         return map_subgraphs(
-            node, lambda g: mapped(g, nodes=lambda inner: self.node(inner, opsets))
+            node, lambda g: map_children(g, nodes=lambda inner: self.node(inner, opsets))
         )
 
     def function(self, function: Function) -> Function:
         """The function with a domain, and with imports for the domains that its calls moved to."""
         opsets = function.opsets
-        function = mapped(function, nodes=lambda node: self.node(node, opsets))
+        function = map_children(function, nodes=lambda node: self.node(node, opsets))
         if not domain_of(function):
             # The field must be there even when it is empty.
             function = function.replace(domain=self.domain(function.name, "") or "")

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ..errors import SaveError
-from ..graph.replace import map_toward_tensors, mapped_at
+from ..graph.replace import map_children_at, map_toward_tensors
 from ..ir.bulk import flags
 from ..ir.bulk.find_tensors import may_have_external_data, tensor_holders
 from ..ir.datatype import LAYOUTS, DataType
@@ -49,7 +49,7 @@ def with_own_weights(message: Any) -> Any:
         return without_payload(message).replace(raw_data=payload.stored(message))
     for field in tensor_holders(message):
         external = flags.holding(field.children(message), flags.EXTERNAL)
-        message = mapped_at(message, field.name, external, with_own_weights)
+        message = map_children_at(message, field.name, external, with_own_weights)
     return message
 
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from ...editor.editor import Splice, Surgery
 from ...editor.new_nodes import Draft
 from ...editor.prune import prune
-from ...editor.value_info import map_declarations, retyped
+from ...editor.value_info import map_declarations, set_types
 from ...errors import EditError
 from ...graph.bodies import Body
-from ...graph.replace import keep_generators, updated
+from ...graph.replace import materialize_generators, update_fields
 from ...graph.scopes import Scope, rewrite_bodies
 from ...infer import BodyTypes, Inference, infer
 from ...infer.dims import symbols_of
@@ -50,7 +50,7 @@ def make_batch_dynamic(model: Model, symbol: str) -> Model:
     >>> edit.make_batch_dynamic(static, "batch").graph.outputs[0].type.shape
     ('batch', 10)
     """
-    keep_generators(model)
+    materialize_generators(model)
     batching = _Batching(model, symbol)
     best, waiting = None, list[dict[Site, int]]([{}])
     for _ in range(_MOST_TRIES):
@@ -122,7 +122,7 @@ class _Batching:
             return _Fault(position, message, choices, earlier)
         types = self._types(self.name)
         model = prune(model) if self._tidy else model
-        model = model.replace(graph=retyped(model.graph, types))
+        model = model.replace(graph=set_types(model.graph, types))
         model = rewrite_bodies(model, _without_shapes_in_functions)
         return with_types(model, infer(model, inputs=types), add=False)
 
@@ -132,7 +132,7 @@ class _Batching:
             kind = each.type
             assert isinstance(kind, TensorType) and kind.dims
             types[each.name] = kind.replace(
-                shape=[updated(kind.dims[0], value=size), *kind.dims[1:]]
+                shape=[update_fields(kind.dims[0], value=size), *kind.dims[1:]]
             )
         return types
 

@@ -12,8 +12,8 @@ from ...editor.update_types import Change, reconciled
 from ...graph.bodies import held_graphs, input_names
 from ...graph.index import index_of
 from ...graph.order import Dependents
-from ...graph.rename import rename_within, unshadowed
-from ...graph.replace import keep_generators, kept_at
+from ...graph.rename import rename_shadowing, rename_within
+from ...graph.replace import keep_children_at, materialize_generators
 from ...graph.scopes import Scope
 from ...infer import BodyTypes, infer
 from ...ir.bulk.grouping import representatives
@@ -47,7 +47,7 @@ def fold(model: Model) -> Model:
     >>> "Shape" in fixed.graph.op_counts()
     False
     """
-    keep_generators(model)
+    materialize_generators(model)
     start, made = model, set[str]()
     for _ in range(_MOST_ROUNDS):
         folding = _Round(model, made)
@@ -55,7 +55,7 @@ def fold(model: Model) -> Model:
         if not folding.again:
             break
     if model is not start:
-        model = unshadowed(_with_initializers(model, made))
+        model = rename_shadowing(_with_initializers(model, made))
     return reconciled(model, dict.fromkeys(input_names(model.graph), Change.NARROWED))
 
 
@@ -207,7 +207,7 @@ def _with_initializers(model: Model, names: set[str]) -> Model:
     if not tensors:
         return model
     moved = ints.marks(ints.vector(tensors), len(index.nodes))
-    graph = kept_at(graph, "nodes", ints.where(lambda flag: flag == 0, moved))
+    graph = keep_children_at(graph, "nodes", ints.where(lambda flag: flag == 0, moved))
     added = [*tensors.values()]
     graph = graph.replace(initializers=joined(Graph.initializers.children(graph), added))
     if model.ir_version < WEIGHTS_APART:

@@ -18,7 +18,7 @@ import numpy as np
 
 from ...errors import EditError
 from ...graph.constants import Weight, attribute_of, is_exposed, relay_turns
-from ...graph.scopes import Consumer, Scope, consumers
+from ...graph.scopes import NodeRef, Scope, consumers
 from ...ir.datatype import DataType
 from ...ir.model import Model
 from ...ir.node import Node
@@ -48,7 +48,7 @@ _READ_OTHERWISE = {
 class _Use(NamedTuple):
     """A node that multiplies by a matrix, or looks up its rows."""
 
-    reader: Consumer
+    reader: NodeRef
     by_row: bool
     """Whether an output channel, or an entry of the table, is a row of the stored matrix."""
 
@@ -85,9 +85,9 @@ def quantize(job: Job, bits: int) -> Model:
     return model
 
 
-def _uses_of(job: Job, weight: Weight) -> tuple[list[_Use], list[Consumer]]:
+def _uses_of(job: Job, weight: Weight) -> tuple[list[_Use], list[NodeRef]]:
     """The nodes that use a weight, and the Identity and Transpose nodes on the way to them."""
-    tensor, relays = weight.tensor, list[Consumer]()
+    tensor, relays = weight.tensor, list[NodeRef]()
 
     def follow(scope: Scope, name: str, turned: bool, steps: int) -> Iterator[_Use]:
         if is_exposed(scope, name):
@@ -145,20 +145,20 @@ class _Rewriter:
         self._job, self._bits, self._recent = job, bits, Recent()
         self.uses_contrib = False
 
-    def replace(self, weight: Weight, uses: list[_Use], relays: list[Consumer]) -> None:
+    def replace(self, weight: Weight, uses: list[_Use], relays: list[NodeRef]) -> None:
         revision = self._job.revision
         revision.drop(weight)
         for relay in relays:
             revision.remove(relay.scope, relay.position)
         # A tied embedding has its channels in rows for both readers, so int8 stores it once.
-        forms: dict[tuple[int, bool], list[Consumer]] = {}
+        forms: dict[tuple[int, bool], list[NodeRef]] = {}
         for reader, by_row in uses:
             bits = 8 if reader.node.op_type == "Gather" else self._bits
             forms.setdefault((bits, by_row), []).append(reader)
         for (bits, by_row), group in forms.items():
             (self._to_int8 if bits == 8 else self._to_int4)(weight, by_row, group)
 
-    def _to_int8(self, weight: Weight, by_row: bool, group: list[Consumer]) -> None:
+    def _to_int8(self, weight: Weight, by_row: bool, group: list[NodeRef]) -> None:
         job, multiplied = self._job, any(reader.node.op_type != "Gather" for reader in group)
         matrix = Int8Matrix(job.new_loss(weight), by_row, multiplied)
         integers = self._store(weight, matrix.integers, "_int8")
@@ -194,7 +194,7 @@ class _Rewriter:
         self._then(nodes, node, "Mul", chosen)
 
     def _int8_product(
-        self, nodes: list[Node], weight: Weight, reader: Consumer, right: str, scales: str
+        self, nodes: list[Node], weight: Weight, reader: NodeRef, right: str, scales: str
     ) -> None:
         job, node = self._job, reader.node
         left, stem = self._left_operand(nodes, node), node.outputs[0]
@@ -209,7 +209,7 @@ class _Rewriter:
         self._then(nodes, node, "Cast", to=int(DataType.FLOAT))
         self._then(nodes, node, "Mul", both)
 
-    def _to_int4(self, weight: Weight, by_row: bool, group: list[Consumer]) -> None:
+    def _to_int4(self, weight: Weight, by_row: bool, group: list[NodeRef]) -> None:
         self.uses_contrib = True
         matrix = Int4Matrix(self._job.new_loss(weight), by_row, self._recent)
         stored = [
@@ -231,7 +231,7 @@ class _Rewriter:
             return self._job.emit(nodes, "Transpose", [left], f"{left}_transposed", perm=[1, 0])
         return left
 
-    def _finish(self, nodes: list[Node], weight: Weight, reader: Consumer) -> None:
+    def _finish(self, nodes: list[Node], weight: Weight, reader: NodeRef) -> None:
         """Add the rest of what a Gemm does, and put `nodes` in the reader's place."""
         node = reader.node
 

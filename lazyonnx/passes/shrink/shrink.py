@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from ...errors import EditError
-from ...graph.replace import keep_generators
+from ...graph.replace import materialize_generators
 from ...ir.datatype import DataType
 from ...ir.display.text import listing
 from ...ir.model import Model
@@ -56,7 +56,7 @@ def shrink_job(model: Model, to: Target, exclude: str | Iterable[str]) -> tuple[
 
     if to not in TARGETS:
         raise ValueError(f"cannot shrink to {to!r}; choose {', '.join(TARGETS)}")
-    keep_generators(model)
+    materialize_generators(model)
     if model.training_info:
         raise EditError("the model has training graphs, which need its weights as they are")
     # A function may be given any weight, in any type. Only its nodes in place tell which.
