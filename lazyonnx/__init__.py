@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from .validation import Problem, validate
     from .write.builder import GraphBuilder
     from .write.export import export_model
-    from .write.save import encode_model, save, save_tensor
+    from .write.save import encode_model, save, save_tensor, save_together
     from .write.writer import ModelWriter
 
 __version__ = "0.2.0"
@@ -52,6 +52,7 @@ _LAZY = {
     "import_model": "ops",
     "save": "write.save",
     "save_tensor": "write.save",
+    "save_together": "write.save",
     "state_dict": "pytorch.state_dict",
     "statistics": "report.statistics",
     "summarize": "report.summary",
@@ -99,6 +100,7 @@ __all__ = [
     "open_tensor",
     "save",
     "save_tensor",
+    "save_together",
     "state_dict",
     "statistics",
     "summarize",

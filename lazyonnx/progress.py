@@ -16,9 +16,9 @@ class Tally:
         self._total = total
         self._done = 0
 
-    def expect(self, count: int) -> None:
-        """Say that `count` bytes are still to come."""
-        self._total = self._done + count
+    def expect(self, count: int | None) -> None:
+        """Say that `count` bytes are still to come. None is an unknown number."""
+        self._total = None if count is None else self._done + count
 
     def add(self, count: int) -> None:
         self._done += count

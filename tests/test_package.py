@@ -21,7 +21,7 @@ PUBLIC = {
         SaveError SequenceType SparseTensor SparseTensorType Statistics Summary Tensor
         TensorAnnotation TensorType TrainingInfo Type ValidationError ValueInfo decode_model
         encode_model export_model extract import_model open open_tensor save save_tensor state_dict
-        statistics summarize validate
+        save_together statistics summarize validate
     """,
     "lazyonnx.ops": """
         ArrayFeatureExtractor Binarizer Cast CastMap CategoryMapper Concat Constant

@@ -41,8 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
         open_address(arguments.b, arguments.data_dir_b) as second,
     ):
         merged = edit.merge(first, second, connections or None, keep_outputs=arguments.keep_output)
-        write_model(arguments, merged, [first, second])
         # Inputs may have been shared, and names may have got a prefix.
         inputs, outputs = (names_text(of(merged.graph)) for of in (input_names, output_names))
+        write_model(arguments, merged, [first, second])
         note(f"{arguments.output} takes {inputs or 'nothing'} and gives {outputs}")
     return 0

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import io
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ..ir.model import Model
+from ..storage.maps import StrPath
+from ..write.commit import commit
 from ..write.needs import Input
-from ..write.options import Options
-from ..write.save import save_derived
+from ..write.options import SaveOptions
+from ..write.save import write_pending
 from .arguments import parse_size
 from .display import note, progress_line
 
@@ -49,33 +53,66 @@ def write_model(
     model: Model,
     inputs: Sequence[Input],
     *,
-    path: str | None = None,
     align: bool | None = None,
     label: str = "writing",
     expected: int | None = None,
+    report: Callable[[], None] | None = None,
 ) -> None:
-    """Save `model` to `-o`, or to `path`, as the flags of `add_model_output` say.
+    """Save `model` to `-o`, as the flags of `add_model_output` say.
 
     `inputs` are all that the command read: models that are still open, and the paths of other
-    files. None of their files is replaced, but for a model that is itself the output. A command
-    with several outputs writes such a one last. `expected` is about how many bytes it will take.
+    files. None of their files is replaced, but for a model that is itself the output. `expected`
+    is about how many bytes it will take.
+
+    On Windows a model that is replaced gets closed, so do not read the inputs afterwards. `report`
+    may: it runs once the weights are written, and what it prints appears after the commit.
     """
-    path = arguments.output if path is None else path
-    options = Options(arguments.weights, arguments.shard_size, align, arguments.data_name)
-    with progress_line(label, expected) as progress:
-        saved = save_derived(model, path, options, inputs, progress)
-    if saved.shared:
-        note(
-            f"{path} shares {_listed(saved.shared, path)} with its source; "
-            "for weights of its own, repack it or pass --data-name"
-        )
-    if saved.unused:
-        note(
-            f"{path} no longer uses {_listed(saved.unused, path)}; delete what no other model needs"
-        )
+    groups: list[Mapping[StrPath, Model]] = [{arguments.output: model}]
+    write_models(
+        arguments, groups, inputs, align=align, label=label, expected=expected, report=report
+    )
 
 
-def _listed(files: Sequence[str], model: str) -> str:
+def write_models(
+    arguments: argparse.Namespace,
+    groups: Sequence[Mapping[StrPath, Model]],
+    inputs: Sequence[Input],
+    *,
+    align: bool | None = None,
+    label: str = "writing",
+    expected: int | None = None,
+    report: Callable[[], None] | None = None,
+) -> None:
+    """`write_model` for several, in one commit. The models of a group share their weights."""
+    options = SaveOptions(arguments.weights, arguments.shard_size, align, arguments.data_name)
+    printed = io.StringIO()
+    with progress_line(label, expected) as progress, contextlib.ExitStack() as stack:
+        saves = []
+        for group in groups:
+            pending = write_pending(
+                group, options, progress, inputs=inputs, deduplicate=len(group) > 1
+            )
+            saves.append(stack.enter_context(pending))
+        if report is not None:
+            with contextlib.redirect_stdout(printed):
+                report()
+        data_reports = commit(saves, report=True)
+    for group, (shared, unused) in zip(groups, data_reports, strict=True):
+        path = os.fspath(next(iter(group)))
+        subject = path if len(group) == 1 else os.path.dirname(path)
+        if shared:
+            note(
+                f"{subject} shares {_list_files(shared, path)} with its source; "
+                "for weights of its own, repack it or pass --data-name"
+            )
+        if unused:
+            files = _list_files(unused, path)
+            note(f"{subject} no longer uses {files}; delete what no other model needs")
+    if report is not None:
+        print(printed.getvalue(), end="")
+
+
+def _list_files(files: Sequence[str], model: str) -> str:
     folder = os.path.realpath(os.path.dirname(model))
     names = [os.path.relpath(file, folder) for file in files[:_MOST_NAMED]]
     more = f" and {len(files) - len(names):,} more" if len(files) > len(names) else ""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import FormatError, SaveError
 from ..graph.select import UniqueNames
 from ..ir.datatype import DataType
+from ..ir.internals import source_of
 from ..ir.tensor import Tensor, element_count
 from ..ir.values import payload
 from ..storage import magic_bytes
@@ -86,6 +87,8 @@ def write_npy(file: Any, tensor: Tensor) -> None:
     file.write(encode_header(dtype, tensor.shape))
     for chunk in chunks:
         file.write(chunk.astype(dtype, copy=False).view(np.uint8).data)
+    if source := source_of(tensor):
+        source.verify_checksums()
 
 
 def write_npz(file: AtomicFile, tensors: Mapping[str, Tensor]) -> list[str]:

@@ -143,6 +143,7 @@ class Place:
         return region
 
     def _enter(self, archive: Archive, member: str | None) -> Region:
+        self.session.archive = archive
         path = archive.choose(member, self.suffix)
         folder = posixpath.dirname(path)
 
@@ -223,6 +224,7 @@ class Session:
     def __init__(self, progress: Progress | None) -> None:
         self.scratches = Scratches(progress)
         self.web_files: list[WebFile] = []
+        self.archive: Archive | None = None
         self.owned: list[IO[bytes]] = []
         """Files that were opened for the model, and are closed with it."""
         self._mirrors: list[Mirror] = []
@@ -284,7 +286,12 @@ class Session:
         """All that is left of a stream."""
         return self.scratches.spool(limited(chunks_of(stream), None, name, model=model), None)
 
+    def verify_checksums(self) -> None:
+        if self.archive is not None:
+            self.archive.verify_checksums()
+
     def close(self) -> None:
+        self.archive = None
         for mirror in self._mirrors:
             mirror.close()
         for file in self.web_files:

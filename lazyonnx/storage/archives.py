@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import posixpath
 import stat
 import struct
 import tarfile
 import zipfile
+import zlib
 from typing import Any
 
 from ..errors import FetchError, FormatError, near_names
 from .decompress import RegionFile, limited, unpacked
-from .maps import Region
+from .maps import PartialMap, Region, pieces
 from .tempfiles import Scratches
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
+_UTF8_FLAG = 1 << 11
 _MOST_LISTED = 20
 
 
@@ -25,6 +28,7 @@ class Archive:
 
     def __init__(self, region: Region, name: str, scratches: Scratches) -> None:
         self.name, self._region, self._scratches = name, region, scratches
+        self._unverified: dict[str, Region] = {}
         try:
             self._members = {member_path(path): entry for path, entry in self._list()}
         except FetchError:
@@ -52,16 +56,16 @@ class Archive:
         if wanted:
             near = near_names(wanted, self._members) or found
             reason = f"there is no member {wanted!r}" + (
-                f"; it has {_listed(near)}" if near else ""
+                f"; it has {_list_paths(near)}" if near else ""
             )
         elif len(found) == 1:
             return found[0]
         elif found:
-            reason = f"it holds {_listed(found)}; name one, as in {self.name}::{found[0]}"
+            reason = f"it holds {_list_paths(found)}; name one, as in {self.name}::{found[0]}"
         else:
             such = " (such as a PyTorch checkpoint)" if self.kind == "zip" else ""
             reason = f"this is a {self.kind} archive{such} with no {suffix} file in it"
-            reason += f"; it has {_listed(list(self._members))}" if self._members else ""
+            reason += f"; it has {_list_paths(list(self._members))}" if self._members else ""
         raise FormatError(reason, self.name)
 
     def size(self, path: str) -> int:
@@ -77,12 +81,16 @@ class Archive:
         start += self._region.start
         stored = self._region.part(start, start + stored_size)
         if plain:
+            self._unverified[path] = stored
             return stored
         chunks = unpacked(lambda: self._stream(self._members[path]), stored, name)
         region = self._scratches.spool(limited(chunks, size, name, model=model), size)
         if region.size != size:
             raise FormatError(f"it unpacks to {region.size:,} bytes, not {size:,}", name)
         return region
+
+    def verify_checksums(self) -> None:
+        """Check the stored members that were opened. Unpacking has checked the others."""
 
     def _list(self) -> list[tuple[str, Any]]:
         raise NotImplementedError
@@ -101,14 +109,31 @@ class Zip(Archive):
     def size(self, path: str) -> int:
         return int(self._members[path].file_size)
 
+    def verify_checksums(self) -> None:
+        for path, region in list(self._unverified.items()):
+            buffer, start, end = region[:3]
+            # Checking a remote member at most doubles what is fetched of it.
+            if (
+                isinstance(buffer, PartialMap)
+                and 2 * buffer.count_fetched(start, end) < region.size
+            ):
+                continue
+            checksum = 0
+            for piece in pieces(buffer, start, end):
+                checksum = zlib.crc32(piece, checksum)
+            if checksum != self._members[path].CRC:
+                reason = "this member is damaged: its checksum is not the one in the archive"
+                raise FormatError(reason, f"{self.name}::{path}")
+            self._unverified.pop(path, None)
+
     def _list(self) -> list[tuple[str, Any]]:
         self._zip = zipfile.ZipFile(RegionFile(self._region))
         entries = self._zip.infolist()
-        return [(e.filename, e) for e in entries if not e.filename.endswith(("/", "\\"))]
+        return [(_decode_name(e), e) for e in entries if not e.filename.endswith(("/", "\\"))]
 
     def _extent(self, entry: zipfile.ZipInfo, name: str) -> tuple[int, int, bool]:
         if stat.S_ISLNK(entry.external_attr >> 16):
-            raise _link(name)
+            raise _not_a_file(name)
         if entry.flag_bits & 1:
             raise FormatError("this member is encrypted", name)
         plain = entry.compress_type == zipfile.ZIP_STORED
@@ -146,7 +171,7 @@ class Tar(Archive):
 
     def _extent(self, entry: tarfile.TarInfo, name: str) -> tuple[int, int, bool]:
         if not entry.isreg():
-            raise _link(name)
+            raise _not_a_file(name)
         if entry.issparse():
             return entry.offset_data, 0, False
         return entry.offset_data, entry.size, True
@@ -155,15 +180,23 @@ class Tar(Archive):
         return self._tar.extractfile(entry)
 
 
+def _decode_name(entry: zipfile.ZipInfo) -> str:
+    """Some programs store UTF-8 without the flag for it, and zipfile then decodes it as cp437."""
+    if not entry.flag_bits & _UTF8_FLAG:
+        with contextlib.suppress(UnicodeError):
+            return entry.filename.encode("cp437").decode()
+    return entry.filename
+
+
 def member_path(path: str) -> str:
     """One spelling of a path in an archive: `./a\\b` is `a/b`."""
     return posixpath.normpath(path.replace("\\", "/")).lstrip("/")
 
 
-def _link(name: str) -> FormatError:
+def _not_a_file(name: str) -> FormatError:
     return FormatError("this member is a link or a device, and only plain files are read", name)
 
 
-def _listed(paths: list[str]) -> str:
+def _list_paths(paths: list[str]) -> str:
     more = f" and {len(paths) - _MOST_LISTED:,} more" if len(paths) > _MOST_LISTED else ""
     return ", ".join(map(repr, paths[:_MOST_LISTED])) + more

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import IO
 
 from ..errors import ExternalDataError
-from .data_versions import Pairing
+from .data_versions import FolderListing
 from .maps import Identity, Region, StrPath, map_descriptor, map_untracked, open_regular
 
 DataDir = StrPath | Callable[[str], IO[bytes]]
@@ -20,6 +20,8 @@ _ADVICE = "; if you trust it, open the model with data_dir= set to the folder th
 
 # A plain map holds a descriptor, and macOS allows a process 256.
 _TRACKED_MAPS = 16
+
+_SHARED_STORE_MARKER = ".huggingface-shared-blobs"
 
 
 def check_location(location: str, tensor: str) -> None:
@@ -44,26 +46,40 @@ def _is_special(path: str) -> bool:
         return False
 
 
+def _blob_folders(model_link: str) -> list[str]:
+    """The folders that a model's link leads through, where its data files' links may end too.
+
+    In the Hugging Face cache each file links into REPOSITORY/blobs, and a large one from there
+    into a store that all repositories share.
+    """
+    from .paths import entries_behind
+
+    folders = [os.path.dirname(entry) for entry in entries_behind(model_link)[1:]]
+    stores = [os.path.normpath(os.path.join(folder, "..", "..", "blobs")) for folder in folders]
+    return folders + [s for s in stores if os.path.isfile(os.path.join(s, _SHARED_STORE_MARKER))]
+
+
 class DataFolder:
     """Where the data files of one model are. Each is mapped once, on first use."""
 
     def __init__(self, folder: StrPath, model: Region | None = None) -> None:
         self.folder = os.path.realpath(folder)
         self._roots = [self.folder]
-        self._pairing: Pairing | None = None
+        self._listing: FolderListing | None = None
         if model and model.path and model.identity:
             beside = os.fspath(folder) == os.path.dirname(model.path)
-            self._pairing = Pairing(self.folder, model.path, model.identity, beside=beside)
+            self._listing = FolderListing(self.folder, model.path, model.identity, beside=beside)
         self._by_location: dict[str, Region] = {}
         self._by_path: dict[str, Region] = {}
         self._always_missing: set[str] = set()
+        self._stand_ins: dict[str, str] = {}
         if model and model.path and os.path.islink(model.path):
-            # In the Hugging Face cache a model and its data are both links into a folder of blobs.
-            self._roots.append(os.path.dirname(os.path.realpath(model.path)))
+            self._roots += _blob_folders(model.path)
 
     def resolve(self, location: str, tensor: str) -> str:
         """The real path of a data file, which need not exist."""
         check_location(location, tensor)
+        location = self._stand_ins.get(location, location)
         path = os.path.realpath(os.path.join(self.folder, location))
         if not any(os.path.join(path, "").startswith(os.path.join(r, "")) for r in self._roots):
             reason = f"is a link to {path}, outside the model's folder{_ADVICE}"
@@ -106,7 +122,7 @@ class DataFolder:
 
     def stand_in(self, location: str, path: str) -> None:
         """Read `location` from `path`: a data file that does not have its final name yet."""
-        self._by_location[location] = self._by_path[path] = self._map(path, path, "")
+        self._stand_ins[location] = path
 
     def close(self) -> None:
         self._by_location.clear()
@@ -133,7 +149,9 @@ class DataFolder:
         raise ExternalDataError(reason, tensor, location)
 
     def _belongs(self, location: str, identity: Identity) -> bool:
-        return self._pairing is None or self._pairing.belongs(location, identity)
+        if self._listing is None or location in self._stand_ins:
+            return True
+        return self._listing.belongs(location, identity)
 
     def _model_was_replaced(self) -> bool:
-        return self._pairing is not None and not self._pairing.model_is_in_place()
+        return self._listing is not None and not self._listing.model_is_in_place()

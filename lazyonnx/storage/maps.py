@@ -1,4 +1,4 @@
-"""Read-only maps of files, and the advice that keeps them out of resident memory."""
+"""Read-only maps of files, and passes over their ranges that keep resident memory flat."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ PIECE = 1 << 20
 _FOLIO = 2 << 20
 # Enough that the header after a bias or a norm's weights often comes with the one before.
 _PEEK_AHEAD = 6 << 10
+_FEW_BYTES = 256
 
 
 class Identity(NamedTuple):
@@ -50,6 +51,10 @@ class PartialMap(mmap.mmap):
     """
 
     def has(self, start: int, end: int) -> bool:
+        raise NotImplementedError
+
+    def count_fetched(self, start: int, end: int) -> int:
+        """How many bytes of a range are present."""
         raise NotImplementedError
 
     def need(self, start: int, end: int) -> None:
@@ -236,12 +241,6 @@ def _pieces(buffer: Buffer, start: int, end: int, size: int) -> Iterator[memoryv
             if stop - kept_from >= PIECE // 4 and isinstance(buffer, memoryview):
                 _release_under(buffer)
             kept_from = stop
-
-
-# Compares long runs of bytes, in flat memory.
-
-
-_FEW_BYTES = 256
 
 
 def same_region(one: Region, other: Region) -> bool:

@@ -23,10 +23,10 @@ class Entries:
 
     def update(self, paths: Iterable[str]) -> None:
         for path in paths:
-            self._by_name.setdefault(_folded_name(path), {})[path] = None
+            self._by_name.setdefault(fold_name(path), {})[path] = None
 
     def __contains__(self, path: str) -> bool:
-        return any(same_entry(path, held) for held in self._by_name.get(_folded_name(path), ()))
+        return any(same_entry(path, held) for held in self._by_name.get(fold_name(path), ()))
 
     def __iter__(self) -> Iterator[str]:
         return (path for paths in self._by_name.values() for path in paths)
@@ -38,7 +38,7 @@ def same_entry(one: str, other: str) -> bool:
         return True
     try:
         return (
-            _folded_name(one) == _folded_name(other)
+            fold_name(one) == fold_name(other)
             and os.path.samestat(os.lstat(one), os.lstat(other))
             and os.path.samefile(os.path.dirname(one), os.path.dirname(other))
         )
@@ -73,5 +73,6 @@ def identity_at(path: str) -> Identity | None:
         return None
 
 
-def _folded_name(path: str) -> str:
+def fold_name(path: str) -> str:
+    """A path's last part, as a disk that ignores case and Unicode forms compares it."""
     return unicodedata.normalize("NFD", os.path.basename(path)).casefold()

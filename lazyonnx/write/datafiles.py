@@ -1,4 +1,4 @@
-"""The data files of one output: their names, their layout, and whose they are."""
+"""The data files of one save: their names, their layout, and whose they are."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from ..errors import ExternalDataError, SaveError
 from ..ir.internals import as_stored
@@ -24,42 +25,54 @@ from ..storage.paths import (
     same_entry,
 )
 from .needs import Needs
-from .options import shard_names
+from .options import SaveOptions, shard_names
+
+if TYPE_CHECKING:
+    from ..ir.values.equal_tensors import TensorTable
+
+Extent = tuple[str, int, int]
+"""The location, offset and length of a tensor's bytes."""
 
 # Windows maps files at multiples of 64 KiB, so runtimes can map large tensors on every system.
 _LARGE, _LARGE_ALIGNMENT, _ALIGNMENT = 1 << 20, 1 << 16, 64
 
 
 class DataFiles:
-    """Writes the data files of a model: NAME.onnx.data, NAME.onnx.2.data and so on.
+    """Writes the data files of a save: STEM.data, STEM.2.data and so on.
 
-    With a `name` they are NAME, NAME_1 and so on. A name that is taken is reused only if the model
-    being replaced, and no other, needs it. `spare_old` leaves even those alone, for a model that
-    may go on using them. `create` starts a file at a path.
+    The stem is the model's path, or `weights` for several models. With a `data_name` the files are
+    NAME, NAME_1 and so on. A name that is taken is reused only if the models being replaced, and
+    no others, need it. `spare_old` leaves even those alone, for a model that may go on using them.
+    `create` starts a file at a path.
     """
 
     def __init__(
         self,
         needs: Needs,
         create: Callable[[str], AtomicFile],
-        shard_size: int | None,
-        name: str | None,
+        options: SaveOptions,
         *,
         spare_old: bool,
+        deduplicate: bool,
     ) -> None:
         self.files: list[AtomicFile] = []
-        self.needs, self.name = needs, name
-        self._path, self._create, self._shard_size = needs.path, create, shard_size
-        self._spare_old = spare_old
-        self._folder = DataFolder(os.path.dirname(self._path))
+        self.needs, self.name = needs, options.data_name
+        self._create, self._shard_size, self._spare_old = create, options.shard_size, spare_old
+        self._folder = DataFolder(os.path.dirname(needs.paths[0]))
+        self.stem = os.path.join(self._folder.folder, "weights") if deduplicate else needs.paths[0]
+        self._written: TensorTable[Extent] | None = None
+        if deduplicate:
+            from ..ir.values import equal_tensors  # it imports numpy
+
+            self._written = equal_tensors.TensorTable()
         self._names = self._candidates()
         self._claimed, self._kept = Entries(), Entries()
         self._relied_on: dict[str, Identity] = {}
         self._given: set[str] = set()
-        self._moved: dict[tuple[object, ...], tuple[str, int, int]] = {}
+        self._moved: dict[tuple[object, ...], Extent] = {}
 
-    def add(self, tensor: Tensor, size: int | None) -> tuple[str, int, int]:
-        """Write a tensor's bytes, and return their location, offset and length."""
+    def add(self, tensor: Tensor, size: int | None) -> Extent:
+        """Write a tensor's bytes, unless they are there already. `size` is None if unknown."""
         region = payload.stored(tensor)
         # Tied weights are several tensors over the same external bytes, and stay so.
         key: tuple[object, ...] = ()
@@ -70,18 +83,17 @@ class DataFiles:
             key = (region.path, region.identity or region.buffer, region.start, region.end)
         if key in self._moved:
             return self._moved[key]
-        file = self._file_with_room(size)
-        offset = file.size
-        for part in payload.raw_regions(tensor):
-            write_region(file, part)
-        placed = os.path.basename(file.path), offset, file.size - offset
+        if self._written is None or size is None:
+            extent = self._write(tensor, size)
+        else:
+            extent = self._written.get_or_add(tensor, lambda: self._write(tensor, size))
         if key:
-            self._moved[key] = placed
-        return placed
+            self._moved[key] = extent
+        return extent
 
-    def protect(self, path: str, tensor: str) -> None:
+    def refuse_replacing(self, path: str, tensor: str) -> None:
         """Refuse to put the model where one of its own data files is."""
-        if same_entry(path, self._path):
+        if path in self.needs.destinations:
             raise SaveError(f"{path} holds the data of tensor {tensor!r}; choose another name")
 
     def keep(self, location: str, path: str, tensor: str, seen: Identity | None = None) -> bool:
@@ -107,7 +119,7 @@ class DataFiles:
             return
         self._given.add(location)
         path = self._folder.resolve(location, tensor)
-        self.protect(path, tensor)
+        self.refuse_replacing(path, tensor)
         if must_exist and not os.path.exists(path):
             raise SaveError(
                 f"tensor {tensor!r} would be saved without its data file {location!r}, which is "
@@ -122,7 +134,7 @@ class DataFiles:
         Returns the new name of each file whose first name another writer has taken since.
         """
         self.needs.refresh()
-        self.needs.check_destination()
+        self.needs.check_destinations()
         for path, seen in self._relied_on.items():
             if identity_at(path) != seen:
                 raise SaveError(
@@ -147,14 +159,15 @@ class DataFiles:
             for path in self.needs.old
             if self._is_left_out(path)
             and path.startswith(os.path.join(self._folder.folder, ""))
-            and not same_entry(path, self._path)
+            and path not in self.needs.destinations
             and os.path.isfile(path)
             and not self.needs.by_others(path)
         ]
 
     def stale(self) -> list[str]:
         """Those of the unused files that are named as this save names its own. They can go."""
-        own = re.escape(os.path.basename(self._path)) + r"(\.\w+)?\.data"
+        stems = (re.escape(os.path.basename(path)) for path in (self.stem, *self.needs.paths))
+        own = rf"({'|'.join(stems)})(\.\w+)?\.data"
         if self.name is not None:
             own += "|" + shard_names(self.name)
         is_own, folder = re.compile(own).fullmatch, self._folder.folder
@@ -165,13 +178,20 @@ class DataFiles:
             return []
         return [path for path in self.unused() if is_own(os.path.relpath(path, folder))]
 
+    def _write(self, tensor: Tensor, size: int | None) -> Extent:
+        file = self._file_with_room(size)
+        offset = file.size
+        for part in payload.raw_regions(tensor):
+            write_region(file, part)
+        return os.path.basename(file.path), offset, file.size - offset
+
     def _is_left_out(self, path: str) -> bool:
         return path not in self._kept and path not in self._claimed
 
     def _candidates(self) -> Iterator[str]:
         if self.name is None:
-            yield f"{self._path}.data"
-            yield from (f"{self._path}.{number}.data" for number in itertools.count(2))
+            yield f"{self.stem}.data"
+            yield from (f"{self.stem}.{number}.data" for number in itertools.count(2))
         else:
             yield (first := os.path.join(self._folder.folder, self.name))
             yield from (f"{first}_{number}" for number in itertools.count(1))
@@ -204,7 +224,7 @@ class DataFiles:
         return path
 
     def _is_free(self, path: str) -> bool:
-        if path in self._kept:
+        if path in self._kept or path in self.needs.destinations:
             return False
         if not os.path.lexists(path):
             return not (self._spare_old and path in self.needs.old)

@@ -28,7 +28,7 @@ from ..ir.tensor import Tensor
 from ..ir.values import payload
 from ..wire.scalars import padded_varint, varint
 from ..wire.scan import ranges
-from .inline import Site
+from .inline import Nesting
 from .moving import fields_that_move, may_move
 from .placement import Action, Placement, without_payload
 from .sink import LENGTH_WIDTH, SIZE_LIMIT, Sink
@@ -47,7 +47,7 @@ class Encoder:
         self.ir_version: int | None = None
         self._placement = placement or Placement()
         self._depth = 0
-        self._site = Site.MAIN
+        self._nesting = Nesting.MAIN
 
     def root(self, message: Model | Tensor) -> None:
         """Write a whole file's message."""
@@ -73,7 +73,7 @@ class Encoder:
         sink, placement = self.sink, self._placement
         source, action, moving = source_of(message), Action.KEEP, []
         if isinstance(message, Tensor):
-            inline_only = self._site.enter(message) is Site.INLINE_ONLY
+            inline_only = self._nesting.enter(message) is Nesting.INLINE_ONLY
             action = placement.place(message, sink.position, inline_only)
         elif source is not None:
             moving = fields_that_move(placement, message)
@@ -86,8 +86,8 @@ class Encoder:
             return
         if self._depth >= MAX_DEPTH:
             raise SaveError(f"messages are nested more than {MAX_DEPTH} deep")
-        outer = self._site
-        self._site = outer.enter(message)
+        outer = self._nesting
+        self._nesting = outer.enter(message)
         self._depth += 1
         sink.open(field.tag)
         if isinstance(message, Tensor):
@@ -96,7 +96,7 @@ class Encoder:
             self.fields(message, moving)
         sink.close()
         self._depth -= 1
-        self._site = outer
+        self._nesting = outer
 
     def fields(self, message: Message, moving: list[Holder[Any]] | None = None) -> None:
         """Write the fields of `message`. Those in `moving` are entered although untouched."""

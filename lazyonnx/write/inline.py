@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from enum import Enum, auto
 
+from ..graph.constants import op_counts, stored_value
+from ..graph.scopes import walk
 from ..ir.datatype import DataType
 from ..ir.graph import Function, Graph
 from ..ir.internals import attribute_list
-from ..ir.model import TrainingInfo
+from ..ir.model import Model, TrainingInfo
 from ..ir.node import Node
 from ..ir.proto.message import Message
 from ..ir.sparse import SparseTensor
@@ -27,7 +30,21 @@ def inference_may_read(tensor: Tensor, size: int) -> bool:
     return tensor.dtype in (DataType.INT64, DataType.INT32) and len(tensor.shape) == 1
 
 
-class Site(Enum):
+def onehot_indices(model: Model) -> Iterator[Tensor]:
+    """The stored indices of OneHot nodes before opset 11, which inference reads at any size."""
+    if (model.opsets.get("") or model.opsets.get("ai.onnx")) not in (9, 10):
+        return
+    for scope in walk(model):
+        if "OneHot" not in op_counts(scope.body, False):
+            continue
+        for node in scope.body.nodes:
+            if node.op_type == "OneHot" and node.inputs:
+                indices = stored_value(scope, node.inputs[0])
+                if isinstance(indices, Tensor):
+                    yield indices
+
+
+class Nesting(Enum):
     """Where a walk down a model is, as far as that decides whether a tensor may be external."""
 
     MAIN = auto()
@@ -36,16 +53,16 @@ class Site(Enum):
     FUNCTION_NODE = auto()
     INLINE_ONLY = auto()
 
-    def enter(self, child: Message) -> Site:
-        """The site of a child of the message at this one."""
-        if self is Site.INLINE_ONLY or _keeps_all_inline(child):
-            return Site.INLINE_ONLY
-        if self is Site.MAIN:
-            return Site.FUNCTION_BODY if isinstance(child, Function) else self
-        if self is Site.FUNCTION_BODY:
+    def enter(self, child: Message) -> Nesting:
+        """The nesting of a child of the message at this one."""
+        if self is Nesting.INLINE_ONLY or _keeps_all_inline(child):
+            return Nesting.INLINE_ONLY
+        if self is Nesting.MAIN:
+            return Nesting.FUNCTION_BODY if isinstance(child, Function) else self
+        if self is Nesting.FUNCTION_BODY:
             # In a function `onnx.load` visits only nodes: no default attributes, no initializers.
-            return Site.FUNCTION_NODE if isinstance(child, Node) else Site.INLINE_ONLY
-        return Site.FUNCTION_BODY if isinstance(child, Graph) else self
+            return Nesting.FUNCTION_NODE if isinstance(child, Node) else Nesting.INLINE_ONLY
+        return Nesting.FUNCTION_BODY if isinstance(child, Graph) else self
 
 
 def _keeps_all_inline(message: Message) -> bool:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 
 from ..errors import LazyOnnxError, SaveError
 from ..ir.bulk.find_tensors import find_tensors, may_contain, may_have_external_data
@@ -18,7 +19,7 @@ from ..ir.values import skeleton_marks
 from ..storage.external_data import DataFolder
 from ..storage.maps import Identity, StrPath
 from ..storage.output.atomic_file import entry_path
-from ..storage.paths import Entries, entries_behind, identity_at
+from ..storage.paths import LONGEST_LISTING, Entries, entries_behind, first_names, identity_at
 from .sidefiles import side_files
 
 Input = Message | StrPath
@@ -39,7 +40,7 @@ def data_files(read: Input) -> list[str]:
     source = source_of(read) if isinstance(read, Message) else None
     if not isinstance(read, Message) or source is None or not isinstance(source.data, DataFolder):
         return []
-    return _behind(source.data.folder, _locations(as_stored(read)))
+    return _entries_for(source.data.folder, _locations(as_stored(read)))
 
 
 def refuse_overwriting(path: StrPath, inputs: Iterable[Input]) -> None:
@@ -53,24 +54,28 @@ def refuse_overwriting(path: StrPath, inputs: Iterable[Input]) -> None:
 
 
 class Needs:
-    """Who needs which files, around a model that is about to be written at `path`.
+    """Who needs which files, around the models that are about to be written at `paths`.
 
-    The model that is there now is *old*. The `inputs` count wherever they lie; other models are
-    seen only in the same folder. Answers are kept until `refresh`.
+    The paths are in one folder, and the models that are there now are *old*. The `inputs` count
+    wherever they lie. Other models are sought in the folder and in those above it, since a
+    location only leads down. Answers are kept until `refresh`.
     """
 
-    def __init__(self, path: str, inputs: Iterable[Input]) -> None:
-        self.path = path
-        self.replaced: list[Source] = []
-        """The sources of the inputs that were opened from `path`."""
+    def __init__(self, paths: Sequence[str], inputs: Iterable[Input]) -> None:
+        self.paths, self.destinations = paths, Entries(paths)
+        self._folder = os.path.dirname(paths[0])
+        self.replaced: dict[str, list[Source]] = {}
+        """For each of `paths` that inputs were opened from, their sources."""
         self._inputs: list[Input] = []
         for read in inputs:
             source = source_of(read) if isinstance(read, Model) else None
-            if source and source.path and path in Entries(own_file(read)):
-                self.replaced.append(source)
+            own = Entries(own_file(read))
+            opened_from = [path for path in paths if path in own]
+            if source and source.path and opened_from:
+                self.replaced.setdefault(opened_from[0], []).append(source)
             else:
                 self._inputs.append(read)
-        self._gathered = Entries()
+        self._read_files = Entries()
         self._scanned: dict[tuple[str, Identity | None], list[str]] = {}
 
     def refresh(self) -> None:
@@ -78,45 +83,68 @@ class Needs:
         for name in ("old", "_borrowed", "_of_neighbours"):
             vars(self).pop(name, None)
 
-    def gather(self, data_file: str, model_file: str | None) -> None:
-        """Count a data file that tensors are read from, unless they are the old model's."""
-        if model_file is None or self.path not in Entries(entries_behind(model_file)):
-            self._gathered.update([data_file])
+    def add_read_file(self, data_file: str, model_file: str | None) -> None:
+        """Count a data file that tensors are read from, unless they are an old model's."""
+        if model_file is None or not self._is_old(model_file):
+            self._read_files.update([data_file])
 
-    def check_destination(self) -> None:
-        """Refuse to put the model where a file is that another one needs."""
-        archive, is_member, _ = self.path.partition("::")
-        if is_member and any(archive in Entries(own_file(read)) for read in self._inputs):
-            raise SaveError(f"a model cannot be written into {archive}; choose a plain file")
-        if not os.path.lexists(self.path):
-            return
-        if any(self.path in Entries(own_file(read)) for read in self._inputs):
-            reason = "is an input, or what the model is packed in"
-        elif self.by_inputs(self.path):
-            reason = "holds the data of a model that is being read"
-        elif not _is_model(self.path) and self.path in self._of_neighbours:
-            reason = "holds the data of another model"
-        else:
-            return
-        raise SaveError(f"{self.path} {reason}; choose another name")
+    def check_destinations(self) -> None:
+        """Refuse to put a model where a file is that another one needs."""
+        for path in self.paths:
+            archive, is_member, _ = path.partition("::")
+            if is_member and any(archive in Entries(own_file(read)) for read in self._inputs):
+                raise SaveError(f"a model cannot be written into {archive}; choose a plain file")
+            if os.path.lexists(path) and (reason := self._reason_to_keep(path)):
+                raise SaveError(f"{path} {reason}; choose another name")
 
     @cached_property
     def old(self) -> Entries:
-        """The data files of the old model."""
-        return Entries(self._data_files_at(self.path))
+        """The data files of the old models."""
+        return Entries(file for path in self.paths for file in self._data_files_at(path))
 
     def by_inputs(self, path: str) -> bool:
-        """Whether an input other than the old model needs a file."""
-        return path in self._gathered or path in self._of_inputs
+        """Whether an input other than an old model needs a file."""
+        return path in self._read_files or path in self._of_inputs
 
     def by_others(self, path: str) -> bool:
-        """Whether any model other than the old one needs a file."""
+        """Whether any model other than the old ones needs a file."""
         return self.by_inputs(path) or path in self._of_neighbours or path in self._borrowed
+
+    def _reason_to_keep(self, path: str) -> str | None:
+        if any(path in Entries(own_file(read)) for read in self._inputs):
+            return "is an input, or what the model is packed in"
+        if self.by_inputs(path):
+            return "holds the data of a model that is being read"
+        if not _is_model(path):
+            return "holds the data of another model" if path in self._of_neighbours else None
+        if skeleton := self._find_skeleton_of(path):
+            return f"holds the weights of the skeleton {skeleton} (delete that to replace it)"
+        return None
+
+    def _find_skeleton_of(self, path: str) -> str | None:
+        """A skeleton that points into the model at `path`."""
+        original = os.stat(path)
+        # A skeleton is made after its original. Most neighbours need not be opened.
+        made_after = min(original.st_mtime_ns, original.st_ctime_ns)
+        beside = (os.path.join(self._folder, name) for name in first_names(self._folder))
+        for other in (*beside, *_models_above(self._folder)):
+            identity = identity_at(other)
+            if identity is None or identity.modified_ns < made_after:
+                continue
+            locations = _skeleton_locations(other, identity)
+            points_here = path in Entries(_entries_for(os.path.dirname(other), locations))
+            if points_here and not _is_hidden(other) and not self._is_old(other):
+                return other
+        return None
+
+    def _is_old(self, model_file: str) -> bool:
+        return any(entry in self.destinations for entry in entries_behind(model_file))
 
     @cached_property
     def _borrowed(self) -> Entries:
-        """If the old model is a skeleton, the files of its original, wherever that lies."""
-        return Entries(_behind(os.path.dirname(self.path), _marked_locations_at(self.path)))
+        """If an old model is a skeleton, the files of its original, wherever that lies."""
+        found = (_skeleton_locations(path, identity_at(path)) for path in self.paths)
+        return Entries(_entries_for(self._folder, itertools.chain.from_iterable(found)))
 
     @cached_property
     def _of_inputs(self) -> Entries:
@@ -124,24 +152,25 @@ class Needs:
 
     @cached_property
     def _of_neighbours(self) -> Entries:
-        needed, destination = Entries(), Entries([self.path])
-        with os.scandir(os.path.dirname(self.path)) as entries:
-            for entry in entries:
-                hidden = entry.name.startswith(".") and entry.name.endswith(".tmp")
-                names = entries_behind(entry.path) if entry.is_symlink() else [entry.path]
-                if not hidden and not any(name in destination for name in names):
-                    needed.update(self._data_files_at(entry.path))
+        with os.scandir(self._folder) as entries:
+            others = [entry.path for entry in entries if not _is_hidden(entry.path)]
+        others += _models_above(self._folder)
+        needed = Entries()
+        for path in others:
+            files = self._data_files_at(path)
+            if files and not self._is_old(path):
+                needed.update(files)
         return needed
 
     def _data_files_at(self, path: str) -> list[str]:
         key = path, identity_at(path)
         if key not in self._scanned:
-            locations = _locations_at(path) if path == self.path or _may_be_model(path) else []
-            self._scanned[key] = _behind(os.path.dirname(path), locations)
+            locations = _locations_at(path) if path in self.paths or _may_be_model(path) else []
+            self._scanned[key] = _entries_for(os.path.dirname(path), locations)
         return self._scanned[key]
 
 
-def _behind(folder: str, locations: Iterable[str]) -> list[str]:
+def _entries_for(folder: str, locations: Iterable[str]) -> list[str]:
     unique = dict.fromkeys(locations)
     return [entry for name in unique for entry in entries_behind(os.path.join(folder, name))]
 
@@ -170,12 +199,32 @@ def _locations_at(path: str) -> list[str]:
     return []
 
 
-def _marked_locations_at(path: str) -> Iterator[str]:
-    with contextlib.suppress(OSError, LazyOnnxError), open_plain(path) as model:
-        if may_contain(model, skeleton_marks.KEY.encode()):
-            for _, tensor, _ in find_tensors(model):
-                if skeleton_marks.expected_state(tensor) is not None:
-                    yield tensor.external_data.get("location", "")
+@lru_cache(maxsize=2 * LONGEST_LISTING)  # or saving over each model of a folder would be quadratic
+def _skeleton_locations(path: str, identity: Identity | None) -> frozenset[str]:
+    """The files that a skeleton points into; none for any other file. `identity` keys the cache."""
+    if _may_be_model(path):
+        with contextlib.suppress(OSError, LazyOnnxError), open_plain(path) as model:
+            if may_contain(model, skeleton_marks.KEY.encode()):
+                return frozenset(
+                    tensor.external_data.get("location", "")
+                    for _, tensor, _ in find_tensors(model)
+                    if skeleton_marks.expected_state(tensor) is not None
+                )
+    return frozenset()
+
+
+def _models_above(folder: str) -> Iterator[str]:
+    """The `.onnx` files in each folder above `folder`."""
+    while (parent := os.path.dirname(folder)) != folder:
+        folder = parent
+        names = (name for name in first_names(folder) if name.lower().endswith(".onnx"))
+        yield from (os.path.join(folder, name) for name in names)
+
+
+def _is_hidden(path: str) -> bool:
+    """Whether a file is one that a save is still writing."""
+    name = os.path.basename(path)
+    return name.startswith(".") and name.endswith(".tmp")
 
 
 def _is_model(path: str) -> bool:

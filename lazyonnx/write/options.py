@@ -1,4 +1,4 @@
-"""The choices of where a model's weights go, checked."""
+"""The choices of where a model's weights go, resolve."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def shard_names(data_name: str) -> str:
     return re.escape(data_name) + r"(_\d+)?"
 
 
-class Options(NamedTuple):
+class SaveOptions(NamedTuple):
     """The arguments of `save` that `ModelWriter` and the commands share."""
 
     weights: Weights = "auto"
@@ -24,8 +24,8 @@ class Options(NamedTuple):
     align: bool | int | None = None
     data_name: str | None = None
 
-    def checked(self, path: StrPath) -> Options:
-        """The options with what they imply filled in, for a model at `path`."""
+    def resolve(self, path: StrPath) -> SaveOptions:
+        """Check the options for a model at `path`, and return them with what they imply."""
         weights, shard_size, align, name = self
         if weights not in get_args(Weights):
             raise ValueError(f'weights is "auto", "inline" or "external", not {weights!r}')

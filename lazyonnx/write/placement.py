@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from enum import IntEnum
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -68,10 +68,17 @@ class Renaming(Placement):
 
 
 class Inlining(Placement):
-    """Brings external data in, for a lone tensor."""
+    """Brings external data in: that of the given references, or else all."""
+
+    moves_external = True
+
+    def __init__(self, references: Container[payload.Reference] | None = None) -> None:
+        self._references = references
 
     def place(self, tensor: Tensor, position: int, inline_only: bool) -> Action:
-        return Action.INLINE if tensor.data_location else Action.KEEP
+        where = payload.reference(tensor)
+        chosen = where is not None and (self._references is None or where in self._references)
+        return Action.INLINE if chosen else Action.KEEP
 
 
 class Policy(Placement):
@@ -148,8 +155,8 @@ class Policy(Placement):
         kept = self._kept.setdefault(folder, {})
         if location not in kept:
             path = folder.resolve(location, tensor.name)
-            self._data.protect(path, tensor.name)
-            self._data.needs.gather(path, source.path if source else None)
+            self._data.refuse_replacing(path, tensor.name)
+            self._data.needs.add_read_file(path, source.path if source else None)
             seen = identity_at(path)
             if seen is not None and expected_state(tensor) is not None:
                 payload.stored(tensor)  # refuses a stale skeleton, which other programs misread

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..ir.bulk.find_tensors import may_have_external_data
 from ..ir.internals import given_fields, root_of, source_of, stored_size, tensor_fields
@@ -11,12 +13,14 @@ from ..ir.tensor import Tensor
 from ..ir.values import payload
 from ..progress import Progress, Tally
 from ..storage.maps import StrPath, pieces
+from ..storage.output.atomic_file import entry_path
 from ..storage.output.journal import lone_output
 from . import sink
+from .commit import commit
 from .encoder import Encoder
 from .needs import Input
-from .options import Options, Weights
-from .output import Output, Saved
+from .options import SaveOptions, Weights
+from .output import PendingSave
 from .placement import Inlining
 
 
@@ -46,27 +50,73 @@ def save(
     'copy.onnx.data'
     """
     _require(model, Model)
-    options = Options(weights, shard_size, align, data_name)
-    with _output_for(model, path, options, _origins(model), progress) as output:
-        _write(model, output)
-        output.commit()
+    options = SaveOptions(weights, shard_size, align, data_name)
+    with write_pending({path: model}, options, progress) as pending:
+        commit([pending])
 
 
-def save_derived(
-    model: Model,
-    path: StrPath,
-    options: Options,
-    inputs: Sequence[Input],
-    progress: Progress | None,
-) -> Saved:
-    """`save` as the last step of a job that read `inputs`, whose files it leaves alone.
+def save_together(
+    models: Mapping[StrPath, Model],
+    *,
+    data_name: str | None = None,
+    shard_size: int | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """Write models to paths in one folder, with one data file in which equal weights stand once.
 
-    An input model may be replaced, but not if another writer has done so since it was opened.
+    The data file is `weights.data`, or `data_name`. The files appear together: an error leaves the
+    old ones, and a kill never leaves old models beside new. The rest is as for `save`.
+
+    >>> model = lx.open("model.onnx")
+    >>> lx.save_together({"a.onnx": model, "b.onnx": model.replace(doc_string="b")})
+    >>> lx.open("b.onnx").graph.initializers["head.weight"].external_data["location"]
+    'weights.data'
     """
-    with _output_for(model, path, options, inputs, progress) as output:
-        output.require_current_inputs()
-        _write(model, output)
-        return output.commit(report=True)
+    for model in models.values():
+        _require(model, Model)
+    options = SaveOptions("external", shard_size, True, data_name)
+    with write_pending(models, options, progress, deduplicate=True) as pending:
+        commit([pending])
+
+
+@contextlib.contextmanager
+def write_pending(
+    models: Mapping[StrPath, Model],
+    options: SaveOptions,
+    progress: Progress | None,
+    *,
+    inputs: Sequence[Input] | None = None,
+    deduplicate: bool = False,
+) -> Iterator[PendingSave]:
+    """Write models to hidden files, which are removed unless the block commits them.
+
+    `inputs` are all that a job read to make the models. Their files are left alone. An input model
+    may be replaced, but not if another writer has done so since it was opened. With `deduplicate`
+    equal tensors are stored once, and the inputs are the models themselves.
+    """
+    paths = {entry_path(path) for path in models}
+    if len({os.path.dirname(path) for path in paths}) != 1 or len(paths) != len(models):
+        raise ValueError("models that are saved together need different names in one folder")
+    if options.weights == "auto" and any(map(_is_oversized, models.values())):
+        options = options._replace(weights="external")
+    reads = {
+        path: _origins(model) if inputs is None or deduplicate else inputs
+        for path, model in models.items()
+    }
+    tally = Tally(progress, None)
+    with PendingSave(reads, options, deduplicate=deduplicate, tally=tally) as pending:
+        if inputs is not None:
+            pending.require_current_inputs()
+        for model, graph in zip(models.values(), pending.graphs, strict=True):
+            _download(model, tally)
+            inline = options.weights == "inline"
+            expected = _expected_size(model) if progress or inline else None
+            tally.expect(sum(expected) if expected and not deduplicate else None)
+            if expected and inline:
+                graph.encoder.sink.reserve(expected[1])
+            graph.encoder.root(model)
+            graph.finish()
+        yield pending
 
 
 def _origins(model: Model) -> list[Input]:
@@ -77,30 +127,10 @@ def _origins(model: Model) -> list[Input]:
     return [model, root_of(Model, source)]
 
 
-def _output_for(
-    model: Model,
-    path: StrPath,
-    options: Options,
-    inputs: Sequence[Input],
-    progress: Progress | None,
-) -> Output:
+def _is_oversized(model: Model) -> bool:
+    """Whether a model's stored weights cannot all stay inline."""
     graph = model.graph
-    oversized = stored_size(graph) > sink.SIZE_LIMIT and "initializers" not in given_fields(graph)
-    if options.weights == "auto" and oversized:
-        options = options._replace(weights="external")
-    tally = Tally(progress, None)
-    output = Output(path, options, inputs, tally=tally)
-    try:
-        _download(model, tally)
-        expected = _expected_size(model) if progress or options.weights == "inline" else None
-        if expected:
-            tally.expect(sum(expected))
-        if options.weights == "inline" and expected:
-            output.encoder.sink.reserve(expected[1])
-    except BaseException:
-        output.discard()
-        raise
-    return output
+    return stored_size(graph) > sink.SIZE_LIMIT and "initializers" not in given_fields(graph)
 
 
 def _download(model: Model, tally: Tally) -> None:
@@ -112,11 +142,6 @@ def _download(model: Model, tally: Tally) -> None:
             tally.expect(2 * whole.size)  # it is fetched, and then written
             for piece in pieces(whole.buffer, whole.start, whole.end):
                 tally.add(len(piece))
-
-
-def _write(model: Model, output: Output) -> None:
-    output.encoder.root(model)
-    output.finish()
 
 
 def encode_model(model: Model) -> bytes:

@@ -65,12 +65,12 @@ class SideFiles:
     def __init__(self, path: str, inputs: Iterable[Model]) -> None:
         self.files: list[AtomicFile] = []
         self._folder, self._output = os.path.split(path)
-        self._homes = {
-            location: source.data
-            for model in inputs
-            if (source := source_of(model))
-            for location in _readable_side_files(model)
-        }
+        self._homes: dict[str, list[DataFolder | Siblings | None]] = {}
+        """For each location, the data folders of the inputs that name it."""
+        for model in inputs:
+            if source := source_of(model):
+                for location in _readable_side_files(model):
+                    self._homes.setdefault(location, []).append(source.data)
 
     @property
     def may_be_needed(self) -> bool:
@@ -81,7 +81,7 @@ class SideFiles:
         for location in filter(self._homes.__contains__, side_files(written)):
             if os.path.normpath(location).casefold() == self._output.casefold():
                 raise SaveError(f"an {_OPERATOR} node's file is {location!r}; choose another name")
-            home = self._homes[location]
+            home = self._only_home(location)
             if isinstance(home, DataFolder) and home.folder == self._folder:
                 path = os.path.join(self._folder, location)
                 keep(location, os.path.realpath(path), _OPERATOR, identity_at(path))
@@ -98,6 +98,16 @@ class SideFiles:
             if not filecmp.cmp(file.temporary, file.path, shallow=False):
                 raise _name_taken(file.path)
             self.files.remove(file)
+
+    def _only_home(self, location: str) -> DataFolder | Siblings | None:
+        """Where to take a file from. Inputs that name it must have the same bytes in it."""
+        home, *others = self._homes[location]
+        for other in filter(None, others):
+            if home and other is not home:
+                files = home.open(location, _OPERATOR), other.open(location, _OPERATOR)
+                if not same_region(*files):
+                    raise SaveError(f"two inputs have different {_OPERATOR} files {location!r}")
+        return home
 
     def _bring(
         self,

@@ -17,7 +17,7 @@ from ..ir.tensor import Tensor
 from ..ir.values import payload, skeleton_marks
 from ..storage.maps import Identity, Region, StrPath
 from ..storage.output.atomic_file import entry_path
-from .inline import SMALL, Site, inference_may_read
+from .inline import SMALL, Nesting, inference_may_read, onehot_indices
 from .placement import without_payload
 from .save import save
 
@@ -26,7 +26,8 @@ def skeleton(model: Model, path: StrPath) -> None:
     """Write a copy of `model` whose tensors of 1 KiB and more point into the original's bytes.
 
     `path` must be in the original's folder or one above it. The skeleton is right only while the
-    original is unchanged: after that lazyonnx refuses its weights, but other programs cannot tell.
+    original is unchanged, so `save` refuses to replace that. If another program does, lazyonnx
+    refuses the skeleton's weights.
     Raises SaveError for any other `path`, and for a model that is not from a local file.
 
     >>> edit.skeleton(lx.open("model.onnx"), "small.onnx")
@@ -36,9 +37,9 @@ def skeleton(model: Model, path: StrPath) -> None:
     source = source_of(model)
     if source is None or source.path is None:
         raise SaveError("a skeleton points into a file, and this model was not opened from one")
-    pointing = _Pointing(entry_path(path), model.ir_version)
-    pointing.refuse_overwriting(source.path)
-    save(pointing.visit(model, Site.MAIN), path)
+    builder = _SkeletonBuilder(entry_path(path), model)
+    builder.refuse_overwriting(source.path)
+    save(builder.visit(model, Nesting.MAIN), path)
 
 
 def with_own_weights(message: Any) -> Any:
@@ -53,9 +54,10 @@ def with_own_weights(message: Any) -> Any:
     return message
 
 
-class _Pointing:
-    def __init__(self, destination: str, ir_version: int) -> None:
-        self._destination, self._ir_version = destination, ir_version
+class _SkeletonBuilder:
+    def __init__(self, destination: str, model: Model) -> None:
+        self._destination, self._ir_version = destination, model.ir_version
+        self._onehot_indices = {_place_of(tensor) for tensor in onehot_indices(model)}
         self._locations: dict[str, str] = {}
 
     def refuse_overwriting(self, original: str) -> None:
@@ -64,23 +66,24 @@ class _Pointing:
                 f"a skeleton cannot replace {original}, whose bytes it needs; choose another name"
             )
 
-    def visit(self, message: Any, outer: Site) -> Any:
-        site = outer.enter(message)
+    def visit(self, message: Any, outer: Nesting) -> Any:
+        nesting = outer.enter(message)
         if isinstance(message, Tensor):
-            return self._tensor(message, site is Site.INLINE_ONLY)
+            return self._point_at_original(message, nesting is Nesting.INLINE_ONLY)
         small_view = not given_fields(message) and stored_size(message) < SMALL
         if small_view and not may_have_external_data(message):
             return message
-        return map_toward_tensors(message, lambda child: self.visit(child, site))
+        return map_toward_tensors(message, lambda child: self.visit(child, nesting))
 
-    def _tensor(self, tensor: Tensor, inline: bool) -> Tensor:
+    def _point_at_original(self, tensor: Tensor, inline: bool) -> Tensor:
         external = bool(tensor.data_location)
         if not external and (inline or stored_size(tensor) < SMALL):
             return tensor
         region = payload.stored(tensor)
         if region is None or region.path is None or region.identity is None:
             return tensor  # varints and strings are not laid out as external data is
-        if inline or inference_may_read(tensor, region.size):
+        read_by_onehot = self._onehot_indices and _place_of(tensor) in self._onehot_indices
+        if inline or read_by_onehot or inference_may_read(tensor, region.size):
             if not external:
                 return tensor
             self.refuse_overwriting(region.path)
@@ -105,6 +108,11 @@ class _Pointing:
                 )
             self._locations[path] = real.relative_to(folder).as_posix()
         return self._locations[path]
+
+
+def _place_of(tensor: Tensor) -> tuple[str | None, int] | None:
+    region = payload.stored(tensor)
+    return region and (region.path, region.start)
 
 
 def _is_whole(tensor: Tensor, region: Region) -> bool:

@@ -17,8 +17,9 @@ from ..validation.enforcement import enforce
 from ..validation.watch import ORDER_CODES, Watch
 from .batches import Batches
 from .builder import GraphCalls, ModelFields
-from .options import Options, Weights
-from .output import Output
+from .commit import commit
+from .options import SaveOptions, Weights
+from .output import PendingSave
 
 _NODES, _INITIALIZERS = Graph.nodes, Graph.initializers  # looking a field up costs a call
 
@@ -47,8 +48,10 @@ class ModelWriter(GraphCalls):
         self._start_model(name, opsets, fields)
         self._watch = Watch(self._header)
         self._names.others += self._watch.names
-        self._output = Output(path, Options(weights, shard_size, align, data_name), gathering=True)
-        self._discard = weakref.finalize(self, self._output.discard)
+        options = SaveOptions(weights, shard_size, align, data_name)
+        self._save = PendingSave({path: ()}, options, gathering=True)
+        (self._output,) = self._save.graphs
+        self._discard = weakref.finalize(self, self._save.discard)
         self._last_domain: object = object()
         self._open, self._committed = True, False
         encoder = self._output.encoder
@@ -74,7 +77,7 @@ class ModelWriter(GraphCalls):
         self._require_open()
         try:
             enforce(self._finish())
-            self._output.commit()
+            commit([self._save])
             self._committed = True
         finally:
             self._end()

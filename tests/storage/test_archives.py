@@ -278,3 +278,33 @@ def test_a_child_does_not_share_the_position_of_a_file_object(layers):
         assert in_a_child(is_refused) and layers.are_in(model)
     with lx.open(io.BytesIO(layers.bytes["inline.onnx"])) as model:
         assert in_a_child(lambda: layers.are_in(model))
+
+
+@pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.parametrize("name", ["inline.onnx", "outer.onnx"])
+@pytest.mark.parametrize(
+    "command", ["repack -o o.onnx", "shrink --to int8 -o o.onnx", "extract --all -o o.npz"]
+)
+def test_nothing_is_written_from_a_damaged_stored_member(
+    layers, serve, cli, tmp_path, monkeypatch, command, name, remote
+):
+    monkeypatch.chdir(tmp_path)
+    data = bytearray(pack("zip", {n: d for n, d in layers.bytes.items() if n.startswith(name)}))
+    data[data.index(layers.arrays["w3"].tobytes())] ^= 1
+    (tmp_path / "m.zip").write_bytes(data)
+    address = serve({"/m.zip": bytes(data)}).url + "/m.zip" if remote else "m.zip"
+    verb, *flags = command.split()
+    status, _, error = cli(verb, address, *flags)
+    assert (status, os.listdir()) == (2, ["m.zip"]) and "its checksum" in error
+
+
+def test_one_tensor_of_a_remote_member_does_not_fetch_the_rest_to_check_it(layers, serve, tmp_path):
+    server = serve({"/m.zip": pack("zip", layers.bytes)})
+    lx.extract(lx.open(server.url + "/m.zip::outer.onnx"), tmp_path / "w.npy", "w3")
+    assert server.bytes_sent() < len(layers.bytes["outer.onnx.data"]) / 2
+
+
+def test_a_name_in_utf_8_needs_no_flag():
+    data = pack("zip", {"m.onnx": pointing_at("è.bin"), "@@.bin": b"abcd"})
+    opened = lx.open(io.BytesIO(data.replace(b"@@.bin", "è.bin".encode())))
+    assert opened.graph.initializers["w"].raw() == b"abcd"

@@ -92,3 +92,31 @@ def test_data_may_arrive_after_the_model_is_opened(tmp_path):
     opened = lx.open(path)
     (tmp_path / "d.bin").write_bytes(b"1111")
     assert weights(opened) == b"1111"
+
+
+@pytest.mark.parametrize("listed", [0, data_versions.LISTED])
+def test_a_file_in_a_subfolder_that_is_replaced_alone_is_noticed(tmp_path, monkeypatch, listed):
+    monkeypatch.setattr(data_versions, "LISTED", listed)
+    version(tmp_path / "next", b"1111", "sub/d.bin")
+    opened = lx.open(version(tmp_path / "live", b"2222", "sub/d.bin"))
+    time.sleep(0 if listed else 0.02)  # file times are as coarse as the kernel's tick
+    os.replace(tmp_path / "next/sub/d.bin", tmp_path / "live/sub/d.bin")
+    with pytest.raises(lx.ExternalDataError, match="open it again"):
+        weights(opened)
+
+
+@pytest.mark.parametrize("shared", [["d.bin"], ["m.onnx"], ["d.bin", "m.onnx"]], ids=str)
+def test_files_of_the_hubs_cache_may_lie_in_its_shared_store(tmp_path, shared):
+    snapshot, blobs = tmp_path / "repo/snapshots/c", tmp_path / "repo/blobs"
+    version(blobs, b"1111")
+    snapshot.mkdir(parents=True)
+    for name in ("m.onnx", "d.bin"):
+        (snapshot / name).symlink_to(f"../../blobs/{name}")
+    for name in shared:
+        os.renames(blobs / name, tmp_path / "blobs" / name[0] / name)
+        (blobs / name).symlink_to(f"../../blobs/{name[0]}/{name}")
+    if "d.bin" in shared:
+        with pytest.raises(lx.ExternalDataError, match="outside the model's folder"):
+            weights(lx.open(snapshot / "m.onnx"))
+    (tmp_path / "blobs/.huggingface-shared-blobs").write_text("1\n")
+    assert weights(lx.open(snapshot / "m.onnx")) == b"1111"

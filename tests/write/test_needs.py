@@ -115,7 +115,8 @@ def test_replacing_a_skeleton_leaves_its_original_alone(cli, folder):
 
 def test_no_edit_of_a_stale_skeleton_is_saved(cli, folder):
     assert cli("edit", "s.onnx", "-o", "t.onnx", "--prune").status == 0
-    lx.save(MODEL.replace(producer_name="moves every weight"), "b/whole.onnx")
+    lx.save(MODEL.replace(producer_name="moves every weight"), "b/other.onnx")
+    os.replace("b/other.onnx", "b/whole.onnx")
     refusal = cli("edit", "s.onnx", "-o", "u.onnx", "--prune")
     assert refusal.status == 2 and "make the skeleton again" in refusal.err
     assert not os.path.exists("u.onnx")

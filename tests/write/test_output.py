@@ -17,7 +17,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx.storage.output.atomic_file import AtomicFile
-from lazyonnx.write import output
+from lazyonnx.write import commit
 from tests import samples
 from tests.samples import weights_of
 
@@ -223,7 +223,7 @@ def test_on_windows_the_source_is_closed_before_it_is_replaced(tmp_path, monkeyp
         replace(source, destination)
 
     monkeypatch.setattr(os, "replace", replace_unless_mapped)
-    monkeypatch.setattr(output, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(commit, "sys", SimpleNamespace(platform="win32"))
     path = tmp_path / "m.onnx"
     lx.save(OLD, path)
     for weights in ("external", "external", "inline"):
@@ -275,3 +275,38 @@ def test_new_data_files_are_as_private_as_their_model(tmp_path):
 def test_a_data_file_is_not_given_a_name_that_readers_refuse(tmp_path):
     with pytest.raises(lx.SaveError, match="absolute"):
         lx.save(OLD, tmp_path / "v:2.onnx", weights="external")
+
+
+def test_a_disk_whose_inode_numbers_change_keeps_the_new_weights(tmp_path, monkeypatch):
+    """FAT numbers a file by its first cluster, which an empty one lacks, and has no hard links."""
+
+    def fstat(descriptor, real=os.fstat):
+        status = real(descriptor)
+        return status if status.st_size else os.stat_result((status[0], 1, *status[2:]))
+
+    def refuse(*arguments):
+        raise OSError(errno.ENOTSUP, "not supported")
+
+    lx.save(OLD, tmp_path / "m.onnx", weights="external")
+    monkeypatch.setattr(os, "fstat", fstat)
+    monkeypatch.setattr(os, "link", refuse)
+    lx.save(NEW, tmp_path / "m.onnx", weights="external")
+    assert (which_model(tmp_path / "m.onnx"), len(os.listdir(tmp_path))) == ("new", 2)
+
+
+def test_a_hidden_file_that_was_deleted_does_not_pass_for_committed(tmp_path, monkeypatch):
+    def delete_then_replace(source, destination, replace=os.replace):
+        os.unlink(source)
+        replace(source, destination)
+
+    lx.save(OLD, tmp_path / "m.onnx", weights="external")
+    monkeypatch.setattr(os, "replace", delete_then_replace)
+    with pytest.raises(FileNotFoundError):
+        lx.save(NEW, tmp_path / "m.onnx")
+    assert which_model(tmp_path / "m.onnx") == "old"
+
+
+def test_a_url_is_refused_as_an_output_and_not_quoted():
+    with pytest.raises(lx.SaveError, match="not a URL") as caught:
+        lx.save(NEW, "https://me:secret@127.0.0.1/m.onnx")
+    assert "secret" not in str(caught.value)

@@ -59,11 +59,11 @@ def test_a_save_whose_data_is_replaced_meanwhile_is_refused(path, name):
 
 
 def test_a_command_does_not_undo_an_edit_that_was_made_after_it_began(path, cli, monkeypatch):
-    def overtaken(*arguments, save=saving.save_derived):
+    def overtaken(*arguments, save=saving.write_pending, **options):
         lx.save(edit.set_metadata(lx.open(path), {"first": "1"}), path)
-        return save(*arguments)
+        return save(*arguments, **options)
 
-    monkeypatch.setattr(saving, "save_derived", overtaken)
+    monkeypatch.setattr(saving, "write_pending", overtaken)
     status, _, err = cli("edit", path, "-o", path, "--set-metadata", "second=2")
     assert (status, dict(lx.open(path).metadata)) == (2, {"first": "1"})
     assert "another writer" in err

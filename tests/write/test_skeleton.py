@@ -180,3 +180,31 @@ def test_a_cut_of_a_skeleton_owns_its_weights(original, run_model):
     for file in original.parent.glob("m.onnx*"):
         file.unlink()
     np.testing.assert_array_equal(run_model(part, FEED), expected)
+
+
+@pytest.mark.parametrize("place", ["sub/s.onnx", "s.onnx"])
+def test_no_save_makes_a_skeleton_read_other_bytes(original, tmp_path, place):
+    edit.skeleton(lx.open(original), tmp_path / place)
+    other = model([], weights={"w": matrix(9, (8, 1024))})
+    if original.with_name("m.onnx.data").exists():
+        lx.save(other, original, weights="external")
+    else:
+        with pytest.raises(lx.SaveError, match=r"weights of the skeleton .*s\.onnx"):
+            lx.save(other, original, weights="external")
+    assert list(edit.diff(heavy(), lx.open(tmp_path / place))) == []
+    (tmp_path / place).unlink()
+    lx.save(other, original)
+    assert lx.open(original).graph == other.graph
+
+
+@pytest.mark.parametrize("indices", [np.zeros((2, 128), "i8"), np.zeros(512, "f")], ids=["i", "f"])
+@pytest.mark.parametrize("write", ["save", "skeleton"])
+def test_the_indices_of_an_old_onehot_stay_inline(tmp_path, run_model, indices, write):
+    weights = {"i": indices, "depth": np.array([3], indices.dtype), "on": np.array([0, 1], "f")}
+    nodes = [Node("OneHot", ["i", "depth", "on"], ["y"])]
+    start = model(nodes, [], [value("y", None)], weights).replace(opsets={"": 10})
+    if write == "save":
+        lx.save(start, tmp_path / "out.onnx", weights="external")
+    else:
+        edit.skeleton(saved(start, tmp_path / "m.onnx"), tmp_path / "out.onnx")
+    assert run_model(tmp_path / "out.onnx", {})[0].shape == (*indices.shape, 3)

@@ -56,6 +56,9 @@ class PlacedSource(_Fetching, Source):
     def need(self, start: int, end: int) -> None:
         (_Fetching if self.partial else Source).need(self, start, end)
 
+    def verify_checksums(self) -> None:
+        self._session.verify_checksums()
+
     def close(self) -> None:
         if self._lender is None and "whole" in vars(self):
             self._session.close()

@@ -150,6 +150,8 @@ def raw_regions(tensor: Tensor) -> Iterator[Region]:
     else:
         drawn = raw_pieces(tensor) if chunks is None else chunks.draw(tensor.name)
         yield from (Region(piece, 0, len(piece)) for piece in drawn)
+    if tensor._source is not None:
+        tensor._source.verify_checksums()
 
 
 def string_batches(tensor: Tensor) -> Iterator[Sequence[str]]:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import stat
 import time
 from collections.abc import Iterable
@@ -42,6 +43,8 @@ class AtomicFile:
         self.path = entry_path(path)
         self._tally = tally
         self.size = 0
+        self.renamed = False
+        """Whether the file has left its hidden name. It is right wherever an interrupt falls."""
         self._handed_over = 0
         mode = _mode_to_keep(self.path)
         if mode is None and permissions_of is not None:
@@ -55,7 +58,6 @@ class AtomicFile:
             from .locks import try_lock
 
             try_lock(self._file.fileno())  # or a save would take it for a killed one's journal
-        self._status = os.fstat(self._file.fileno())
         if mode is not None:
             with contextlib.suppress(OSError):  # FAT and some network shares have no modes
                 os.chmod(self.temporary, mode)
@@ -63,7 +65,7 @@ class AtomicFile:
     def write(self, data: Bytes) -> int:
         """Append `data`, and return its length in bytes."""
         count = self._file.write(data)
-        self._grew(count)
+        self._count_written(count)
         return count
 
     def copy(self, descriptor: int, offset: int, count: int) -> int:
@@ -79,7 +81,7 @@ class AtomicFile:
         except OSError:
             return 0  # a real fault, such as a full disk, comes back from the plain write
         self._file.seek(self.size + done)
-        self._grew(done)
+        self._count_written(done)
         return done
 
     def patch(self, offset: int, data: Bytes) -> None:
@@ -112,15 +114,22 @@ class AtomicFile:
         """Finish, and take the destination's name."""
         try:
             self.finish()
-            os.replace(self.temporary, self.path)
+            self.rename(self.path)
         except BaseException:
             self.discard()
             raise
         sync_folder(os.path.dirname(self.path))
 
-    def is_in_place(self) -> bool:
-        """Whether the destination is now this file. The disk knows, wherever an interrupt fell."""
-        return os.path.exists(self.path) and os.path.samestat(os.stat(self.path), self._status)
+    def rename(self, path: str) -> None:
+        """Give the finished file a name."""
+        try:
+            self.renamed = True
+            os.replace(self.temporary, path)
+        except BaseException as error:
+            # An interrupt may come after the rename. Inode numbers cannot tell: FAT's change.
+            gone = not os.path.lexists(self.temporary)
+            self.renamed = gone and not isinstance(error, FileNotFoundError)
+            raise
 
     def discard(self) -> None:
         """Drop the temporary file. Harmless after a commit."""
@@ -142,7 +151,7 @@ class AtomicFile:
         else:
             self.discard()
 
-    def _grew(self, count: int) -> None:
+    def _count_written(self, count: int) -> None:
         self.size += count
         if self._tally is not None:
             self._tally.add(count)
@@ -159,6 +168,10 @@ class AtomicFile:
 def entry_path(path: StrPath) -> str:
     """The absolute path of a folder's entry: links are followed, but for the last."""
     folder, name = os.path.split(path)
+    scheme = re.match(r"[A-Za-z][\w+.-]+://", os.fsdecode(path))
+    if scheme and not os.path.isdir(folder):
+        # The rest may hold a password, so it is not quoted.
+        raise SaveError(f"an output must be a local file, not a URL ({scheme[0]}...)")
     return os.path.join(os.path.realpath(folder), name)
 
 

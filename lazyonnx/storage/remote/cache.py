@@ -161,11 +161,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-# A set of byte offsets, kept as sorted ranges.
-
-
 class RangeSet:
-    """Changing it needs a lock. Reading does not: a change replaces the whole list of edges."""
+    """A set of byte offsets, kept as sorted ranges.
+
+    Changing it needs a lock. Reading does not: a change replaces the whole list of edges.
+    """
 
     def __init__(self) -> None:
         self._edges: list[int] = []  # start, end, start, end, ...
@@ -174,6 +174,13 @@ class RangeSet:
         edges = self._edges
         after = bisect_right(edges, start)
         return (after & 1 == 1 and end <= edges[after]) or start >= end
+
+    def count(self, start: int, end: int) -> int:
+        """How many offsets between `start` and `end` are in the set."""
+        edges = self._edges
+        first, last = bisect_right(edges, start), bisect_right(edges, end)
+        inside = [start] * (first & 1) + edges[first:last] + [end] * (last & 1)
+        return sum(inside[1::2]) - sum(inside[::2])
 
     def first_gap(self, start: int, end: int) -> tuple[int, int] | None:
         """The first stretch between `start` and `end` that is not in the set."""

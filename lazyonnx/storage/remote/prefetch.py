@@ -58,6 +58,9 @@ class MirrorMap(PartialMap):
     def has(self, start: int, end: int) -> bool:
         return self.mirror.present.covers(start, end)
 
+    def count_fetched(self, start: int, end: int) -> int:
+        return self.mirror.present.count(start, end)
+
     def need(self, start: int, end: int) -> None:
         mirror = self.mirror
         if mirror.present.covers(start, end):
@@ -109,12 +112,6 @@ class MirrorMap(PartialMap):
             self._ahead_end = end + ahead
 
 
-# Guesses where the next headers among inline weights are, from the sizes of earlier layers.
-#
-# Each header says where the next one is, so a plain walk takes a round trip for each weight. But
-# layers repeat, and so do the distances between headers. A wrong guess costs only its bytes.
-
-
 SLACK = 2 << 10
 """How far a header may be from the guess: names differ in length from layer to layer."""
 
@@ -135,7 +132,11 @@ class _Step(NamedTuple):
 
 
 class Strides:
-    """Follows the large records of one message."""
+    """Guesses where the next headers among a message's inline weights are.
+
+    Each header says where the next one is, so a plain walk takes a round trip for each weight. But
+    layers repeat, and so do the distances between headers. A wrong guess costs only its bytes.
+    """
 
     def __init__(self) -> None:
         self._steps: list[_Step] = []

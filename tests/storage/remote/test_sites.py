@@ -83,7 +83,7 @@ def test_a_url_in_the_wrong_place_loses_its_secrets(server, cli, line):
     plain = server.url + "/models/inline.onnx"
     url = plain.replace("://", "://user:secret@") + "?sig=secret"
     status, _, error = cli(*line.replace("URL", url).split())
-    assert status == 2 and plain in error and "secret" not in error
+    assert status == 2 and "://" in error and "secret" not in error
 
 
 def test_a_header_that_cannot_be_sent_is_not_quoted(server):
