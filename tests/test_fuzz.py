@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.wire import scan
+from lazyonnx.ir import decoder
+from lazyonnx.ir.proto import message_fields
+from lazyonnx.wire import outline, scan
 from tests import samples
 from tests.agreement import assert_same_fields
 from tests.fuzzing import INPUTS, SEED, attempt, capped, expose_stray_errors, watched, write_anew
@@ -32,6 +34,17 @@ COMMANDS = [
     "skeleton -o out.onnx",
 ]
 
+FIELD_BY_FIELD = [
+    (decoder, "DEEPEST", -1),
+    (outline, "_PLAIN_WINDOW", 0),
+    (message_fields, "text_pairs", lambda data, key: {}),
+]
+IN_BULK = [
+    (scan, "BULK_AFTER", 1),
+    (outline, "_PLAIN_WINDOW", 8),
+    (outline, "_MANY_IN_A_WINDOW", 1),
+]
+
 
 def seed_models():
     """Small models, each with a few of the format's features, so that an input costs little."""
@@ -54,6 +67,23 @@ def seed_models():
     yield around(
         lx.Node("Op", ["a", "b", "c", "d", "e", "f"], attributes={"i": range(-3, 999, 99)})
     )
+    yield from exported_models()
+
+
+def exported_models():
+    """In the forms that `ir/decoder.py` takes, with repeats for it to share."""
+    values = [-1, [1, 300], 0.5, "mode", np.arange(2), np.zeros(17)]
+    notes = {"doc_string": "d", "metadata": {"k": "v", "trace": "t" * 130}}
+    for value in values:
+        node = lx.Node("Op", ["x", ""], ["y"], name="n", attributes={"value": value, "z": 1})
+        nodes = [node, node.replace(name="m"), node.replace(domain="d"), node.replace(**notes)]
+        yield lx.Model(lx.Graph("g", nodes), opsets={"": 21})
+    for kind in ("float[N,3,?,300]", "int64[]", "bool", f"float[{'N' * 70},{'M' * 70}]"):
+        infos = [lx.ValueInfo("a", kind), lx.ValueInfo("b", kind), lx.ValueInfo("c", kind, **notes)]
+        yield lx.Model(lx.Graph("g", value_info=infos), opsets={"": 21})
+    far = lx.Tensor("w", "uint8", [2, 66], external_data={"location": "far.bin"}, data_location=1)
+    weights = [far, far.replace(name="v"), lx.Tensor.from_array([1, 2], "w")]
+    yield lx.Model(lx.Graph("g", initializers=weights), opsets={"": 21})
 
 
 def seed_tensors():
@@ -73,12 +103,19 @@ def values_of(tensor):
 def touch(model):
     graph = model.graph
 
+    def value_of(attribute):
+        value = attribute.value
+        if isinstance(value, lx.Tensor):
+            return value.name, value.shape, value.dtype, values_of(value)
+        return attribute.name, attribute.type, repr(value)
+
     def attributes():
-        return [
-            attempt(lambda a=a: a.value) and None
-            for n in graph.walk()
-            for a in n.attributes.values()
-        ]
+        found = (a for node in graph.walk() for a in node.attributes.values())
+        return [attempt(lambda a=a: value_of(a)) for a in found]
+
+    def shapes():
+        kinds = (value.type for value in (*graph.inputs, *graph.value_info))
+        return [(kind.dtype, kind.shape) for kind in kinds if isinstance(kind, lx.TensorType)]
 
     reads = [
         lambda: samples.contents(model),
@@ -86,6 +123,8 @@ def touch(model):
         lambda: [values_of(tensor) for tensor in model.tensors()],
         lambda: [sparse.numpy().shape for sparse in graph.sparse_initializers],
         attributes,
+        shapes,
+        lambda: "w" in graph.initializers and samples.contents(graph.initializers["w"]),
     ]
     return [attempt(read) for read in reads]
 
@@ -95,9 +134,11 @@ def check_library(data, monkeypatch, onnx):
     if isinstance(model := attempt(lambda: lx.decode_model(data)), str):
         return False
     singly = touch(model)
-    with monkeypatch.context() as patches:
-        patches.setattr(scan, "BULK_AFTER", 1)
-        assert touch(lx.decode_model(data)) == singly
+    for settings in (FIELD_BY_FIELD, IN_BULK):
+        with monkeypatch.context() as patches:
+            for setting in settings:
+                patches.setattr(*setting)
+            assert touch(lx.decode_model(data)) == singly
     assert lx.encode_model(model) == data
     attempt(lambda: lx.validate(model))
     attempt(lambda: list(lx.import_model(model).payloads))

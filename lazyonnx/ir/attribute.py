@@ -99,6 +99,9 @@ class Attribute(Message):
     @property
     def value(self) -> Any:
         """A float, int, str or message, or a tuple of those. None for a `ref_attr_name`."""
+        known = self._cache
+        if known is not None and "value" in known:
+            return known["value"]
         kind = self.type
         field = VALUE_FIELDS.get(kind)
         if field is None or (not field.is_set(self) and self.ref_attr_name):

@@ -1,8 +1,8 @@
-"""Nodes. Nearly every pass reads the same four fields of each, so those are decoded at once."""
+"""Nodes. Nearly every pass reads the same five fields of each, so those are decoded at once."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Never, Self
 
@@ -11,17 +11,54 @@ from ..wire.scan import Index, Spans, scan
 from .attribute import Attribute, attributes_from
 from .devices import NodeDeviceConfiguration
 from .proto.lists import ByName
-from .proto.message import NOTHING, Message
+from .proto.message import Field, Message
 from .proto.message_fields import Many, Metadata, Named
 from .proto.scalar_fields import Text, Texts
-from .proto.source import Source
+from .proto.source import STOP_BITS, Source
 
 if TYPE_CHECKING:
-    from ..wire.bulk import Array
+    from .decoder import Operator
     from .graph import Graph
 
 BARE: Index = {}
-"""The index of a view that has only the four eager fields, which never consult it."""
+"""The index of a view that has only inputs, outputs, a name and an operator."""
+
+
+class _Attributes(Named[Attribute]):
+    """Nodes whose attributes are the same bytes share them."""
+
+    if not TYPE_CHECKING:
+
+        def __get__(self, node, owner=None):
+            if node is None:
+                return self
+            if (operator := node._operator) is not None:
+                if (found := operator.attributes) is not None:
+                    return found
+                end = node._spans[1] - node._notes_size
+                found = operator.read_attributes(node._source, end, node._depth + 1)
+                if found is not None:
+                    return found
+            return Field.__get__(self, node)
+
+
+class _Metadata(Metadata):
+    """The decoder has found where the metadata can be."""
+
+    if not TYPE_CHECKING:
+
+        def __get__(self, node, owner=None):
+            if node is None:
+                return self
+            if (size := node._notes_size) == 0:
+                return self.default
+            if size is not None:
+                source, end = node._source, node._spans[1]
+                if end >> STOP_BITS != source.last_stop:
+                    source.visit(end)
+                if (found := self.read_plain(source, end - size, end)) is not None:
+                    return found
+            return Field.__get__(self, node)
 
 
 class Node(Message):
@@ -33,13 +70,18 @@ class Node(Message):
     Node(op_type='Softmax', inputs=('x',), outputs=('y',), name='', attributes={'axis': 1})
     """
 
-    # These four fields become their slots, below, and `help` finds a slot's doc here.
+    # Five fields become their slots, below, and `help` finds a slot's doc here.
     __slots__ = {
+        "_domain": 'The domain of the operator. The default one is "".',
         "_inputs": 'The names of the values that it reads. "" is an optional one left out.',
         "_name": 'Its name, or "". Nodes are joined by the names of values, not by this.',
+        "_notes_size": "How many bytes follow those of `_operator`.",
         "_op_type": 'The operator, such as "Conv", or the name of a function.',
+        "_operator": "What it shares with nodes like it, if a `Decoder` made it.",
         "_outputs": 'The names of the values that it makes. "" is an optional one left out.',
     }
+    _operator: Operator | None
+    _notes_size: int | None
     _shown = ("op_type", "inputs", "outputs", "name")
     _tensor_fields = ("attributes",)
 
@@ -47,13 +89,13 @@ class Node(Message):
     outputs = Texts(2, "output")
     name = Text(3)
     op_type = Text(4)
-    attributes = Named[Attribute](5, "Attribute", "attribute", attributes_from).doc(
+    attributes = _Attributes(5, "Attribute", "attribute", attributes_from).doc(
         'Each `Attribute` by its name, as in `attributes["axis"].value`.'
     )
     doc_string = Text(6).doc("Notes for people, in Markdown.")
-    domain = Text(7).doc('The domain of the operator. The default one is "".')
+    domain = Text(7)
     overload = Text(8).doc("Which overload of a function it calls.")
-    metadata = Metadata(9).doc("The `metadata_props`, as a mapping from keys to text.")
+    metadata = _Metadata(9).doc("The `metadata_props`, as a mapping from keys to text.")
     device_configurations = Many[NodeDeviceConfiguration](10, "NodeDeviceConfiguration").doc(
         "How it is spread over devices, in each configuration of the model."
     )
@@ -138,17 +180,20 @@ class Node(Message):
     ) -> None:
         index, eager = None, _NO_VALUES
         if base is not None:
-            index, eager = base._index, (base._inputs, base._outputs, base._name, base._op_type)
+            index = base._index
+            eager = base._inputs, base._outputs, base._name, base._op_type, base._domain
         elif source is not None:
             index, eager = _decode(source, spans)
         kind = type(self)
-        _set_class(self, _Unlocked)
+        _set_class(self, UnlockedNode)
         self._source, self._spans, self._depth, self._given = source, spans, depth, given
         self._index, self._cache = index, None
         self._inputs: tuple[str, ...] = given.get("inputs", eager[0]) or ()
         self._outputs: tuple[str, ...] = given.get("outputs", eager[1]) or ()
         self._name: str = given.get("name", eager[2]) or ""
         self._op_type: str = given.get("op_type", eager[3]) or ""
+        self._domain: str = given.get("domain", eager[4]) or ""
+        self._operator = self._notes_size = None
         self.__class__ = kind
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -159,43 +204,8 @@ class Node(Message):
     def __delattr__(self, name: str) -> None:
         raise AttributeError(f"a Node is immutable; use node.replace({name}=None)")
 
-    @classmethod
-    def _views(cls, source: Source, bounds: Array, depth: int) -> Iterator[Self]:
-        from ..wire.table import Table
 
-        table = Table(source.buffer, bounds)
-        rows = zip(
-            zip(*bounds.tolist(), strict=True),
-            table.irregular.tolist(),
-            table.flags(dict.fromkeys(_EAGER_KEYS, 0), 1).tolist(),
-            table.all_texts(_INPUTS.key),
-            table.all_texts(_OUTPUTS.key),
-            table.last_texts(_NAME.key),
-            table.last_texts(_OP_TYPE.key),
-            strict=True,
-        )
-        new: Any = _Unlocked
-        # This is `_start` without the calls, which would cost as much as all the decoding.
-        for span, irregular, has_more, inputs, outputs, name, op_type in rows:
-            if irregular:
-                yield cls._view(source, span, depth)
-                continue
-            node = new()
-            node._source = source
-            node._spans = span
-            node._depth = depth
-            node._given = NOTHING
-            node._index = None if has_more else BARE
-            node._cache = None
-            node._inputs = inputs
-            node._outputs = outputs
-            node._name = name
-            node._op_type = op_type
-            node.__class__ = cls
-            yield node
-
-
-class _Unlocked(Node):
+class UnlockedNode(Node):
     """What a node is while its slots are filled, which `Node.__setattr__` would make slow."""
 
     __slots__ = ()
@@ -206,11 +216,12 @@ class _Unlocked(Node):
 
 _set_class = vars(object)["__class__"].__set__
 
-_Eager = tuple[tuple[str, ...], tuple[str, ...], str, str]
-_NO_VALUES: _Eager = ((), (), "", "")
+_Eager = tuple[tuple[str, ...], tuple[str, ...], str, str, str]
+_NO_VALUES: _Eager = ((), (), "", "", "")
 _EAGER = _INPUTS, _OUTPUTS, _NAME, _OP_TYPE = Node.inputs, Node.outputs, Node.name, Node.op_type
-_EAGER_KEYS = _INPUT_KEY, _OUTPUT_KEY, _NAME_KEY, _OP_TYPE_KEY = tuple(f.key for f in _EAGER)
-for _field in _EAGER:
+_INPUT_KEY, _OUTPUT_KEY, _NAME_KEY, _OP_TYPE_KEY = (field.key for field in _EAGER)
+_DOMAIN_KEY = Node.domain.key
+for _field in (*_EAGER, Node.domain):
     # The public name is the slot itself, which Python reads four times faster than a property.
     setattr(Node, _field.name, getattr(Node, "_" + _field.name))
 
@@ -230,4 +241,5 @@ def _decode(source: Source, spans: Spans) -> tuple[Index, _Eager]:
             texts[key].append(str(buffer[value:end], "utf-8", "surrogateescape"))
         else:
             texts[key] += [decode_text(buffer[a:b]) for a, b in value.T.tolist()]
-    return others or BARE, (tuple(inputs), tuple(outputs), names[-1], op_types[-1])
+    domain = decode_text(buffer[slice(*others[_DOMAIN_KEY][2:])]) if _DOMAIN_KEY in others else ""
+    return others or BARE, (tuple(inputs), tuple(outputs), names[-1], op_types[-1], domain)

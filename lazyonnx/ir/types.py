@@ -174,7 +174,8 @@ class _ShapedType(Type):
     @property
     def dtype(self) -> DataType:
         """The element type."""
-        dtype: DataType = self._body.dtype
+        known = self._cache
+        dtype: DataType = known["dtype"] if known and "dtype" in known else self._body.dtype
         return dtype
 
     @property
@@ -186,6 +187,9 @@ class _ShapedType(Type):
     @property
     def shape(self) -> tuple[Dim, ...] | None:
         """Sizes, symbols, and None for unknown dims. `()` is a scalar, None an unknown rank."""
+        known = self._cache
+        if known is not None and "shape" in known:
+            return known["shape"]  # type: ignore[no-any-return]
         dims = self.dims
         return None if dims is None else tuple(dim.value for dim in dims)
 
@@ -339,6 +343,9 @@ class ValueInfo(Message):
     @property
     def type(self) -> Type | None:
         """The value's type, or None if the file gives none."""
+        known = self._cache
+        if known is not None and "type" in known:
+            return known["type"]  # type: ignore[no-any-return]
         return _known(self._type)
 
     def _accept(self, values: dict[str, Any]) -> dict[str, Any]:

@@ -119,6 +119,37 @@ def read_last_text(source: Input, start: int, end: int, key: int) -> str:
     return decode_text(source.buffer[first:last])
 
 
+def text_pairs(data: bytes, key: int) -> dict[str, str]:
+    """The entries of a map of strings, if under 16 KiB of `data` are just those. Else none."""
+    pairs = {}
+    at, size = 0, len(data)
+    try:
+        while at < size:
+            if data[at] != key or key > 0x7F:
+                return {}
+            # A length of more than two bytes is taken for one that overruns `data`.
+            if (length := data[at + 1]) < 0x80:
+                at += 2
+            else:
+                length += (data[at + 2] - 1) << 7
+                at += 3
+            end, middle = at + length, at + 2 + data[at + 1]
+            if (length := data[middle + 1]) < 0x80:
+                start = middle + 2
+            else:
+                length += (data[middle + 2] - 1) << 7
+                start = middle + 3
+            if data[at] != 0x0A or data[at + 1] > 0x7F or data[middle] != 0x12:
+                return {}
+            if start + length != end:
+                return {}
+            pairs[data[at + 2 : middle].decode()] = data[start:end].decode()
+            at = end
+    except (IndexError, UnicodeError):
+        return {}
+    return pairs if at == size else {}
+
+
 def read_numbers(
     source: Input, spans: Spans, number: int, code: str, *, packed: bool = True
 ) -> tuple[Any, ...]:

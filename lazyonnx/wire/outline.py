@@ -2,24 +2,116 @@
 
 from __future__ import annotations
 
+import sys
 from array import array
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from .. import ints
 from ..ints import Ints
-from .scalars import Input
-from .scan import Index, Spans, scan
+from .scalars import LENGTH, Buffer, Input
+from .scan import Index, Spans, ranges, scan
 
 if TYPE_CHECKING:
     from .bulk import Array
 
 SLAB = 1 << 14
 """Passes over long lists take this many records at a time."""
+SMALL_RECORD = 1 << 14
+"""A payload of fewer bytes has a length of at most two bytes."""
 FEWEST_IN_BULK = 24
-_LARGE = 1 << 14
 _REGION_BITS = 22
+_SMALL_IN_A_ROW = 6
+_PLAIN_WINDOW = 1 << 16
+# numpy finds records sooner than a loop does if they are this close, and a window is left.
+_MANY_IN_A_WINDOW = 256
+_BULK_WINDOW = 1 << 19
+
+Run = tuple[int, int, Any, Any]
+"""Adjacent records: their key, where the first begins, and each one's value and end, as in
+`scan.Record`. Those are two lists, or two arrays."""
+
+
+def runs(source: Input, spans: Spans) -> Iterator[Run]:
+    """The records of a message, in order. Small ones come many at a time."""
+    for at, end in ranges(spans):
+        # What a server is asked for follows from the order in which `scan` reads.
+        present = not source.partial or source.has(at, end)
+        while at < end:
+            if present:
+                at = yield from _small_runs(source, at, end)
+                if at == end:
+                    break
+            small = 0
+            for key, head, value, at in scan(source, (at, end)):  # noqa: B020
+                if type(value) is int:
+                    yield key, head, [value], [at]
+                elif key & 7 == LENGTH:
+                    yield key, head, value[0], value[1]
+                else:  # numbers in bulk, of which only the last counts, and that comes alone
+                    yield key, head, [0], [at]
+                small = small + 1 if at - head < SMALL_RECORD else 0
+                if present and small == _SMALL_IN_A_ROW:
+                    break
+
+
+def _small_runs(source: Input, at: int, end: int) -> Generator[Run, None, int]:
+    """Yield the small, length-delimited records from `at`, and return where they end."""
+    while at < end:
+        source.visit(at)
+        buffer = source.buffer
+        if (key := buffer[at]) & 0x87 != LENGTH or key < 8:
+            break
+        stop = at + _PLAIN_WINDOW
+        starts, ends = _small_run(buffer, key, at, end, stop)
+        if not ends:
+            break
+        yield key, at, starts, ends
+        at = ends[-1]
+        if at < stop:
+            continue
+        source.need(at, min(end, at + _PLAIN_WINDOW))
+        if len(ends) >= _MANY_IN_A_WINDOW and "numpy" in sys.modules:
+            at = yield from _bulk_runs(source, key, at, end)
+    return at
+
+
+def _small_run(buffer: Buffer, key: int, at: int, end: int, stop: int) -> tuple[list[int], ...]:
+    """The starts and ends of the payloads of small records with `key` that begin before `stop`."""
+    starts, ends = [], []
+    stop = min(stop, end - 2)
+    while at < stop and buffer[at] == key:
+        if (length := buffer[at + 1]) < 0x80:
+            at += 2
+        elif (high := buffer[at + 2]) < 0x80:
+            at += 3
+            length += (high - 1) << 7
+        else:
+            break
+        starts.append(at)
+        at += length
+        ends.append(at)
+    if at > end:
+        del starts[-1], ends[-1]
+    return starts, ends
+
+
+def _bulk_runs(source: Input, key: int, at: int, end: int) -> Generator[Run, None, int]:
+    from .bulk import find_run
+
+    window = 4 * _PLAIN_WINDOW  # it grows, so that a run's end is not overshot by far
+    while end - at > _PLAIN_WINDOW and source.buffer[at] == key:
+        stop = min(end, at + window)
+        source.visit(at)
+        source.need(at, stop)
+        if (found := find_run(source.buffer, key, at, stop)) is None:
+            break
+        yield key, at, found[0][0], found[0][1]
+        at, window = found[1], min(2 * window, _BULK_WINDOW)
+        if stop - at > SMALL_RECORD:
+            break
+    return at
 
 
 class Records:
@@ -32,16 +124,13 @@ class Records:
     def __len__(self) -> int:
         return len(self.ends)
 
-    def add(self, at: int, value: Any, end: int) -> None:
-        """Add a record, or a run of them, as `scan` yields it."""
+    def add(self, at: int, starts: Any, ends: Any) -> None:
+        """Add a run of records."""
         self.heads.append(at)
-        if type(value) is int:
-            self.starts.append(value)
-            self.ends.append(end)
-        else:
-            ints.extend(self.heads, value[1, :-1])
-            ints.extend(self.starts, value[0])
-            ints.extend(self.ends, value[1])
+        extend: Any = array.fromlist if type(ends) is list else ints.extend
+        extend(self.heads, ends[:-1])
+        extend(self.starts, starts)
+        extend(self.ends, ends)
 
     def batches(self, source: Input, positions: Ints) -> Iterator[tuple[Ints, Array | None]]:
         """These positions in order, in batches, each with its bounds if it is fit for a `Table`.
@@ -57,7 +146,7 @@ class Records:
             )
             if source.partial:
                 _need_small(source, bounds)
-            large = bounds[1] - bounds[0] >= _LARGE
+            large = bounds[1] - bounds[0] >= SMALL_RECORD
             regions = np.where(large, -1, bounds[0] >> _REGION_BITS)
             cuts = [0, *(np.flatnonzero(np.diff(regions)) + 1).tolist(), len(slab)]
             waiting = 0
@@ -76,7 +165,7 @@ class Records:
 def _need_small(source: Input, bounds: Array) -> None:
     """Offsets that were unpickled come from no scan of this source, which has yet to fetch them."""
     if not source.has(int(bounds[0].min()), int(bounds[1].max())):
-        for start, end in bounds[:, bounds[1] - bounds[0] < _LARGE].T.tolist():
+        for start, end in bounds[:, bounds[1] - bounds[0] < SMALL_RECORD].T.tolist():
             source.need(start, end)
 
 
@@ -94,7 +183,7 @@ class Outline:
 
     def records(self, key: int) -> Records:
         self._scan()
-        return self._records[key]
+        return self._records.get(key) or Records(self._source)
 
     def stretches(self) -> Iterator[tuple[int, int, int]]:
         """The key, start and end of each stretch of adjacent records with one key."""
@@ -106,23 +195,19 @@ class Outline:
         if self.is_scanned:
             return
         index: Index = {}
-        records = {key: Records(self._source) for key in self._keys}
+        records: dict[int, Records] = {}
         stretches = array("q")
-        key = first = last = stop = 0
-        last_value = kept = None
-
-        def end_stretch() -> None:
-            if key:
-                stretches.extend((key, first, stop))
-                index[key] = (index[key][0] if key in index else first, last, last_value, stop)  # type: ignore[assignment]
-
-        for found, at, value, end in scan(self._source, self._spans):
-            if found != key or at != stop:
-                end_stretch()
-                key, first, kept = found, at, records.get(found)
-            last, last_value, stop = at, value, end
-            if kept is not None:
-                kept.add(at, value, end)
-        end_stretch()
+        for key, at, values, ends in runs(self._source, self._spans):
+            end = int(ends[-1])
+            if stretches and stretches[-1] == at and stretches[-3] == key:
+                stretches[-1] = end
+            else:
+                stretches.extend((key, at, end))
+            last = int(ends[-2]) if len(ends) > 1 else at
+            index[key] = (index[key][0] if key in index else at, last, int(values[-1]), end)
+            if key in self._keys:
+                if key not in records:
+                    records[key] = Records(self._source)
+                records[key].add(at, values, ends)
         self._index, self._records, self._stretches = index, records, stretches
         self.is_scanned = True

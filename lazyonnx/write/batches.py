@@ -28,6 +28,7 @@ _MOST_REMEMBERED = 1024
 _SHORT = 64
 _LISTS = frozenset((list, tuple))
 _SCALARS = frozenset((int, float, str))
+_DOMAIN = fields_of(Node)["domain"]
 _encode_names = names_encoder(
     [fields_of(Node)[name].tag for name in ("inputs", "outputs", "name", "op_type")]
 )
@@ -61,7 +62,7 @@ class Batches(RecordQueues):
             encoded += rest
         if domain is None:
             return encoded
-        return encoded + Node.domain.encode(domain) if type(domain) is str else None
+        return encoded + _DOMAIN.encode(domain) if type(domain) is str else None
 
     def tensor(self, name: Any, array: Any) -> bytes | None:
         """The bytes of a numpy array of numbers that is too small to be aligned or moved."""

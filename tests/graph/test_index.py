@@ -16,7 +16,6 @@ from lazyonnx.graph.fresh_names import FreshNames
 from lazyonnx.graph.scopes import walk
 from lazyonnx.ir import devices
 from lazyonnx.ir.bulk import columns
-from lazyonnx.ir.proto import lists
 from lazyonnx.report.summary import summarize
 from lazyonnx.wire import outline
 from tests.edit.models import branch, branching, call, function, graph, layers, model, reread
@@ -197,8 +196,7 @@ def test_tables_and_single_messages_agree_on_whole_and_damaged_models(monkeypatc
     expected = everything(bytes(data), whole)
     monkeypatch.setattr(columns, "IN_BULK_FROM", 1)
     monkeypatch.setattr(ints, "LONG", 1)
-    for module in (outline, lists):
-        monkeypatch.setattr(module, "FEWEST_IN_BULK", 1)
+    monkeypatch.setattr(outline, "FEWEST_IN_BULK", 1)
     assert everything(bytes(data), whole) == expected
     assert seed % 4 or None not in expected[:2]
 

@@ -18,6 +18,7 @@ from ...ints import Ints, Rows
 from ...wire.lists import read_last_text
 from ...wire.names import Names
 from ...wire.outline import SLAB
+from ..node import Node
 from ..proto.lists import Messages, Spliced, Views, as_spliced, is_stored
 from ..proto.message import Field, Message
 
@@ -93,7 +94,8 @@ class TextColumn(_NamesColumn):
 
     def add(self, message: Message) -> None:
         field, source, spans = self._field, message._source, message._spans
-        if source and message._index is None and len(spans) == 2 and not message._given:
+        undecoded = message._index is None and message._cache is None and type(message) is not Node
+        if source and undecoded and len(spans) == 2 and not message._given:
             self.add_text(read_last_text(source, spans[0], spans[1], field.key))
         else:
             self.add_text(getattr(message, field.name))
@@ -165,7 +167,6 @@ def read_columns(
     assert isinstance(messages, Messages)
     item = partial(_or_none, messages) if tolerant else messages.item
     if not in_bulk(messages):
-        # Iterating would make a table, which leaves each node's attributes to be found again.
         add_each(count(), map(item, range(len(messages))))
         return
     # Rows are added in whatever order is quickest, and put in the list's order at the end.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import TYPE_CHECKING, Any
 
 from ... import ints
@@ -67,6 +68,8 @@ def _of_message(message: Message) -> int:
         kind, flags = Node, _FLAGS_BY_OP_TYPE.get(message.op_type, 0)
         if message._index is BARE and not message._given:
             return flags
+        if message._operator is not None and not message._given:  # which shows it has no devices
+            return reduce(or_, map(_of_attribute, message._attribute_list()), flags)
     elif isinstance(message, Tensor):
         return TENSOR | EXTERNAL * Tensor.data_location.is_set(message)
     by_key = _FLAGS_BY_KEY(kind)
@@ -78,6 +81,10 @@ def _of_message(message: Message) -> int:
         for child in _ENTERED[kind].children(message):
             flags |= _of_message(child)
     return flags
+
+
+def _of_attribute(attribute: Attribute) -> int:
+    return attribute._remembered("flags", lambda: _of_message(attribute))
 
 
 def _of_table(table: Table, kind: type[Message]) -> Array:

@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import operator
-import sys
+from bisect import bisect_left
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 from functools import cached_property
-from itertools import chain, groupby, zip_longest
+from itertools import chain, groupby, starmap, zip_longest
 from types import GeneratorType
-from typing import Any, ClassVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, overload
 from weakref import WeakSet
 
 from ... import ints
 from ...errors import LazyOnnxError, MissingNameError
 from ...ints import Ints
 from ...wire.lists import read_last_text
-from ...wire.outline import FEWEST_IN_BULK, SLAB, Outline, Records
-from ...wire.scan import Spans, scan
+from ...wire.outline import SMALL_RECORD, Outline, Records, runs
+from ...wire.scalars import encode_text
+from ...wire.scan import Spans
 from .message import Holder, M, represent
-from .source import STOP_BITS, Source
+from .source import STOP_BITS
 
-_SINGLES_IN_A_BATCH = 256
+if TYPE_CHECKING:
+    from ..decoder import Decoder
+
+Span = tuple[int, int]
+
+# A search for one name takes a twentieth of the time that a table of all names does, or more.
+_MOST_SEARCHES = 3
 # A node with the indexes of two small subgraphs takes about 20 kB.
 _MOST_KEPT = 1024
 
@@ -59,7 +66,7 @@ class Messages(Sequence[M]):
 
     def _ipython_key_completions_(self) -> list[str]:
         try:
-            return [name for name in self._names(keep_offsets=False) if name]
+            return [name for name in self._names() if name]
         except (LazyOnnxError, ValueError, AttributeError):  # damaged, closed, or without names
             return []
 
@@ -75,8 +82,8 @@ class Messages(Sequence[M]):
         """The messages at positions that are known to be in range."""
         return map(self.item, positions)
 
-    def _names(self, keep_offsets: bool) -> Iterator[str]:
-        """The `name` of every message. With `keep_offsets`, a lookup by position comes next."""
+    def _names(self) -> Iterator[str]:
+        """The `name` of every message."""
         return map(operator.attrgetter("name"), self)
 
     @cached_property
@@ -107,10 +114,10 @@ class Views(Lazy[M]):
     """The messages of one field of a view. Iterating keeps nothing; indexing keeps offsets."""
 
     def __init__(
-        self, source: Source, spans: Spans, key: int, kind: type[M], depth: int, outline: Outline
+        self, decoder: Decoder, spans: Spans, key: int, kind: type[M], depth: int, outline: Outline
     ) -> None:
-        self.source, self.key, self.kind, self.depth = source, key, kind, depth
-        self._spans, self._outline = spans, outline
+        self.source, self.key, self.kind, self.depth = decoder.source, key, kind, depth
+        self._decoder, self._spans, self._outline = decoder, spans, outline
         self._records: Records | None = None
         self.contents: Ints | None = None
         """The flags that `contents.contents_at` has found so far."""
@@ -118,16 +125,15 @@ class Views(Lazy[M]):
 
     def __iter__(self) -> Iterator[M]:
         if self._outline.is_scanned:
-            count = len(self)
-            slabs = (ints.counting(at, min(count, at + SLAB)) for at in range(0, count, SLAB))
-            return chain.from_iterable(map(self.at, slabs))
-        return chain.from_iterable(self._batches())
+            return self.at(range(len(self)))
+        spans = chain.from_iterable(self._span_batches())
+        return self._decoder.views(self.kind, spans, self.depth)
 
     def __len__(self) -> int:
         return len(self.records.ends)
 
     def __bool__(self) -> bool:
-        return len(self) > 0 if self._outline.is_scanned else any(True for _ in self._scanned())
+        return len(self) > 0 if self._outline.is_scanned else any(True for _ in self._runs())
 
     @property
     def records(self) -> Records:
@@ -141,7 +147,8 @@ class Views(Lazy[M]):
         records, source = self.records, self.source
         if (start := records.starts[position]) >> STOP_BITS != source.last_stop:
             source.visit(start)
-        return self.kind._view(source, (start, records.ends[position]), self.depth)
+        (message,) = self._decoder.views(self.kind, [(start, records.ends[position])], self.depth)
+        return message
 
     def kept(self, position: int) -> M:
         message = self.item(position)
@@ -150,61 +157,65 @@ class Views(Lazy[M]):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_kept": {}}
 
-    def at(self, positions: Ints) -> Iterator[M]:
-        if len(positions) < FEWEST_IN_BULK or "numpy" not in sys.modules:
-            return super().at(positions)
-        return chain.from_iterable(
-            map(self.item, batch)
-            if bounds is None
-            else self.kind._views(self.source, bounds, self.depth)
-            for batch, bounds in self.records.batches(self.source, positions)
-        )
+    def at(self, positions: Iterable[int]) -> Iterator[M]:
+        if self._kept:
+            return map(self.item, positions)
+        return self._decoder.views(self.kind, self._spans_at(positions), self.depth)
 
-    def _names(self, keep_offsets: bool) -> Iterator[str]:
+    def last_named(self, name: str) -> int | None:
+        """The position of the last message with this name. Only those that spell it are read."""
+        source, starts, ends = self.source, self.records.starts, self.records.ends
+        key, text, stop = self.kind._field_map["name"].key, encode_text(name), len(starts)
+        while stop:
+            first = bisect_left(starts, ends[stop - 1] - SMALL_RECORD, 0, stop - 1)
+            alone = first == stop - 1  # and so perhaps a weight, which must not be searched
+            if not alone:
+                source.visit(starts[first])
+            if alone or text in source.sliceable()[starts[first] : ends[stop - 1]]:
+                for at in reversed(range(first, stop)):
+                    if read_last_text(source, starts[at], ends[at], key) == name:
+                        return at
+            stop = first
+        return None
+
+    def _names(self) -> Iterator[str]:
         if "name" not in self.kind._field_map:
-            return super()._names(keep_offsets)
-        return chain.from_iterable(self._name_batches(keep_offsets))
+            return super()._names()
+        return chain.from_iterable(starmap(self._names_in, self._runs()))
 
-    def _name_batches(self, keep_offsets: bool) -> Iterator[list[str]]:
+    def _names_in(self, starts: Any, ends: Any) -> list[str]:
         """Names are read from the bytes, without making the messages."""
         source, key = self.source, self.kind._field_map["name"].key
-        records = Records(source) if keep_offsets and not self._outline.is_scanned else None
-        singles: list[str] = []
-        for found, at, value, end in scan(source, self._spans):
-            if found != self.key:
-                continue
-            if records is not None:
-                records.add(at, value, end)
-            if type(value) is int:
-                singles.append(read_last_text(source, value, end, key))
-                if len(singles) == _SINGLES_IN_A_BATCH:
-                    yield singles
-                    singles = []
-                continue
-            from ...wire.table import Table
+        if type(starts) is list:
+            if len(starts) > 1:
+                views = self._decoder.views(self.kind, zip(starts, ends, strict=True), self.depth)
+                return [message.name for message in views]  # type: ignore[attr-defined]
+            return [read_last_text(source, *span, key) for span in zip(starts, ends, strict=True)]
+        from ...wire.table import Table
 
-            table = Table(source.buffer, value)
-            texts = table.last_texts(key)
-            for row in table.irregular.nonzero()[0].tolist():
-                start, stop = value[:, row].tolist()
-                texts[row] = read_last_text(source, start, stop, key)
-            yield singles + texts
-            singles = []
-        yield singles
-        if records is not None:
-            self._records = records
+        table = Table(source.buffer, (starts, ends))
+        texts = table.last_texts(key)
+        for row in table.irregular.nonzero()[0].tolist():
+            texts[row] = read_last_text(source, int(starts[row]), int(ends[row]), key)
+        return texts
 
-    def _scanned(self) -> Iterator[tuple[Any, int]]:
-        wanted = self.key
-        return ((v, end) for key, _, v, end in scan(self.source, self._spans) if key == wanted)
+    def _runs(self) -> Iterator[tuple[Any, Any]]:
+        found = runs(self.source, self._spans)
+        return ((starts, ends) for key, _, starts, ends in found if key == self.key)
 
-    def _batches(self) -> Iterator[Iterable[M]]:
-        kind, source, depth = self.kind, self.source, self.depth
-        for value, end in self._scanned():
-            if type(value) is int:
-                yield (kind._view(source, (value, end), depth),)
-            else:
-                yield kind._views(source, value, depth)
+    def _span_batches(self) -> Iterator[Iterable[Span]]:
+        for starts, ends in self._runs():
+            if type(starts) is not list:
+                starts, ends = starts.tolist(), ends.tolist()
+            self.source.visit(starts[0])
+            yield zip(starts, ends, strict=True)
+
+    def _spans_at(self, positions: Iterable[int]) -> Iterator[Span]:
+        source, starts, ends = self.source, self.records.starts, self.records.ends
+        for position in positions:
+            if (start := starts[position]) >> STOP_BITS != source.last_stop:
+                source.visit(start)
+            yield start, ends[position]
 
 
 class Spliced(Lazy[M]):
@@ -311,18 +322,19 @@ class ByName(Mapping[str, M]):
         self.messages = messages
         self._noun = noun
         self._positions: dict[str, int] | None = None
+        self._searches = 0
 
     def __getitem__(self, name: str) -> M:
-        positions = self._all_positions()
-        if name not in positions:
-            raise MissingNameError(name, self._noun, positions.keys)
-        return self.messages[positions[name]]
+        position = self._position(name)
+        if position is None:
+            raise MissingNameError(name, self._noun, self._all_positions().keys)
+        return self.messages.item(position)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._all_positions()
+        return self._position(name) is not None
 
     def __iter__(self) -> Iterator[str]:
-        return self.messages._names(keep_offsets=False)
+        return self.messages._names()
 
     def __len__(self) -> int:
         return len(self.messages)
@@ -342,11 +354,33 @@ class ByName(Mapping[str, M]):
     def items(self) -> ItemsView[str, M]:
         return _Items(self)
 
+    def _position(self, name: Any) -> int | None:
+        if self._positions is not None:
+            return self._positions.get(name)
+        messages = self.messages
+        if isinstance(messages, Views) and self._searches < _MOST_SEARCHES and _is_plain(name):
+            self._searches += 1
+            if "name" in messages.kind._field_map:
+                return messages.last_named(name)
+        return self._all_positions().get(name)
+
     def _all_positions(self) -> dict[str, int]:
         if self._positions is None:
-            names = self.messages._names(keep_offsets=True)
-            self._positions = {name: at for at, name in enumerate(names)}
+            self._positions = {name: at for at, name in enumerate(self.messages._names())}
         return self._positions
+
+
+def _is_plain(name: object) -> bool:
+    return isinstance(name, str) and name.isascii()
+
+
+class Distinct(ByName[M]):
+    """A few messages with distinct names. A dict lists them, ten times sooner than `ByName`."""
+
+    def __init__(self, messages: dict[str, M], noun: str) -> None:
+        self.messages, self._noun = Listed(messages.values()), noun
+        self._positions, self._searches = None, 0
+        self.values, self.items = messages.values, messages.items  # type: ignore[method-assign]
 
 
 class _Values(ValuesView[Any]):

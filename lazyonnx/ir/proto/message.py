@@ -18,7 +18,7 @@ from ...wire.scan import Index, Spans, clip, index
 from .source import STOP_BITS, Source
 
 if TYPE_CHECKING:
-    from ...wire.bulk import Array
+    from ..decoder import Decoder
 
 T = TypeVar("T")
 
@@ -71,6 +71,9 @@ class Field(Generic[T]):
     def __get__(self, message: Message | None, owner: type | None = None) -> Any:
         if message is None:
             return self
+        known = message._cache
+        if known is not None and self.name in known:
+            return known[self.name]
         if self.name in message._given:
             given = message._given[self.name]
             return self.default if given is None else self.present(given)
@@ -83,9 +86,7 @@ class Field(Generic[T]):
             return self.read(message, source)
         if message._cache is None:
             message._cache = {}
-        if self.name not in message._cache:
-            message._cache[self.name] = self.read(message, source)
-        return message._cache[self.name]
+        return message._cache.setdefault(self.name, self.read(message, source))
 
     def is_set(self, message: Message) -> bool:
         """Whether the message has this field at all, even as a default value."""
@@ -145,6 +146,7 @@ class Message:
     _given: Mapping[str, Any]
     _index: Index | None
     _cache: dict[str, Any] | None
+    """The fields that are decoded already, and what else was `_remembered`."""
 
     def __init_subclass__(cls) -> None:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
@@ -173,7 +175,8 @@ class Message:
         if self._long_keys and self._source is not None:
             # Finding the records again would take a pass over the graph.
             known = self._cache or {}
-            changed._cache = {name: known[name] for name in self._field_map if name in known}
+            kept = (name for name in self._field_map if name in known and name not in given)
+            changed._cache = {name: known[name] for name in kept}
             changed._cache["outline"] = self._outline()
         return changed
 
@@ -198,11 +201,6 @@ class Message:
         message = cls.__new__(cls)
         message._start(source, spans, depth, NOTHING)
         return message
-
-    @classmethod
-    def _views(cls, source: Source, bounds: Array, depth: int) -> Iterable[Self]:
-        """Views of a run of messages that was found in bulk."""
-        return (cls._view(source, span, depth) for span in zip(*bounds.tolist(), strict=True))
 
     def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
         """Check values given by hand. A subclass may first turn its own keywords into fields."""
@@ -239,6 +237,10 @@ class Message:
         source = self._source
         assert source is not None
         return self._remembered("outline", lambda: Outline(source, self._spans, self._long_keys))
+
+    def _list_decoder(self) -> Decoder:
+        """What makes the messages of this one's long lists."""
+        raise NotImplementedError
 
     def _remembered(self, name: str, make: Callable[[], T]) -> T:
         if self._cache is None:

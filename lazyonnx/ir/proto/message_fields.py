@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
+from ...wire.lists import text_pairs
+from ...wire.outline import SMALL_RECORD
 from ...wire.scalars import varint
 from ...wire.scan import clip, payloads
 from .lists import ByName, Listed, Messages, Spliced, Stream, Views
@@ -65,7 +67,7 @@ class _Repeated(Holder[T]):
             return NO_MESSAGES
         kind, depth = self.kind, message._inner_depth()
         if self.long:
-            return Views(source, spans, self.key, kind, depth, message._outline())
+            return Views(message._list_decoder(), spans, self.key, kind, depth, message._outline())
         return Listed(
             [kind._view(source, span, depth) for span in payloads(source, spans, self.key)]
         )
@@ -161,8 +163,21 @@ class Pairs(_Repeated[Mapping[str, T]]):
         super().__init__(number, kind, proto)
 
     def read(self, message: Message, source: Source) -> Mapping[str, T]:
+        spans = self.extent(message)
+        if not spans:
+            return self.default  # type: ignore[no-any-return]
+        message._inner_depth()
+        if len(spans) == 2 and (plain := self.read_plain(source, *spans)) is not None:
+            return plain
         pairs = {self.spell(e.key): e.value for e in self.read_all(message, source)}
         return _Frozen(pairs)
+
+    def read_plain(self, source: Source, start: int, end: int) -> Mapping[str, T] | None:
+        """The pairs of text in a range, if it is short and holds nothing else."""
+        if self._kind != "_Entry" or end - start >= SMALL_RECORD:
+            return None
+        pairs: Any = _Frozen(text_pairs(source.sliceable()[start:end], self.key))
+        return pairs or None
 
     def accept(self, value: Any) -> dict[str, T]:
         if not isinstance(value, Mapping):

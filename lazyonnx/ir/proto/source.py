@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NoReturn
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from ...errors import FormatError
 from ...storage.external_data import DataFolder
@@ -41,6 +41,14 @@ def _closed(self: Source) -> NoReturn:
     raise ValueError(f"{self.name or 'the model'} is closed")
 
 
+class _Copying:
+    def __init__(self, view: memoryview) -> None:
+        self._view = view
+
+    def __getitem__(self, part: slice) -> bytes:
+        return self._view[part].tobytes()
+
+
 class Source(Input):
     """One serialized message, and the folder of its external data.
 
@@ -54,6 +62,9 @@ class Source(Input):
 
     container: str | None = None
     """The local archive or compressed file that the message is in."""
+
+    decoder: ref[Any] | None = None
+    """See `decoder.decoder_of`."""
 
     def __init__(
         self, structure: Buffer, whole: Region, data_dir: StrPath | None, locate: Locate
@@ -118,8 +129,13 @@ class Source(Input):
     def lend(self) -> Source:
         """A source over the same maps and data files, which can be closed on its own."""
         borrower = object.__new__(type(self))
-        vars(borrower).update(vars(self), _lender=self, _stops=set())
+        vars(borrower).update(vars(self), _lender=self, _stops=set(), decoder=None)
         return borrower
+
+    def sliceable(self) -> Any:
+        """The buffer, in a form whose slices are `bytes`."""
+        buffer = self.buffer
+        return _Copying(buffer) if type(buffer) is memoryview else buffer
 
     def visit(self, offset: int) -> None:
         self.last_stop = stop = offset >> STOP_BITS
