@@ -60,7 +60,7 @@ class ForbiddenError(FetchError):
 
 
 class DownloadWarning(UserWarning):
-    """A whole file is downloaded, although only parts of it were asked for."""
+    """A whole file is downloaded, although only parts were asked for, or a server makes us wait."""
 
 
 class SaveError(LazyOnnxError, ValueError):

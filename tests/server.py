@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 class Request(NamedTuple):
     target: str
     headers: dict
+    method: str
 
     @property
     def path(self):
@@ -70,13 +71,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self.asked = Request(self.path, dict(self.headers))
+        self.asked = Request(self.path, dict(self.headers), self.command)
         self.server.requests.append(self.asked)
         time.sleep(self.server.delay)
         if not (self.server.intercept and self.server.intercept(self)):
             self.serve(self.asked.path)
 
-    do_CONNECT = do_GET
+    do_CONNECT = do_HEAD = do_GET
 
     def answer(self, status, headers=(), body=b""):
         self.send_response(status)
@@ -84,7 +85,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             if value is not None:
                 self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
         return True
 
     def serve(self, path, headers=(), *, drop_after=None, shift=0):
@@ -104,6 +106,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
                 return self.answer(416, {"Content-Range": f"bytes */{size}"})
             headers = {"Content-Range": f"bytes {start}-{end - 1}/{size}", **headers}
         length = end - start
+        if self.command == "HEAD":
+            return self.answer(status, {"Content-Length": length, **headers})
         if drop_after is not None:
             end, self.close_connection = min(end, start + drop_after), True
         self.server.sent.append((path, start, end))

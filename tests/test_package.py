@@ -20,8 +20,8 @@ PUBLIC = {
         GraphBuilder LazyOnnxError MapType Model ModelWriter Node OpaqueType OptionalType Problem
         SaveError SequenceType SparseTensor SparseTensorType Statistics Summary Tensor
         TensorAnnotation TensorType TrainingInfo Type ValidationError ValueInfo decode_model
-        encode_model export_model extract import_model open open_tensor save save_tensor state_dict
-        save_together statistics summarize validate
+        encode_model export_model extract import_model open open_tensor save save_tensor
+        save_together state_dict statistics summarize validate
     """,
     "lazyonnx.ops": """
         ArrayFeatureExtractor Binarizer Cast CastMap CategoryMapper Concat Constant

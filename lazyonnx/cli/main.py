@@ -25,7 +25,7 @@ from .commands import COMMANDS, example, overview
 from .display import note
 from .flags import with_flags
 from .opening import show_warnings, without_secrets
-from .streams import drop_what_cannot_be_written, prepare_streams, reader_has_left
+from .streams import ReaderLeftError, drop_what_cannot_be_written, prepare_streams
 
 REPORTED: tuple[type[Exception], ...] = (LazyOnnxError, MissingNameError, OSError, ValueError)
 """The errors that are the file's or the user's, and get one line. Any other is a bug."""
@@ -83,9 +83,9 @@ def _run(argv: Sequence[str]) -> int:
     except ImportError as error:
         # With too little memory, loading numpy's libraries is what fails.
         message = f"a module cannot be loaded: {str(error).strip().splitlines()[-1]}"
+    except ReaderLeftError:
+        return int(arguments.status)
     except REPORTED as error:
-        if isinstance(error, BrokenPipeError) and reader_has_left():
-            return int(arguments.status)
         message = _describe(error)
     note(with_flags(without_secrets(message), arguments))
     return 2

@@ -7,7 +7,25 @@ import errno
 import io
 import os
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
+
+
+class ReaderLeftError(BrokenPipeError):
+    """Nobody reads standard output any more."""
+
+
+class _Pipe(io.FileIO):
+    """Standard output, whose broken pipe is told from any other."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            # Windows reports a pipe that has no reader as EINVAL.
+            broken = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
+            if error.errno in (broken, errno.EPIPE):
+                raise ReaderLeftError(errno.EPIPE, os.strerror(errno.EPIPE)) from None
+            raise
 
 
 class _Closed(io.RawIOBase):
@@ -34,19 +52,14 @@ def prepare_streams() -> None:
             # This takes the free descriptor, which an output file would otherwise get.
             null = open(os.open(os.devnull, os.O_RDWR), "wb", closefd=False)  # noqa: SIM115
             setattr(sys, key, io.TextIOWrapper(_Closed(f"standard {name}") if name else null))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-
-
-def reader_has_left() -> bool:
-    """Whether a broken pipe is that of standard output, as far as the system can tell."""
-    import select
-
-    with contextlib.suppress(OSError, AttributeError):
-        watch = select.poll()
-        watch.register(sys.stdout, select.POLLOUT)
-        return any(events & ~select.POLLOUT for _, events in watch.poll(0))
-    return True
+    stdout = sys.stdout
+    if not isinstance(stdout, io.TextIOWrapper):
+        return
+    if stdout is sys.__stdout__ and not stdout.isatty():
+        pipe = io.BufferedWriter(_Pipe(stdout.fileno(), "w", closefd=False))
+        unbuffered = stdout.write_through  # as by `python -u`
+        sys.stdout = stdout = io.TextIOWrapper(pipe, stdout.encoding, line_buffering=unbuffered)
+    stdout.reconfigure(errors="backslashreplace")
 
 
 def drop_what_cannot_be_written() -> None:

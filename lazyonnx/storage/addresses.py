@@ -15,15 +15,16 @@ import stat
 import sys
 from collections.abc import Callable, Generator, Mapping
 from typing import IO, TYPE_CHECKING, Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from ..errors import FetchError, FormatError
 from ..progress import Progress
 from .decompress import chunks_of, decompressed, limited
-from .external_data import DataDir, DataFolder
+from .external_data import DataDir, DataFolder, check_location
 from .forks import ProcessLock
 from .magic_bytes import HEAD, packing_of
 from .maps import PIECE, Region, StrPath, map_descriptor, map_untracked, open_regular
+from .paths import list_paths
 from .remote.cache import Mirror, Origin
 from .remote.prefetch import FIRST_WINDOW, MirrorMap
 from .siblings import Siblings
@@ -33,10 +34,11 @@ if TYPE_CHECKING:
     from .archives import Archive
     from .remote.connections import Connections, Url
     from .remote.http_file import WebFile
-    from .remote.sites import Site
+    from .remote.sites import Hub, Site
 
 _SCHEME = re.compile(r"([A-Za-z][\w+.-]+)://")
 _WEB_SCHEMES = ("http", "https", "hf")
+_FILE_READ = 8 * PIECE
 _MOST_PACKINGS = 3  # as in bundle.tar.gz::model.onnx.gz
 
 
@@ -71,7 +73,7 @@ class Place:
         self._local_file: str | None = None
         try:
             if isinstance(where, (str, bytes, os.PathLike)):
-                outer, member = _split(where)
+                outer, member = _split_member(where)
                 region = self._open_address(outer, typed=isinstance(where, str))
             else:
                 self.name, member = f"<{type(where).__name__}>", None
@@ -80,7 +82,7 @@ class Place:
                     self._local_file = os.path.join(os.getcwd(), name)
             self.region = self._unpack(region, member)
             if data_dir is not None:
-                self.data = self._data_in(data_dir)
+                self.data = self._open_data_dir(data_dir)
         except BaseException:
             self.session.close()
             if self.descriptor is not None:
@@ -106,17 +108,38 @@ class Place:
         return region
 
     def _open_url(self, address: str) -> Region:
-        from .remote.sites import find_site
+        from .remote.sites import Hub, find_site
 
         _require_web(address)
         site, url = find_site(address, self._headers)
-        region = self.session.open_url(site, url, model=True)
-        file, self._site = self.session.web_files[0], site
         self.name = address if address[:3].lower() == "hf:" else str(url)
-        self.address, self.version = str(site.pinned(url)), (file.size, file.version)
+        if isinstance(site, Hub) and url.path.endswith("/"):
+            file = self._only_model(site, unquote(url.path.removeprefix(site.root)))
+            url = url._replace(path=url.path + quote(file, errors="replace"))
+            self.name = f"{self.name.rstrip('/')}/{file}"
+        region = self.session.open_url(site, url, model=True)
+        self._site, self.address = site, str(site.pin(url))
+        # A commit fixes the model and its data. Without one, the server's version of it must do.
+        model = None if site.commit else self.session.web_files[0]
+        self.version = (model.size, model.version) if model else site.commit
         folder = url._replace(path=url.path[: url.path.rindex("/") + 1], query="")
-        self.data = self.session.url_folder(site, folder, file)
+        self.data = self.session.open_url_folder(site, folder, model)
         return region
+
+    def _only_model(self, hub: Hub, folder: str) -> str:
+        """The path under `folder` of the one model there."""
+        found = [
+            path.removeprefix(folder)
+            for path in hub.list_files(self.session.connections)
+            if path.startswith(folder) and path.lower().endswith(self.suffix)
+        ]
+        if not found:
+            raise FormatError(f"it holds no {self.suffix} file", self.name)
+        if len(found) > 1:
+            example = f"{self.name.rstrip('/')}/{found[0]}"
+            raise FormatError(f"it holds {list_paths(found)}; name one, as in {example}", self.name)
+        check_location(found[0], "")
+        return found[0]
 
     def _unpack(self, region: Region, member: str | None) -> Region:
         entered = False
@@ -131,7 +154,7 @@ class Place:
                 from .archives import Tar, Zip
 
                 kind = Zip if packing == "zip" else Tar
-                region = self._enter(kind(region, self.name, self.session.scratches), member)
+                region = self._open_member(kind(region, self.name, self.session.scratches), member)
                 entered = True
             else:
                 stream = decompressed(region, packing, self.name)
@@ -142,7 +165,7 @@ class Place:
             raise FormatError("this is no zip or tar archive, so it has no ::MEMBER", self.name)
         return region
 
-    def _enter(self, archive: Archive, member: str | None) -> Region:
+    def _open_member(self, archive: Archive, member: str | None) -> Region:
         self.session.archive = archive
         path = archive.choose(member, self.suffix)
         folder = posixpath.dirname(path)
@@ -161,7 +184,7 @@ class Place:
         self.address = self.address and f"{self.address}::{path}"
         return archive.open(path, model=True)
 
-    def _data_in(self, data_dir: DataDir) -> DataFolder | Siblings:
+    def _open_data_dir(self, data_dir: DataDir) -> DataFolder | Siblings:
         if callable(data_dir):
             self.address = None
             return Siblings("data_dir", lambda path: self._open_given(data_dir, path))
@@ -176,8 +199,8 @@ class Place:
         if self._site is not None and self._site.host == site.host:
             site, url = find_site(data_dir, self._site.headers, folder=True)
             site = self._site if site.is_like(self._site) else site
-        self.data_address = str(site.pinned(url))
-        return self.session.url_folder(site, url)
+        self.data_address = str(site.pin(url))
+        return self.session.open_url_folder(site, url)
 
     def _open_given(self, opener: Callable[[str], Any], path: str) -> Region:
         file = opener(path)
@@ -198,7 +221,7 @@ def _require_web(address: str) -> None:
         raise FormatError(f"{scheme}:// addresses are not read directly; {advice}")
 
 
-def _split(where: Any) -> tuple[str, str | None]:
+def _split_member(where: Any) -> tuple[str, str | None]:
     """An address, and the member that it names. A file that exists wins."""
     text = os.fsdecode(where)
     if os.path.lexists(text):
@@ -212,14 +235,8 @@ def _split(where: Any) -> tuple[str, str | None]:
     return next(iter(existing or splits), (text, None))
 
 
-# What one model holds open to read from elsewhere: temporary files, connections and mirrors.
-
-
-_FILE_READ = 8 * PIECE
-
-
 class Session:
-    """Opens files as regions that fetch their bytes, and closes all of them together."""
+    """What one model holds open to read from elsewhere: temporary files and connections."""
 
     def __init__(self, progress: Progress | None) -> None:
         self.scratches = Scratches(progress)
@@ -235,25 +252,34 @@ class Session:
         """The bytes that servers have sent of all files."""
         return sum(file.fetched for file in self.web_files)
 
-    def open_url(self, site: Site, url: Url, *, model: bool) -> Region:
-        """A file on a server. Of a `model` the start comes at once; of others, only the size."""
+    @property
+    def connections(self) -> Connections:
         from .remote.connections import Connections
-        from .remote.http_file import PROBE, WebFile
 
         self._connections = self._connections or Connections()
-        first = FIRST_WINDOW if model else PROBE
-        file = WebFile(site, url, self._connections, self.scratches, first)
+        return self._connections
+
+    def open_url(self, site: Site, url: Url, *, model: bool) -> Region:
+        """A file on a server. Of a `model` the start comes at once; of others, only the size."""
+        from .remote.http_file import PROBE, WebFile
+        from .remote.requester import Requester
+
+        requester = Requester(site, url, self.connections)
+        if (path := site.find_cached(url, requester)) is not None:
+            with open(path, "rb") as cached:
+                return self.open_file(cached, path, model=model)
+        file = WebFile(requester, self.scratches, FIRST_WINDOW if model else PROBE)
         self.web_files.append(file)
         head, file.head = file.head, b""
         return file.whole or self._mirror(file, head)
 
-    def url_folder(self, site: Site, folder: Url, model: WebFile | None = None) -> Siblings:
+    def open_url_folder(self, site: Site, folder: Url, model: WebFile | None = None) -> Siblings:
         """The files under a URL that ends with a slash. They are those of the `model` beside them.
 
         A file's version is known only from its first use. If the model has been replaced by then,
         the file may be the new model's.
         """
-        from .remote.http_file import MissingFileError
+        from .remote.requester import MissingFileError
 
         def open_file(path: str) -> Region:
             url = folder._replace(path=folder.path + quote(path, errors="surrogateescape"))
@@ -261,7 +287,7 @@ class Session:
                 region = self.open_url(site, url, model=False)
             except MissingFileError:
                 raise FileNotFoundError(errno.ENOENT, path) from None
-            if model is not None and site.commit is None:
+            if model is not None:
                 model.require_unchanged()
             return region
 

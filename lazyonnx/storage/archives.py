@@ -14,11 +14,11 @@ from typing import Any
 from ..errors import FetchError, FormatError, near_names
 from .decompress import RegionFile, limited, unpacked
 from .maps import PartialMap, Region, pieces
+from .paths import list_paths
 from .tempfiles import Scratches
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _UTF8_FLAG = 1 << 11
-_MOST_LISTED = 20
 
 
 class Archive:
@@ -56,16 +56,16 @@ class Archive:
         if wanted:
             near = near_names(wanted, self._members) or found
             reason = f"there is no member {wanted!r}" + (
-                f"; it has {_list_paths(near)}" if near else ""
+                f"; it has {list_paths(near)}" if near else ""
             )
         elif len(found) == 1:
             return found[0]
         elif found:
-            reason = f"it holds {_list_paths(found)}; name one, as in {self.name}::{found[0]}"
+            reason = f"it holds {list_paths(found)}; name one, as in {self.name}::{found[0]}"
         else:
             such = " (such as a PyTorch checkpoint)" if self.kind == "zip" else ""
             reason = f"this is a {self.kind} archive{such} with no {suffix} file in it"
-            reason += f"; it has {_list_paths(list(self._members))}" if self._members else ""
+            reason += f"; it has {list_paths(list(self._members))}" if self._members else ""
         raise FormatError(reason, self.name)
 
     def size(self, path: str) -> int:
@@ -195,8 +195,3 @@ def member_path(path: str) -> str:
 
 def _not_a_file(name: str) -> FormatError:
     return FormatError("this member is a link or a device, and only plain files are read", name)
-
-
-def _list_paths(paths: list[str]) -> str:
-    more = f" and {len(paths) - _MOST_LISTED:,} more" if len(paths) > _MOST_LISTED else ""
-    return ", ".join(map(repr, paths[:_MOST_LISTED])) + more

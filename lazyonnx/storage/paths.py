@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from .maps import Identity
 from .output.atomic_file import entry_path
 
 LONGEST_LISTING = 2048
 """Listing all of a folder at each save would make filling it quadratic."""
+
+_MOST_QUOTED = 20
 
 
 class Entries:
@@ -71,6 +73,12 @@ def identity_at(path: str) -> Identity | None:
         return Identity.of(os.stat(path))
     except OSError:
         return None
+
+
+def list_paths(paths: Sequence[str]) -> str:
+    """Quote the first few of `paths`, for a message."""
+    more = f" and {len(paths) - _MOST_QUOTED:,} more" if len(paths) > _MOST_QUOTED else ""
+    return ", ".join(map(repr, paths[:_MOST_QUOTED])) + more
 
 
 def fold_name(path: str) -> str:

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Iterable
+from typing import IO
 
 from ..errors import FetchError
 from ..progress import Progress
@@ -20,6 +21,24 @@ from .maps import Bytes, Map, Region, map_untracked, map_without_descriptor
 
 # A plain map holds a descriptor, and a model may have a data file for each tensor.
 _TRACKED_MAPS = 16
+
+
+def _extend_sparsely(file: IO[bytes], size: int) -> None:
+    if sys.platform != "win32":
+        file.truncate(size)
+        return
+    import ctypes
+    import msvcrt
+    from ctypes import wintypes
+
+    # There `truncate` writes zeros, and a file has holes only if it is marked as sparse.
+    set_sparse = 0x900C4
+    handle, returned = wintypes.HANDLE(msvcrt.get_osfhandle(file.fileno())), wintypes.DWORD()
+    control = ctypes.WinDLL("kernel32").DeviceIoControl
+    control(handle, set_sparse, None, 0, None, 0, ctypes.byref(returned), None)
+    if size > file.seek(0, os.SEEK_END):
+        file.seek(size - 1)
+        file.write(b"\0")
 
 
 class Scratch:
@@ -37,7 +56,8 @@ class Scratch:
         with self._growing:
             offset = self._size + -self._size % mmap.ALLOCATIONGRANULARITY
             try:
-                self._file.truncate(offset + size)
+                with self._writing:
+                    _extend_sparsely(self._file, offset + size)
             except (OSError, OverflowError):
                 reason = f"{size:,} bytes are too many for a file in {tempfile.gettempdir()}"
                 raise FetchError(f"{name}: {reason}") from None

@@ -1,14 +1,17 @@
 """Exit statuses and messages, whatever happens around a command."""
 
 import argparse
+import errno
+import io
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.cli import repack
+from lazyonnx.cli import repack, streams
 from lazyonnx.cli.flags import with_flags
 from lazyonnx.cli.main import main
 from tests import samples
@@ -115,3 +118,14 @@ def test_messages_name_the_flags_of_the_command(cli, command, flag):
 )
 def test_only_keywords_become_flags(message, shown):
     assert with_flags(message, argparse.Namespace(force=0, errors=0, data_dir=0)) == shown
+
+
+def test_on_windows_a_pipe_without_a_reader_is_known_by_einval(monkeypatch, tmp_path):
+    class Refusing(io.FileIO):
+        def write(self, data):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(streams, "sys", SimpleNamespace(platform="win32"))
+    pipe = type("Pipe", (streams._Pipe, Refusing), {})(tmp_path / "out", "w")
+    with pipe, pytest.raises(streams.ReaderLeftError):
+        pipe.write(b"x")

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from lazyonnx.storage import tempfiles
-from lazyonnx.storage.remote import http_file
+from lazyonnx.storage.remote import requester
 from tests.server import Server
 from tests.storage.models import Layers
 
@@ -15,11 +15,13 @@ from tests.storage.models import Layers
 def isolated(monkeypatch, tmp_path):
     """No proxy or token of the user's, no hub but a test's own, and short pauses."""
     for name in list(os.environ):
-        if name.upper().endswith(("_PROXY", "_CA_BUNDLE")) or name.startswith(("HF_", "HUGGING")):
+        if name.upper().endswith(("_PROXY", "_CA_BUNDLE")) or name.startswith(
+            ("HF_", "HUGGING", "TRANSFORMERS_")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "localhost")  # so that macOS and Windows consult no settings
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
-    monkeypatch.setattr(http_file, "PAUSES", (0.001,) * 4)
+    monkeypatch.setattr(requester, "PAUSES", (0.001,) * 4)
 
 
 @pytest.fixture

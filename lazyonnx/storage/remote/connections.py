@@ -1,4 +1,4 @@
-"""Sends GET requests over kept-alive connections, through the proxy that the environment names."""
+"""Sends requests over kept-alive connections, through the proxy that the environment names."""
 
 from __future__ import annotations
 
@@ -91,7 +91,9 @@ class Connections:
         weakref.finalize(self, _close_all, self._idle)
 
     @contextlib.contextmanager
-    def get(self, url: Url, headers: Mapping[str, str]) -> Iterator[http.client.HTTPResponse]:
+    def send(
+        self, method: str, url: Url, headers: Mapping[str, str]
+    ) -> Iterator[http.client.HTTPResponse]:
         """The reply to one request. Its connection is used again if the body is read through."""
         if url.host not in self._proxies:
             self._proxies[url.host] = _proxy_for(url.host)
@@ -106,7 +108,7 @@ class Connections:
             except IndexError:
                 connection, reused = self._connect(url.host, proxy), False
             try:
-                connection.request("GET", target, headers=dict(headers))
+                connection.request(method, target, headers=dict(headers))
                 self._in_use[connection] = os.getpid(), connection.sock
                 if self.closed.is_set():  # too late for `close` to have seen it
                     raise ConnectionAbortedError

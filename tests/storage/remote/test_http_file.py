@@ -1,6 +1,7 @@
 """Models on a web server: what is fetched, and what happens when the server misbehaves."""
 
 import gc
+import gzip
 import itertools
 import os
 import pickle
@@ -334,7 +335,7 @@ def test_inspect_reports_a_data_file_that_the_signature_does_not_open(server, cl
 
 
 def test_idle_connections_may_be_closed(server, layers, monkeypatch):
-    monkeypatch.setattr("lazyonnx.storage.remote.http_file.PAUSES", ())
+    monkeypatch.setattr("lazyonnx.storage.remote.requester.PAUSES", ())
     with lx.open(server.url + OUTER) as model:
         server.hang_up()
         assert layers.are_in(model)
@@ -475,3 +476,24 @@ def test_data_dir_may_be_here_or_there(server, layers, tmp_path):
 def test_other_schemes_say_what_to_use(cli):
     assert "fsspec" in cli("inspect", "s3://bucket/m.onnx").err
     assert "well-formed" in cli("inspect", "http://127.0.0.1:port/m.onnx").err
+
+
+def test_a_server_may_send_less_than_was_asked_for(server, layers):
+    def cap(handler):
+        start, last = map(int, handler.headers["Range"].removeprefix("bytes=").split("-"))
+        handler.headers.replace_header("Range", f"bytes={start}-{min(last, start + 99_999)}")
+
+    server.intercept = cap
+    assert layers.are_in(lx.open(server.url + "/models/inline.onnx"))
+    assert max(end - start for _, start, end in server.sent) == 100_000
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [("m.onnx", ""), ("m.onnx", "aws-chunked"), ("m.onnx.gz", "gzip,aws-chunked")],
+)
+def test_a_stores_label_of_an_encoding_is_not_taken_for_compression(serve, layers, name, label):
+    data = layers.bytes["inline.onnx"]
+    server = serve({f"/{name}": gzip.compress(data, 0) if "gz" in name else data})
+    server.intercept = lambda handler: handler.serve(f"/{name}", {"Content-Encoding": label})
+    assert layers.are_in(lx.open(f"{server.url}/{name}"))

@@ -1,6 +1,8 @@
 """Credentials, proxies, certificates and the hub. Every host is a server of the test's own."""
 
 import base64
+import json
+import os
 import pickle
 import select
 import shutil
@@ -8,10 +10,12 @@ import socket
 import ssl
 import subprocess
 import traceback
+from types import SimpleNamespace
 
 import pytest
 
 import lazyonnx as lx
+from lazyonnx.storage.remote import requester
 from lazyonnx.storage.remote.sites import find_site
 
 OUTER = "/models/outer.onnx"
@@ -164,13 +168,16 @@ def hub(serve, layers, monkeypatch):
     hub.store, hub.revisions = store, {"main": OLD, "refs%2Fpr%2F3": OLD, OLD: OLD}
 
     def resolve(handler):
+        if handler.path == "/api/models/org/repo/revision/main":
+            files = [{"rfilename": name} for name in hub.listed]
+            return handler.answer(200, {}, json.dumps({"sha": OLD, "siblings": files}).encode())
         revision, file = handler.path.partition("/org/repo/resolve/")[2].split("/", 1)
         if (commit := hub.revisions.get(revision)) is None:
             return handler.answer(404, {"X-Error-Code": "RevisionNotFound"})
         location = f"{store.url}/{commit}/{file}?Signature=x"
         return handler.answer(302, {"Location": location, "X-Repo-Commit": commit})
 
-    hub.intercept = resolve
+    hub.intercept, hub.listed = resolve, ["README.md", "onnx/outer.onnx"]
     monkeypatch.setenv("HF_ENDPOINT", hub.url + "/")
     return hub
 
@@ -223,19 +230,124 @@ def test_the_token_goes_to_the_hub_alone(hub, server, monkeypatch, tmp_path):
         (401, "GatedRepo", "gated"),
         (403, "GatedRepo", "HF_TOKEN"),
         (401, None, "no such repository, or it is private; set HF_TOKEN"),
+        (401, "Invalid credentials in Authorization header", "invalid or has expired"),
+        (403, "Access to this resource is disabled.", "has been disabled"),
+        (403, "EgressLimitReached", "egress"),
+        (403, None, "forbids access"),
         (404, "EntryNotFound", "no such file"),
         (404, "RevisionNotFound", "no such revision"),
     ],
 )
 def test_the_hubs_refusals_are_explained(hub, cli, status, code, message):
-    hub.intercept = lambda handler: handler.answer(status, {"X-Error-Code": code})
+    header = "X-Error-Message" if " " in str(code) else "X-Error-Code"
+    hub.intercept = lambda handler: handler.answer(status, {header: code})
     outcome = cli("inspect", "hf://org/repo/model.onnx")
     assert (outcome.status, outcome.err.count("\n")) == (2, 1) and message in outcome.err
 
 
-@pytest.mark.parametrize("address", ["hf://org/repo", "hf://org/repo/", "hf://org/repo/../a/b"])
-def test_a_hub_address_must_name_a_file(hub, cli, address):
-    assert "hf://org/repo/path/model.onnx" in cli("inspect", address).err and not hub.requests
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [
+        ("hf://org", "hf://org/repo/path/model.onnx"),
+        ("hf://org/repo/../a/b", "hf://org/repo/path/model.onnx"),
+        ("hf://buckets/org/store/m.onnx", "is in a bucket"),
+    ],
+)
+def test_a_hub_address_that_cannot_be_read_is_refused_at_once(hub, cli, address, message):
+    assert message in cli("inspect", address).err and not hub.requests
+
+
+@pytest.mark.parametrize("address", ["hf://org/repo", "hf://org/repo@main", "hf://org/repo/onnx/"])
+def test_a_repository_opens_its_only_model_or_lists_them(hub, layers, address):
+    assert layers.are_in(lx.open(address))
+    hub.listed.append("onnx/inline.onnx")
+    with pytest.raises(lx.FormatError, match=r"outer\.onnx', '.*inline\.onnx'; name") as caught:
+        lx.open(address)
+    assert layers.are_in(lx.open(str(caught.value).rpartition(" ")[2]))
+    hub.listed.clear()
+    with pytest.raises(lx.FormatError, match=r"no \.onnx file"):
+        lx.open(address)
+
+
+def test_the_hub_is_asked_once_for_a_file_and_with_no_range(hub, layers):
+    assert layers.are_in(lx.open("hf://org/repo/onnx/inline.onnx"))
+    assert [(asked.method, asked.headers.get("Range")) for asked in hub.requests] == [
+        ("HEAD", None)
+    ]
+    assert len(hub.store.requests) > 5
+
+
+def test_a_file_that_the_hub_serves_itself_is_of_one_commit(hub, layers):
+    hub.files = layers.under(f"/org/repo/resolve/{OLD}/")
+    hub.intercept = lambda h: "/main/" in h.path and h.answer(200, {"X-Repo-Commit": OLD})
+    assert layers.are_in(lx.open("hf://org/repo/inline.onnx"))
+    assert [asked.method for asked in hub.requests].count("HEAD") == 1
+
+
+def test_a_spent_rate_limit_is_waited_for(hub, monkeypatch):
+    waits, resolve = [], hub.intercept
+    monkeypatch.setattr(
+        "lazyonnx.storage.remote.connections.threading",
+        SimpleNamespace(Event=lambda: SimpleNamespace(is_set=bool, set=bool, wait=waits.append)),
+    )
+    spent = {"RateLimit": '"resolvers";r=0;t=240'}
+    hub.intercept = lambda handler: resolve(handler) if waits else handler.answer(429, spent)
+    with pytest.warns(UserWarning, match="waiting 240 s"):
+        lx.open("hf://org/repo/onnx/outer.onnx").close()
+    assert waits == [240]
+
+
+@pytest.fixture
+def snapshot(tmp_path, layers):
+    """The client's cache, holding the commit OLD of `main`."""
+    repository = tmp_path / "hub/hub/models--org--repo"
+    (folder := repository / "snapshots" / OLD / "onnx").mkdir(parents=True)
+    for name in ("outer.onnx", "outer.onnx.data"):
+        (folder / name).write_bytes(layers.bytes[name])
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(OLD)
+    return folder
+
+
+def test_the_cache_is_laid_out_as_the_hubs_own_client_has_it(snapshot, tmp_path):
+    client = pytest.importorskip("huggingface_hub")
+    found = client.try_to_load_from_cache("org/repo", "onnx/outer.onnx", tmp_path / "hub/hub")
+    assert os.path.samefile(found, snapshot / "outer.onnx")
+
+
+def test_files_of_the_current_commit_come_from_the_cache(hub, snapshot, layers):
+    model = lx.open("hf://org/repo/onnx/outer.onnx")
+    assert layers.are_in(model) and layers.are_in(pickle.loads(pickle.dumps(model)))
+    assert (len(hub.requests), hub.store.requests) == (1, [])
+    (snapshot / "outer.onnx.data").unlink()
+    assert layers.are_in(lx.open("hf://org/repo/onnx/outer.onnx"))
+    assert {asked.path for asked in hub.store.requests} == {f"/{OLD}/onnx/outer.onnx.data"}
+
+
+def test_an_older_commit_in_the_cache_is_used_only_if_the_hub_is_down(hub, snapshot, layers):
+    hub.revisions["main"] = NEW
+    newer = lx.decode_model(layers.bytes["inline.onnx"]).replace(doc_string="newer")
+    hub.store.files[f"/{NEW}/onnx/outer.onnx"] = lx.encode_model(newer)
+    assert lx.open("hf://org/repo/onnx/outer.onnx").doc_string == "newer"
+    hub.intercept = lambda handler: handler.answer(503)
+    assert lx.open("hf://org/repo/onnx/outer.onnx").doc_string == ""
+
+
+def test_offline_mode_sends_nothing(hub, snapshot, layers, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert layers.are_in(lx.open("hf://org/repo"))
+    for address in ("hf://org/repo/onnx/inline.onnx", "hf://org/other", "hf://org/repo@v2/m.onnx"):
+        with pytest.raises(OSError, match="HF_HUB_OFFLINE is set"):
+            lx.open(address)
+    assert not hub.requests
+
+
+def test_a_python_without_root_certificates_is_told_how_to_get_them(secure, monkeypatch, tmp_path):
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "absent"))
+    monkeypatch.setattr(requester, "sys", SimpleNamespace(platform="darwin"))
+    with pytest.raises(OSError, match=r"no root certificates: run 'Install Certificates\.command'"):
+        lx.open(secure.url + OUTER)
 
 
 def test_a_page_address_elsewhere_says_what_to_use(server, cli):
