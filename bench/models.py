@@ -8,7 +8,7 @@ WIDTH = 1024
 LAYERS = 450
 
 
-def _save(path, nodes, initializers, output, width, value_info=()):
+def _save(path, nodes, initializers, output, width, value_info=(), functions=()):
     graph = helper.make_graph(
         nodes,
         "bench",
@@ -17,7 +17,10 @@ def _save(path, nodes, initializers, output, width, value_info=()):
         initializers,
         value_info=value_info,
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+    opsets = [helper.make_opsetid("", 21)]
+    if functions:
+        opsets.append(helper.make_opsetid("local", 1))
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10, functions=functions)
     onnx.save(model, path)
 
 
@@ -114,6 +117,94 @@ def write_initializers(path, count=500_000):
         for at in range(count)
     ]
     _save(path, [helper.make_node("Relu", ["x"], ["y"])], initializers, "y", 4)
+
+
+def write_external(path, source):
+    """The model at `source`, with its weights moved to a data file."""
+    onnx.save(onnx.load(source), path, save_as_external_data=True, location=path.name + ".data")
+
+
+def write_experts(path, layers=40, experts=250):
+    """A mixture of experts: 30,000 weights of 4 MiB, in a sparse data file for each layer."""
+    nodes, initializers, value_info, x = [], [], [], "x"
+    size = WIDTH * WIDTH * 4
+
+    def add(op, inputs, scope, **attributes):
+        output = f"{scope}/{op}_output_0"
+        nodes.append(helper.make_node(op, inputs, [output], f"{scope}/{op}", **attributes))
+        value_info.append(helper.make_tensor_value_info(output, TensorProto.FLOAT, ["N", WIDTH]))
+        return output
+
+    def project(value, module, location, offset):
+        weight = TensorProto(name=f"{module}.weight", dims=[WIDTH, WIDTH])
+        weight.data_type, weight.data_location = TensorProto.FLOAT, TensorProto.EXTERNAL
+        for key, text in (("location", location), ("offset", offset), ("length", size)):
+            weight.external_data.add(key=key, value=str(text))
+        initializers.append(weight)
+        return add("Gemm", [value, weight.name], "/" + module, alpha=1.0, transB=1)
+
+    for layer in range(layers):
+        location, results = f"layer_{layer}.data", []
+        for expert in range(experts):
+            at, offset = f"model.layers.{layer}.mlp.experts.{expert}", 3 * expert * size
+            gate = add("Sigmoid", [project(x, f"{at}.gate_proj", location, offset)], f"/{at}")
+            up = project(x, f"{at}.up_proj", location, offset + size)
+            mixed = add("Mul", [gate, up], f"/{at}")
+            results.append(project(mixed, f"{at}.down_proj", location, offset + 2 * size))
+        x = add("Sum", results, f"/model.layers.{layer}.mlp")
+        with open(path.parent / location, "wb") as file:
+            for at in range(0, 3 * experts, 125):  # a few weights begin with values of their own
+                file.seek(at * size)
+                file.write(np.arange(at + layer, at + layer + 16, dtype=np.float32).tobytes())
+            file.truncate(3 * experts * size)
+    _save(path, nodes, initializers, x, WIDTH, value_info[:-1])
+
+
+def _block(x, scope):
+    """Five nodes, from `x` to `{scope}/y`."""
+    a, b, c, d, y = (f"{scope}/{name}" for name in "abcdy")
+    return [
+        helper.make_node("Mul", [x, x], [a], f"{scope}/Mul"),
+        helper.make_node("LeakyRelu", [a], [b], f"{scope}/LeakyRelu", alpha=0.125),
+        helper.make_node("Softmax", [b], [c], f"{scope}/Softmax", axis=-1),
+        helper.make_node("Add", [c, x], [d], f"{scope}/Add"),
+        helper.make_node("Tanh", [d], [y], f"{scope}/Tanh"),
+    ]
+
+
+def write_functions(path, count=20_000, flat=False):
+    """Functions of five nodes, each called once. With `flat`, as many nodes in one graph."""
+    nodes, functions, x = [], [], "x"
+    opsets = [helper.make_opsetid("", 21)]
+    for number in range(count):
+        scope, name = f"/layers.{number}", f"Block{number}"
+        body, y = _block(x, scope), f"{scope}/out"
+        if flat:
+            nodes += [*body, helper.make_node("Identity", [f"{scope}/y"], [y], scope)]
+        else:
+            functions.append(helper.make_function("local", name, [x], [f"{scope}/y"], body, opsets))
+            nodes.append(helper.make_node(name, [x], [y], scope, domain="local"))
+        x = y
+    _save(path, nodes, [], x, 4, functions=functions)
+
+
+def write_ifs(path, count=5000, flat=False):
+    """Ifs with five nodes in each branch. With `flat`, as many nodes in one graph."""
+    nodes, x = [], "x"
+    for number in range(count):
+        scope, branches = f"/layers.{number}", {}
+        for side in ("then", "else"):
+            body = _block(x, f"{scope}/{side}")
+            result = helper.make_tensor_value_info(body[-1].output[0], TensorProto.FLOAT, ["N", 4])
+            branches[f"{side}_branch"] = helper.make_graph(body, side, [], [result])
+        x = f"{scope}/out"
+        if flat:
+            nodes += [node for branch in branches.values() for node in branch.node]
+            results = [branch.output[0].name for branch in branches.values()]
+            nodes.append(helper.make_node("Where", ["flag", *results], [x], scope))
+        else:
+            nodes.append(helper.make_node("If", ["flag"], [x], scope, **branches))
+    _save(path, nodes, [numpy_helper.from_array(np.array(True), "flag")], x, 4)
 
 
 def write_forest(path):

@@ -200,19 +200,23 @@ class Tensor(Message):
             return len(self.raw_data) if where is None else where.length or 0
         return Tensor.string_data.nbytes(self)
 
-    def raw(self) -> memoryview:
+    def raw(self, *, writable: bool = False) -> memoryview:
         """Return the bytes in `raw_data` layout, whatever the storage; no copy if stored that way.
 
-        Raises what `numpy` does, and FormatError for strings, which have no such layout.
+        `writable` is as for `numpy`. Raises what `numpy` does, and FormatError for strings, which
+        have no such layout.
 
         >>> bytes(lx.Tensor.from_array([65, 66], dtype="uint8").raw())
         b'AB'
         """
         payload.layout_of(self)
-        return payload.raw_range(self, 0, self.nbytes)
+        return payload.writable_raw(self) if writable else payload.raw_range(self, 0, self.nbytes)
 
-    def numpy(self) -> Array:
+    def numpy(self, *, writable: bool = False) -> Array:
         """Return the values, read-only. For numpy's own types in raw storage, nothing is copied.
+
+        With `writable`, the array is the caller's own: a page of the file is copied when it is
+        first written to, and neither the file nor this tensor ever changes.
 
         Types that numpy lacks give their true values as float32, int8 or uint8. Raises FormatError
         if the bytes do not fit the shape, and ExternalDataError if a data file is missing or short.
@@ -220,7 +224,7 @@ class Tensor(Message):
         >>> lx.open("model.onnx").graph.initializers["hidden.bias"].numpy().shape
         (32,)
         """
-        return self._shaped(self._elements(0, self.size), self.shape)
+        return self._shaped(self._elements(0, self.size, writable), self.shape, writable)
 
     def chunks(self) -> Iterator[Array]:
         """Yield the values of `numpy()` in C order, as flat arrays of one size but for the last.
@@ -261,7 +265,7 @@ class Tensor(Message):
         values = self._shaped(self._elements(low * row, high * row), (high - low, *shape[1:]))
         return values[first, *others]
 
-    def _elements(self, start: int, stop: int) -> Array:
+    def _elements(self, start: int, stop: int, writable: bool = False) -> Array:
         import numpy as np
 
         from .values import codec
@@ -275,15 +279,18 @@ class Tensor(Message):
             return np.array(texts[start:stop], dtype=object)
         layout = payload.layout_of(self)
         first = start - start % 4 if layout.bits < 8 else start  # four elements fill whole bytes
-        raw = payload.raw_range(self, layout.nbytes(first), layout.nbytes(stop))
+        if writable and layout.native:  # values of other types are decoded into a new array
+            raw = payload.writable_raw(self)[layout.nbytes(first) : layout.nbytes(stop)]
+        else:
+            raw = payload.raw_range(self, layout.nbytes(first), layout.nbytes(stop))
         return codec.decode(raw, self.dtype, stop - first)[start - first :]
 
-    def _shaped(self, values: Array, shape: tuple[int, ...]) -> Array:
+    def _shaped(self, values: Array, shape: tuple[int, ...], writable: bool = False) -> Array:
         try:
             values = values.reshape(shape)
         except ValueError as error:
             raise self._fault(f"has a shape that numpy cannot hold: {error}"[:200]) from None
-        values.flags.writeable = False
+        values.flags.writeable = writable
         return values
 
     def _fault(self, reason: str) -> FormatError:

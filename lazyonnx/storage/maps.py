@@ -28,6 +28,8 @@ PIECE = 1 << 20
 _FOLIO = 2 << 20
 # Enough that the header after a bias or a norm's weights often comes with the one before.
 _PEEK_AHEAD = 6 << 10
+# Linux allows a process 65,530 maps, and copying fewer bytes is quicker than making one.
+_SMALLEST_PRIVATE_MAP = 1 << 16
 _FEW_BYTES = 256
 
 
@@ -151,27 +153,50 @@ def _map_error(error: OSError, size: int, path: StrPath | None) -> OSError:
     return OSError(error.errno, reason, path and os.fspath(path))
 
 
-def map_without_descriptor(kind: type[Map], descriptor: int, size: int, offset: int = 0) -> Map:
-    """Map part of a file as a `kind`. Not for Windows."""
+def map_without_descriptor(
+    kind: type[Map], descriptor: int, size: int, offset: int = 0, *, private: bool = False
+) -> Map:
+    """Map part of a file as a `kind`: read-only, or else copy-on-write. Not for Windows."""
     if sys.version_info >= (3, 13):
-        return kind(descriptor, size, access=mmap.ACCESS_READ, offset=offset, trackfd=False)
+        access = mmap.ACCESS_COPY if private else mmap.ACCESS_READ
+        return kind(descriptor, size, access=access, offset=offset, trackfd=False)
     import ctypes
 
     import numpy as np
 
     # Before `trackfd`, the way is to let Python own an anonymous map and lay the file over it.
-    owner = kind(-1, size, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
+    protection = mmap.PROT_READ | mmap.PROT_WRITE if private else mmap.PROT_READ
+    owner = kind(-1, size, flags=mmap.MAP_PRIVATE, prot=protection)
     address = np.frombuffer(owner, np.uint8).ctypes.data
     overlay = ctypes.CDLL(None, use_errno=True).mmap
     overlay.restype = ctypes.c_void_p
     overlay.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
     map_fixed = 0x10
-    if (
-        overlay(address, size, mmap.PROT_READ, mmap.MAP_SHARED | map_fixed, descriptor, offset)
-        != address
-    ):
+    flags = map_fixed | (mmap.MAP_PRIVATE if private else mmap.MAP_SHARED)
+    if overlay(address, size, protection, flags, descriptor, offset) != address:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return owner
+
+
+def writable_view(region: Region) -> memoryview:
+    """A region's bytes, with changes that only this view sees.
+
+    A large range of a file is mapped copy-on-write. All else is copied, as is a range of a file
+    that is no longer at its path.
+    """
+    if region.size >= _SMALLEST_PRIVATE_MAP and region.path and region.identity:
+        with contextlib.suppress(FileNotFoundError), open(region.path, "rb") as file:
+            if Identity.of(os.fstat(file.fileno())) == region.identity:
+                offset = region.start - region.start % mmap.ALLOCATIONGRANULARITY
+                size = region.end - offset
+                if sys.platform == "win32":
+                    own = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY, offset=offset)
+                else:
+                    own = map_without_descriptor(
+                        mmap.mmap, file.fileno(), size, offset, private=True
+                    )
+                return memoryview(own)[region.start - offset :]
+    return memoryview(bytearray(region.view()))
 
 
 def map_file(path: StrPath) -> Buffer:

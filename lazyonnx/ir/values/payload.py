@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...errors import ExternalDataError, FormatError
 from ...storage import magic_bytes
-from ...storage.maps import PIECE, Region, pieces, same_pieces, same_region
+from ...storage.maps import PIECE, Region, pieces, same_pieces, same_region, writable_view
 from ...wire.lists import holds_data
 from ...wire.scalars import LENGTH
 from ..datatype import LAYOUTS, DataType, Layout
@@ -137,6 +137,13 @@ def raw_range(tensor: Tensor, start: int, stop: int) -> memoryview:
     if (region := readable(tensor)) is not None:
         return _range(region, start, stop).view()
     return concatenated(raw_pieces(tensor, start, stop))
+
+
+def writable_raw(tensor: Tensor) -> memoryview:
+    """All the bytes, with changes that only the caller sees."""
+    if (region := readable(tensor)) is not None:
+        return writable_view(region)
+    return memoryview(concatenated(raw_pieces(tensor)).obj)  # a new buffer, which nobody shares
 
 
 def raw_regions(tensor: Tensor) -> Iterator[Region]:
