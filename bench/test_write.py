@@ -1,6 +1,8 @@
 """Writing. Every time includes an fsync, but for that of `onnx.save`, which makes none."""
 
+import itertools
 import os
+import zlib
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ import lazyonnx as lx
 from bench import measure, streamed
 
 onnx = pytest.importorskip("onnx")
+
+T5_FILES = ["encoder_model.onnx", "decoder_model.onnx", "decoder_with_past_model.onnx"]
 
 
 def emptier(folder):
@@ -90,6 +94,52 @@ def test_repack_to_inline(race, resident, made, weights, out):
     arguments = ["repack", "--weights", "inline"]
     model = race_copy(race, resident, "Repack it back", source, out, arguments, 1.5, 150, weights)
     assert not any(tensor.data_location for tensor in model.tensors())
+
+
+def write_t5_shapes(path):
+    """Three models with the sizes and overlaps of t5-small's encoder and two decoders."""
+
+    def layers(prefix, attentions):
+        for layer in range(6):
+            for name in itertools.product(attentions, "qkvo"):
+                yield f"{prefix}.{layer}.{'.'.join(name)}", (512, 512)
+            yield f"{prefix}.{layer}.wi", (512, 2048)
+            yield f"{prefix}.{layer}.wo", (2048, 512)
+
+    decoder = dict(layers("decoder", ["self", "cross"]))
+    with_past = {k: v for k, v in decoder.items() if not k.endswith(("cross.k", "cross.v"))}
+    for name, shapes in zip(
+        T5_FILES, [dict(layers("encoder", ["self"])), decoder, with_past], strict=True
+    ):
+        with lx.ModelWriter(path.with_name(name), align=False) as writer:
+            value, op_type = writer.input("ids", "int64[N]"), "Gather"
+            for key, shape in {"shared": (32128, 512), **shapes}.items():
+                random = np.random.default_rng(zlib.crc32(key.encode()))
+                weight = writer.initializer(key, random.random(shape, np.float32))
+                inputs = [weight, value] if op_type == "Gather" else [value, weight]
+                (value,), op_type = writer.node(op_type, inputs), "MatMul"
+            writer.output(value, "float[N,512]")
+
+
+def test_repack_models_that_share_weights(race, resident, report, made, out):
+    sources = [made("t5.onnx", write_t5_shapes).with_name(name) for name in T5_FILES]
+    command = ["-m", "lazyonnx", "repack", *sources, "-o", out]
+    race(
+        "Repack three models that share weights; copy and fsync",
+        lambda: measure.python(*command),
+        lambda: [measure.copy_and_fsync(path, out / path.name) for path in sources],
+        rounds=3,
+        before=emptier(out),
+        same=lambda *_: (
+            not any(list(lx.edit.diff(lx.open(path), lx.open(out / path.name))) for path in sources)
+        ),
+    )
+    emptier(out)()
+    resident("Repack three models that share weights", command, 150)
+    before, after = (
+        sum(path.stat().st_size for path in files) / 1e6 for files in (sources, out.iterdir())
+    )
+    report("Their size", f"{before:.0f} MB to {after:.0f} MB", "<= 245 MB", after <= 245)
 
 
 def test_write_nodes(race, models, out):

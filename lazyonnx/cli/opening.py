@@ -15,7 +15,7 @@ from .display import progress_line
 
 
 def open_address(address: str, data_dir: str | None) -> Model:
-    return open_path(address, data_dir=data_dir, progress=_Unpacking())
+    return open_path(address, data_dir=data_dir, progress=_UnpackingProgress())
 
 
 def without_secrets(message: str) -> str:
@@ -37,7 +37,7 @@ def show_warnings() -> None:
     warnings.showwarning = show  # type: ignore[assignment]
 
 
-class _Unpacking:
+class _UnpackingProgress:
     """A progress line for each file that is unpacked. A data file's turn may come at any time."""
 
     def __init__(self) -> None:

@@ -7,6 +7,7 @@ import contextlib
 import io
 import os
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from ..ir.model import Model
 from ..storage.maps import StrPath
@@ -49,28 +50,10 @@ def add_model_output(
 
 
 def write_model(
-    arguments: argparse.Namespace,
-    model: Model,
-    inputs: Sequence[Input],
-    *,
-    align: bool | None = None,
-    label: str = "writing",
-    expected: int | None = None,
-    report: Callable[[], None] | None = None,
+    arguments: argparse.Namespace, model: Model, inputs: Sequence[Input], **options: Any
 ) -> None:
-    """Save `model` to `-o`, as the flags of `add_model_output` say.
-
-    `inputs` are all that the command read: models that are still open, and the paths of other
-    files. None of their files is replaced, but for a model that is itself the output. `expected`
-    is about how many bytes it will take.
-
-    On Windows a model that is replaced gets closed, so do not read the inputs afterwards. `report`
-    may: it runs once the weights are written, and what it prints appears after the commit.
-    """
-    groups: list[Mapping[StrPath, Model]] = [{arguments.output: model}]
-    write_models(
-        arguments, groups, inputs, align=align, label=label, expected=expected, report=report
-    )
+    """Save `model` to `-o`. `inputs` and `options` are as for `write_models`."""
+    write_models(arguments, [{arguments.output: model}], inputs, **options)
 
 
 def write_models(
@@ -83,7 +66,15 @@ def write_models(
     expected: int | None = None,
     report: Callable[[], None] | None = None,
 ) -> None:
-    """`write_model` for several, in one commit. The models of a group share their weights."""
+    """Save models in one commit, as the flags of `add_model_output` say.
+
+    Each group maps paths to models that share their weights. `inputs` are all that the command
+    read: models that are still open, and the paths of other files. None of their files is
+    replaced, but for a model that is itself an output. `expected` is about how many bytes it takes.
+
+    On Windows a model that is replaced gets closed, so do not read the inputs afterwards. `report`
+    may: it runs once the weights are written, and what it prints appears after the commit.
+    """
     options = SaveOptions(arguments.weights, arguments.shard_size, align, arguments.data_name)
     printed = io.StringIO()
     with progress_line(label, expected) as progress, contextlib.ExitStack() as stack:

@@ -38,11 +38,14 @@ def run(arguments: argparse.Namespace) -> int:
     with open_model(arguments) as model:
         shrunk, job = shrink_job(model, arguments.to, arguments.exclude)
         before, after = _weight_bytes(model), _weight_bytes(shrunk)
-        write_model(arguments, shrunk, [model], label="shrinking", expected=after)
-        if arguments.json:
-            _print_as_json(job, before, after)
-        else:
-            _print_as_text(job, before, after, arguments.to)
+
+        def report() -> None:
+            if arguments.json:
+                _print_as_json(job, before, after)
+            else:
+                _print_as_text(job, before, after, arguments.to)
+
+        write_model(arguments, shrunk, [model], label="shrinking", expected=after, report=report)
     return 0
 
 

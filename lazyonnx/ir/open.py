@@ -108,11 +108,11 @@ def _source(
         if packing_of(source.buffer[:HEAD]) is None:
             return source
         source.close()
-    from ..storage.addresses import Place
+    from ..storage.addresses import OpenAddress
     from .proto.remote_source import PlacedSource
 
     suffix = ".onnx" if kind is Model else ".pb"
-    return PlacedSource(Place(path, data_dir, headers or {}, progress, suffix), locate)
+    return PlacedSource(OpenAddress(path, data_dir, headers or {}, progress, suffix), locate)
 
 
 def _is_local(path: object) -> bool:

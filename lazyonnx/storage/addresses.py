@@ -42,7 +42,7 @@ _FILE_READ = 8 * PIECE
 _MOST_PACKINGS = 3  # as in bundle.tar.gz::model.onnx.gz
 
 
-class Place:
+class OpenAddress:
     """One model's `region` and `data`, and the `session` that they need.
 
     `suffix` is that of the member to take from an archive, if none is named.

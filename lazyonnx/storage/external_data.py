@@ -38,7 +38,7 @@ def check_location(location: str, tensor: str) -> None:
     raise ExternalDataError(reason, tensor, location)
 
 
-def _is_special(path: str) -> bool:
+def _is_not_regular(path: str) -> bool:
     """Whether a path holds a folder, a pipe or the like. One look, since a save may remove it."""
     try:
         return not stat.S_ISREG(os.stat(path).st_mode)
@@ -83,7 +83,7 @@ class DataFolder:
         path = os.path.realpath(os.path.join(self.folder, location))
         if not any(os.path.join(path, "").startswith(os.path.join(r, "")) for r in self._roots):
             reason = f"is a link to {path}, outside the model's folder{_ADVICE}"
-        elif _is_special(path):
+        elif _is_not_regular(path):
             reason = "is not a regular file under the model's folder or data_dir="
         else:
             return path

@@ -33,7 +33,7 @@ class Siblings:
 
     def open(self, location: str, tensor: str) -> Region:
         """A whole data file, of which nothing need be fetched yet."""
-        path = _path(location, tensor)
+        path = _normalize_location(location, tensor)
         if path not in self._opened:
             with self._lock:
                 try:
@@ -50,7 +50,7 @@ class Siblings:
 
     def size(self, location: str) -> int | None:
         """The bytes in a data file, or None if it is missing."""
-        path = _path(location, "")
+        path = _normalize_location(location, "")
         try:
             return self._measure(path) if self._measure else self.open(location, "").size
         except FileNotFoundError:
@@ -62,14 +62,17 @@ class Siblings:
 
     def close(self) -> None:
         self._opened.clear()
-        self._open_file, self._measure = _closed, None  # they may hold the map of an archive
+        self._open_file, self._measure = (
+            _refuse_after_close,
+            None,
+        )  # they may hold the map of an archive
 
 
-def _closed(path: str) -> Region:
+def _refuse_after_close(path: str) -> Region:
     raise ValueError("the model is closed")
 
 
-def _path(location: str, tensor: str) -> str:
+def _normalize_location(location: str, tensor: str) -> str:
     check_location(location, tensor)
     path = posixpath.normpath(location.replace("\\", "/"))
     if _URL.search(location) or _URL.search(path):

@@ -36,6 +36,8 @@ _NAME, _RAW_DATA = Tensor.name, Tensor.raw_data  # looking a field up costs a ca
 
 
 class Batches(RecordQueues):
+    """Encodes nodes and small arrays, and queues them until a batch is full."""
+
     def __init__(self, sink: Sink) -> None:
         super().__init__((Graph.nodes, Graph.initializers), _BATCH)
         self._sink = sink
@@ -57,7 +59,7 @@ class Batches(RecordQueues):
         if (encoded := _encode_names(inputs, outputs, name, op_type)) is None:
             return None
         if attributes:
-            if (rest := self._attributes(attributes)) is None:
+            if (rest := self._encode_attributes(attributes)) is None:
                 return None
             encoded += rest
         if domain is None:
@@ -81,7 +83,7 @@ class Batches(RecordQueues):
             header = self._remember(key, None, Tensor(None, dtype, array.shape))
         return header + _NAME.encode(name) + bytes_record(_RAW_DATA.tag, array.tobytes())
 
-    def _attributes(self, attributes: Any) -> bytes | None:
+    def _encode_attributes(self, attributes: Any) -> bytes | None:
         if type(attributes) is not dict:
             return None
         for value in attributes.values():

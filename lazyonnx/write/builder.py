@@ -297,7 +297,7 @@ class GraphBuilder(_InMemory):
         model = self._draft()
         model = model.replace(ir_version=model.ir_version)
         enforce(validate(model))
-        self._opsets.warn_if_lowered(model.graph)
+        self._opsets.refuse_changed_meaning(model.graph)
         return model
 
     def _draft(self) -> Model:

@@ -72,7 +72,7 @@ class _Plan:
     def __init__(self, save: PendingSave) -> None:
         self._save, data = save, save.data
         self._files = [*data.files, *(file for graph in save.graphs for file in graph.side.files)]
-        self._stale = data.stale()
+        self._stale = data.find_stale()
         self._interim = {
             file: f"{data.stem}.{os.urandom(4).hex()}.data"
             for file in data.files
@@ -90,7 +90,9 @@ class _Plan:
 
     def report(self) -> DataReport:
         data = self._save.data
-        return DataReport(data.shared(), [p for p in data.unused() if p not in self._stale])
+        return DataReport(
+            data.find_shared(), [p for p in data.find_unused() if p not in self._stale]
+        )
 
     def place_data(self) -> None:
         """Put the new data files under names that no old model uses."""

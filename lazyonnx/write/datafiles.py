@@ -65,7 +65,7 @@ class DataFiles:
             from ..ir.values import equal_tensors  # it imports numpy
 
             self._written = equal_tensors.TensorTable()
-        self._names = self._candidates()
+        self._names = self._candidate_names()
         self._claimed, self._kept = Entries(), Entries()
         self._relied_on: dict[str, Identity] = {}
         self._given: set[str] = set()
@@ -144,15 +144,15 @@ class DataFiles:
         renamed = {}
         for file in self.files:
             if not self._is_free(file.path):
-                first, file.path = file.path, self._claim(file.path)
+                first, file.path = file.path, self._claim_name(file.path)
                 renamed[os.path.basename(first)] = os.path.basename(file.path)
         return renamed
 
-    def shared(self) -> list[str]:
+    def find_shared(self) -> list[str]:
         """The data files that the output goes on using, and that an input uses too."""
         return [path for path in self._relied_on if self.needs.by_inputs(path)]
 
-    def unused(self) -> list[str]:
+    def find_unused(self) -> list[str]:
         """The data files of the old model that nothing will need once it is replaced."""
         return [
             path
@@ -164,7 +164,7 @@ class DataFiles:
             and not self.needs.by_others(path)
         ]
 
-    def stale(self) -> list[str]:
+    def find_stale(self) -> list[str]:
         """Those of the unused files that are named as this save names its own. They can go."""
         stems = (re.escape(os.path.basename(path)) for path in (self.stem, *self.needs.paths))
         own = rf"({'|'.join(stems)})(\.\w+)?\.data"
@@ -176,10 +176,10 @@ class DataFiles:
         paths = (os.path.join(folder, name) for name in filter(is_own, names))
         if len(names) < LONGEST_LISTING and not any(map(self._is_left_out, paths)):
             return []
-        return [path for path in self.unused() if is_own(os.path.relpath(path, folder))]
+        return [path for path in self.find_unused() if is_own(os.path.relpath(path, folder))]
 
     def _write(self, tensor: Tensor, size: int | None) -> Extent:
-        file = self._file_with_room(size)
+        file = self._find_room(size)
         offset = file.size
         for part in payload.raw_regions(tensor):
             write_region(file, part)
@@ -188,7 +188,7 @@ class DataFiles:
     def _is_left_out(self, path: str) -> bool:
         return path not in self._kept and path not in self._claimed
 
-    def _candidates(self) -> Iterator[str]:
+    def _candidate_names(self) -> Iterator[str]:
         if self.name is None:
             yield f"{self.stem}.data"
             yield from (f"{self.stem}.{number}.data" for number in itertools.count(2))
@@ -196,7 +196,7 @@ class DataFiles:
             yield (first := os.path.join(self._folder.folder, self.name))
             yield from (f"{first}_{number}" for number in itertools.count(1))
 
-    def _file_with_room(self, size: int | None) -> AtomicFile:
+    def _find_room(self, size: int | None) -> AtomicFile:
         if self.files:
             file = self.files[-1]
             padding = -file.size % (_ALIGNMENT if size and size < _LARGE else _LARGE_ALIGNMENT)
@@ -205,10 +205,10 @@ class DataFiles:
                 file.write(bytes(padding))
                 return file
             file.finish()
-        self.files.append(self._create(self._claim(next(self._names))))
+        self.files.append(self._create(self._claim_name(next(self._names))))
         return self.files[-1]
 
-    def _claim(self, path: str) -> str:
+    def _claim_name(self, path: str) -> str:
         """`path` if it is free. Otherwise the next name that is, unless the caller chose it."""
         while not self._is_free(path):
             if self.name is not None:

@@ -52,7 +52,7 @@ class Encoder:
     def root(self, message: Model | Tensor) -> None:
         """Write a whole file's message."""
         if isinstance(message, Tensor):
-            self._tensor(message, self._placement.place(message, 0, True))
+            self._write_tensor(message, self._placement.place(message, 0, True))
         elif needs_ir_version(message):
             self.start_model()
             self.fields(message)
@@ -91,7 +91,7 @@ class Encoder:
         self._depth += 1
         sink.open(field.tag)
         if isinstance(message, Tensor):
-            self._tensor(message, action)
+            self._write_tensor(message, action)
         else:
             self.fields(message, moving)
         sink.close()
@@ -102,12 +102,12 @@ class Encoder:
         """Write the fields of `message`. Those in `moving` are entered although untouched."""
         source, given, declared = source_of(message), given_fields(message), fields_of(message)
         if self.ir_version:
-            need = ir_version.own_need(message) if source is None else _need_of_kept(message)
+            need = ir_version.own_need(message) if source is None else _need_of_view(message)
             self.ir_version = max(self.ir_version, need)
         if source is None:
             for name, field in declared.items():
                 if name in given and given[name] is not None:
-                    self._field(message, field)
+                    self._write_field(message, field)
             return
         if moving is None:
             moving = fields_that_move(self._placement, message)
@@ -121,40 +121,40 @@ class Encoder:
                 self._copy(source, start, end)
                 start = end = after if key in dropped else at
                 while changed and changed[-1].number <= key >> 3:
-                    self._field(message, changed.pop())
+                    self._write_field(message, changed.pop())
             end = after
         self._copy(source, start, end)
         for field in reversed(changed):
-            self._field(message, field)
+            self._write_field(message, field)
 
-    def _field(self, message: Message, field: Field[Any]) -> None:
-        kept = given_fields(message).get(field.name, field)
-        if kept is None:
+    def _write_field(self, message: Message, field: Field[Any]) -> None:
+        value = given_fields(message).get(field.name, field)
+        if value is None:
             return
         if isinstance(field, Holder) and not isinstance(field, Pairs):
-            self._records(field, field.children(message))
+            self._write_records(field, field.children(message))
         elif isinstance(message, Tensor) and field is Tensor.raw_data:
             region = Tensor.raw_data.region(message)
             self.sink.write(field.tag + varint(region.size if region else message.nbytes))
             if region is None:
-                self._payload(message)
+                self._write_payload(message)
             else:
                 self.sink.copy(region)
         else:
-            self.sink.write(field.encode(kept))
+            self.sink.write(field.encode(value))
 
-    def _records(self, field: Field[Any], children: Sequence[Message]) -> None:
+    def _write_records(self, field: Field[Any], children: Sequence[Message]) -> None:
         if not is_stored(children) or self.ir_version:
             for child in children.spend() if isinstance(children, Stream) else children:
                 self.record(field, child)
             return
 
-        def entered(views: Views[Any], positions: Ints) -> Ints:
+        def positions_to_enter(views: Views[Any], positions: Ints) -> Ints:
             if views.key != field.key:  # such as a graph's nodes that now are a function's
                 return ints.counting(0, len(positions))
             return may_move(self._placement, views, positions)
 
-        for piece in runs(children, entered):
+        for piece in runs(children, positions_to_enter):
             if isinstance(piece, bytes):
                 self.sink.write(piece)
             elif isinstance(piece, Run):
@@ -169,7 +169,7 @@ class Encoder:
         elif start < end:
             self.sink.write(source.buffer[start:end])
 
-    def _tensor(self, tensor: Tensor, action: Action) -> None:
+    def _write_tensor(self, tensor: Tensor, action: Action) -> None:
         if action is Action.EXTERNAL:
             self.fields(self._placement.externalise(tensor), [])
             return
@@ -188,12 +188,12 @@ class Encoder:
         sink.open(Tensor.raw_data.tag)
         if alignment > 1:
             sink.pin()
-        self._payload(tensor)
+        self._write_payload(tensor)
         sink.close()
         if counting:
             sink.write(Tensor.shape.encode(Tensor.shape.accept(counting.shape)))
 
-    def _payload(self, tensor: Tensor) -> None:
+    def _write_payload(self, tensor: Tensor) -> None:
         chunks = payload.chunks_of(tensor)
         if chunks is not None and not chunks.open_ended:
             self.sink.reserve(tensor.nbytes)
@@ -208,7 +208,7 @@ def encode_fields(message: Message) -> bytes:
     return bytes(encoder.sink.pending)
 
 
-def _need_of_kept(message: Message) -> int:
+def _need_of_view(message: Message) -> int:
     """The IR version that a changed view needs, but for the messages that were given to it."""
     kept = (field for field in message_fields(message) if field.name not in given_fields(message))
     needs = (ir_version.lowest_ir_version(child) for f in kept for child in f.children(message))

@@ -52,21 +52,21 @@ def export_model(
             raise TypeError("inputs= and outputs= are for a bare operator; to_graph has its own")
         obj.to_graph(builder)
     elif hasattr(obj, "__onnx_schema__"):
-        _one_node(builder, obj, _parsed(inputs), _parsed(outputs))
+        _build_one_node(builder, obj, _parse_types(inputs), _parse_types(outputs))
     else:
         kind = type(obj).__name__
         raise TypeError(f"{kind} has no to_graph(builder), and is not an @ops.operator")
     return builder.build()
 
 
-def _parsed(types: Any) -> Any:
-    """Types by name, with those that are strings parsed. `_one_node` checks all else."""
+def _parse_types(types: Any) -> Any:
+    """Types by name, with those that are strings parsed. `_build_one_node` checks all else."""
     if not isinstance(types, Mapping):
         return types
     return {name: as_type(kind) for name, kind in types.items()}
 
 
-def _one_node(
+def _build_one_node(
     builder: GraphBuilder,
     op: object,
     inputs: Mapping[str, Type] | None,
@@ -92,7 +92,7 @@ def _one_node(
     names = builder.emit(op, [builder.input(*item) for item in inputs.items()], outputs)
     if not isinstance(outputs, Mapping):
         if from_table:
-            output_types = _inferred_types(builder._draft(), names)
+            output_types = _infer_types(builder._draft(), names)
         else:
             output_types = _output_types(forms, list(inputs.values()), len(names))
         outputs = dict(zip(names, output_types, strict=True))
@@ -116,7 +116,7 @@ def _default_inputs(builder: GraphBuilder, op: object) -> dict[str, Type]:
     return numbered([matrix(dtype)] * len(required))
 
 
-def _inferred_types(model: Model, names: Iterable[str]) -> list[Type]:
+def _infer_types(model: Model, names: Iterable[str]) -> list[Type]:
     from ..infer import infer
 
     found, types = infer(model), []

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 from ..ir.graph import Graph
 from ..schema.meaning import computes_differently
-from ..validation.enforcement import warn
 
 DEFAULTS = {"": 21, "ai.onnx.ml": 3}
 """Runtimes since 2024 have both. 3 is the first ml opset with trees of doubles; 5 drops them."""
@@ -59,15 +58,16 @@ class OpsetChoice:
         self._first[domain], self._last[domain] = low, high
         self._typed.add(op_type)
 
-    def warn_if_lowered(self, graph: Graph) -> None:
-        """Warn of untyped nodes whose meaning changed because a typed one needs an old opset."""
+    def refuse_changed_meaning(self, graph: Graph) -> None:
+        """Refuse untyped nodes whose meaning changes because a typed one needs an old opset."""
         last, cause = self._last.get("", (_NO_LIMIT, ""))
         if "" in self._pinned or last >= DEFAULTS[""]:
             return
         untyped = (node for node in graph.walk() if node.op_type not in self._typed)
         changed = {n.op_type for n in untyped if computes_differently(n, last, DEFAULTS[""])}
-        for op_type in sorted(changed):
-            warn(
+        if changed:
+            op_type = min(changed)
+            raise ValueError(
                 f"{cause} lowers the opset to {last}, where {op_type} computes something else "
                 f"than in {DEFAULTS['']}; if that is meant, pin the opset with opsets="
             )

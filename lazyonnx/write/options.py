@@ -1,4 +1,4 @@
-"""The choices of where a model's weights go, resolve."""
+"""The choices of where a model's weights go."""
 
 from __future__ import annotations
 

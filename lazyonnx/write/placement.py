@@ -206,8 +206,9 @@ def _worth_moving(tensor: Tensor) -> bool:
             return False
         if tensor.dtype not in LAYOUTS:
             return Tensor.raw_data.is_set(tensor) and not Tensor.string_data.is_set(tensor)
-        return payload.checked(tensor) is not None or any(
-            list(map(len, payload.raw_pieces(tensor)))
-        )
+        if payload.checked(tensor) is not None:
+            return True
+        # Only reading a typed field to its end shows whether it has the right count.
+        return sum(map(len, payload.raw_pieces(tensor))) > 0
     except FormatError:
         return False

@@ -42,8 +42,9 @@ def save(
     aligned, and with False none. `data_name` names the data file, and implies "external"; further
     shards add `_1`, `_2` and so on. `progress` is called with the bytes written and expected.
 
-    Raises SaveError if the weights cannot be brought along, if a file that a model needs would be
-    replaced, or if another writer changes the files that this save relies on while it runs.
+    Raises SaveError if the weights cannot be brought along, if a file that another model or a
+    skeleton needs would be replaced, or if another writer changes the files that this save relies
+    on while it runs.
 
     >>> lx.save(lx.open("model.onnx"), "copy.onnx", weights="external")
     >>> lx.open("copy.onnx").graph.initializers["head.weight"].external_data["location"]
@@ -65,7 +66,10 @@ def save_together(
     """Write models to paths in one folder, with one data file in which equal weights stand once.
 
     The data file is `weights.data`, or `data_name`. The files appear together: an error leaves the
-    old ones, and a kill never leaves old models beside new. The rest is as for `save`.
+    old ones, and a kill never leaves old models beside new.
+
+    `shard_size` and `progress` are as for `save`, and so are the errors. Raises ValueError if the
+    keys of `models` are not different paths in one folder.
 
     >>> model = lx.open("model.onnx")
     >>> lx.save_together({"a.onnx": model, "b.onnx": model.replace(doc_string="b")})

@@ -42,7 +42,7 @@ class Sink:
     def reserve(self, count: int) -> None:
         """Refuse now, rather than after writing, if `count` more bytes cannot fit."""
         if self.position + count > self._ceiling:
-            raise too_large(self._advice)
+            raise SaveError(f"the output would pass protobuf's limit of 2 GiB; {self._advice}")
 
     def write(self, data: Bytes) -> None:
         if len(data) < _BUFFERED or self._file is None:
@@ -102,7 +102,3 @@ class Sink:
         if self._file is not None:
             self._drained += self._file.write(self.pending)
             self.pending.clear()
-
-
-def too_large(advice: str) -> SaveError:
-    return SaveError(f"the output would pass protobuf's limit of 2 GiB; {advice}")

@@ -50,11 +50,11 @@ class ModelWriter(GraphCalls):
         self._names.others += self._watch.names
         options = SaveOptions(weights, shard_size, align, data_name)
         self._save = PendingSave({path: ()}, options, gathering=True)
-        (self._output,) = self._save.graphs
+        (self._graph_file,) = self._save.graphs
         self._discard = weakref.finalize(self, self._save.discard)
         self._last_domain: object = object()
         self._open, self._committed = True, False
-        encoder = self._output.encoder
+        encoder = self._graph_file.encoder
         self._batches = Batches(encoder.sink)
         encoder.start_model()
         encoder.sink.open(Model.graph.tag)
@@ -92,7 +92,7 @@ class ModelWriter(GraphCalls):
 
     def _finish(self) -> list[Problem]:
         """End the temporary file, and validate it."""
-        encoder = self._output.encoder
+        encoder = self._graph_file.encoder
         for names in (self._names.taken, *self._watch.names):
             names.clear()  # validation gathers them again
         if self._watch.has_initializers:
@@ -101,14 +101,17 @@ class ModelWriter(GraphCalls):
         self._flush()
         encoder.sink.close()
         self._write_header()
-        self._output.finish()
-        with self._output.reopen() as model:
-            self._opsets.warn_if_lowered(model.graph)
+        self._graph_file.finish()
+        with self._graph_file.reopen() as model:
+            self._opsets.refuse_changed_meaning(model.graph)
             return validate(model)
 
     def _write_header(self) -> None:
         """The model's own fields come last, since only then are its opsets known."""
-        encoder, header = self._output.encoder, self._header.replace(opsets=self._opsets.imports())
+        encoder, header = (
+            self._graph_file.encoder,
+            self._header.replace(opsets=self._opsets.imports()),
+        )
         encoder.fields(without_fields(header, "graph", "ir_version"))
         if not needs_ir_version(header):
             encoder.ir_version = header.ir_version
@@ -116,7 +119,7 @@ class ModelWriter(GraphCalls):
 
     def _add(self, field: Holder[Any], message: Message) -> None:
         self._require_open()
-        encoder = self._output.encoder
+        encoder = self._graph_file.encoder
         try:
             if problems := self._watch.check(field, message):
                 raise ValidationError(problems)

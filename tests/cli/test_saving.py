@@ -1,9 +1,11 @@
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import lazyonnx as lx
+from lazyonnx.write import commit
 from tests import samples
 from tests.samples import weights_of
 
@@ -76,3 +78,19 @@ def test_a_replaced_external_weight_stays_external(cli, output):
     assert cli("edit", "m.onnx", "-o", output, "--set-tensor", "plain=w.npy").status == 0
     weight = lx.open(output).graph.initializers["plain"]
     assert (weight.data_location, weight.numpy().sum()) == (1, 1024)
+
+
+@pytest.mark.parametrize(
+    "command", ["shrink first.onnx --to int8", "merge first.onnx second.onnx", "edit first.onnx"]
+)
+def test_a_command_reports_although_windows_closes_the_model_it_replaces(cli, monkeypatch, command):
+    with lx.ModelWriter("first.onnx") as writer:
+        weight = writer.initializer("w", np.ones((64, 64), "f"))
+        writer.node("MatMul", [writer.input("x", "float[1,64]"), weight], ["h"])
+        writer.output("h", "float[1,64]")
+    with lx.ModelWriter("second.onnx") as writer:
+        writer.node("Relu", [writer.input("h", "float[1,64]")], ["y"])
+        writer.output("y", "float[1,64]")
+    usual = cli(*command.split(), "-o", "out/first.onnx")
+    monkeypatch.setattr(commit, "sys", SimpleNamespace(platform="win32"))
+    assert cli(*command.split(), "-o", "first.onnx")[:2] == (0, usual.out)

@@ -130,7 +130,7 @@ def test_an_old_form_never_changes_an_untyped_node_in_silence(build):
         (soft,) = builder.node("Softmax", [wide], attributes={"axis": 0})
         builder.emit(ops.Squeeze(axes=[1]), [soft], ["y"])
 
-    with pytest.warns(UserWarning, match="lowers the opset to 12, where Softmax computes"):
+    with pytest.raises(ValueError, match="lowers the opset to 12, where Softmax computes"):
         build(calls)
     build(calls, opsets={"": 12})
 

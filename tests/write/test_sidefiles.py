@@ -69,3 +69,15 @@ def test_a_model_cannot_take_the_name_of_its_side_file():
     with pytest.raises(lx.SaveError, match=r"node's file is 'one.bin'; choose another name"):
         lx.save(lx.open("m.onnx"), "out/one.bin")
     assert os.listdir("out") == []
+
+
+def test_models_that_are_saved_together_cannot_bring_different_files_of_one_name():
+    os.mkdir("other")
+    lx.save(lx.open("m.onnx"), "other/m.onnx")
+    models = {"out/a.onnx": lx.open("m.onnx")}
+    Path("other/one.bin").write_bytes(b"another")
+    with pytest.raises(lx.SaveError, match="two different files"):
+        lx.save_together({**models, "out/b.onnx": lx.open("other/m.onnx")})
+    Path("other/one.bin").write_bytes(b"one")
+    lx.save_together({**models, "out/b.onnx": lx.open("other/m.onnx")})
+    assert brought() == {"out/one.bin": b"one", "out/npu/two.bin": b"two"}

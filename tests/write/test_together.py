@@ -58,6 +58,19 @@ def test_equal_weights_stand_once_and_near_ones_stay_apart(run_model):
         np.testing.assert_array_equal(run_model(name, X), run_model(lx.encode_model(start), X))
 
 
+def test_weights_that_are_computed_or_drawn_once_are_shared_too(run_model):
+    start = chain(w=SHARED)
+    halved = lx.edit.shrink(start, "float16")
+    lx.save_together({"a.onnx": halved, "b.onnx": lx.edit.shrink(start, "float16")})
+    assert os.path.getsize("weights.data") == SHARED.nbytes // 2
+    np.testing.assert_array_equal(run_model("b.onnx", X), run_model(lx.encode_model(halved), X))
+    drawn = lx.Tensor.from_chunks(iter(SHARED), "w", dtype=lx.DataType.FLOAT, shape=(32, 32))
+    streamed = start.replace(graph=start.graph.replace(initializers=[drawn]))
+    lx.save_together({"a.onnx": streamed, "b.onnx": start})
+    assert os.path.getsize("weights.data") == SHARED.nbytes
+    np.testing.assert_array_equal(next(lx.open("a.onnx").tensors()), SHARED)
+
+
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "full"), KeyboardInterrupt()], ids=repr)
 @pytest.mark.parametrize("kind", ["inline", "together"])
 def test_an_error_at_any_step_leaves_all_old_or_all_new(monkeypatch, kind, error):

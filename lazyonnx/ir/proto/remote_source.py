@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from ...errors import FetchError, FormatError
-from ...storage.addresses import Place
+from ...storage.addresses import OpenAddress
 from ...storage.maps import PartialMap
 from ...wire.scalars import Buffer, Input
 from .source import Locate, Source
@@ -35,7 +35,7 @@ class _Fetching(Input):
 class PlacedSource(_Fetching, Source):
     """It has no `path`, since no file is this model alone. `whole` may be part of its buffer."""
 
-    def __init__(self, place: Place, locate: Locate) -> None:
+    def __init__(self, place: OpenAddress, locate: Locate) -> None:
         Source.__init__(self, place.region.buffer, place.region._replace(path=None), None, locate)
         self.partial = isinstance(self.buffer, PartialMap)
         self.whole, self.name, self.data = place.region, place.name, place.data
@@ -83,7 +83,7 @@ def _reopen(
     key = address, data_address, version
     if (source := _REOPENED.get(key)) is None:
         try:
-            place = Place(address, data_address, {}, None, suffix)
+            place = OpenAddress(address, data_address, {}, None, suffix)
         except FetchError as error:
             raise FetchError(f"{error}; a pickle holds no headers, password or query") from None
         source = PlacedSource(place, locate)

@@ -40,7 +40,9 @@ class Journal:
 
     def record(self, files: Iterable[tuple[str, Identity | None]]) -> None:
         """List entries of the folder, each with the file that is there or is about to be."""
-        lines = b"".join(_entry(os.path.basename(path), file) + b"\0" for path, file in files)
+        lines = b"".join(
+            _encode_entry(os.path.basename(path), file) + b"\0" for path, file in files
+        )
         if lines and self._file is not None:
             with contextlib.suppress(OSError):
                 self._file.write(lines)
@@ -55,7 +57,7 @@ class Journal:
 @contextlib.contextmanager
 def lone_output(path: StrPath, tally: Tally) -> Iterator[AtomicFile]:
     """An output of one file. What a killed run to the same path left behind is removed first."""
-    list(dead_saves(entry_path(path)))
+    list(dead_saves(entry_path(path)))  # going through them removes their hidden files
     with (
         contextlib.closing(Journal(entry_path(path))) as journal,
         AtomicFile(path, tally, temporary=journal.temporary_name()) as file,
@@ -76,12 +78,12 @@ def dead_saves(path: str) -> Iterator[list[str]]:
             continue
         listed = _read_if_dead(os.path.join(folder, name))
         if listed is not None:
-            yield _still_there(folder, listed)
+            yield _find_listed_files(folder, listed)
             own = [other for other in hidden if other.startswith(name.removesuffix("tmp"))]
             remove(os.path.join(folder, other) for other in sorted(own, key=len, reverse=True))
 
 
-def _entry(name: str, file: Identity | None) -> bytes:
+def _encode_entry(name: str, file: Identity | None) -> bytes:
     return os.fsencode(f"{name}/{file and tuple(file)}")
 
 
@@ -94,10 +96,10 @@ def _read_if_dead(journal: str) -> bytes | None:
     return None
 
 
-def _still_there(folder: str, listed: bytes) -> list[str]:
+def _find_listed_files(folder: str, listed: bytes) -> list[str]:
     found = []
     for entry in re.findall(rb"(?<![^\0])[^\0/]+/\(\d+, -?\d+, \d+\)(?=\0)", listed):
         name = os.fsdecode(entry.partition(b"/")[0])
-        if _entry(name, identity_at(os.path.join(folder, name))) == entry:
+        if _encode_entry(name, identity_at(os.path.join(folder, name))) == entry:
             found.append(os.path.join(folder, name))
     return found
