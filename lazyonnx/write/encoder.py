@@ -168,6 +168,7 @@ class Encoder:
             self.sink.copy(source.whole.part(start, end))
         elif start < end:
             self.sink.write(source.buffer[start:end])
+        source.verify_checksums()  # it may be none of the save's inputs, as after a merge
 
     def _write_tensor(self, tensor: Tensor, action: Action) -> None:
         if action is Action.EXTERNAL:

@@ -298,6 +298,15 @@ def test_nothing_is_written_from_a_damaged_stored_member(
     assert (status, os.listdir()) == (2, ["m.zip"]) and "its checksum" in error
 
 
+def test_a_tensor_that_another_model_takes_from_a_damaged_member_is_refused(layers, tmp_path):
+    data = bytearray(pack("zip", {"m.onnx": layers.bytes["inline.onnx"]}))
+    data[data.index(layers.arrays["w3"].tobytes())] ^= 1
+    (tmp_path / "m.zip").write_bytes(data)
+    weight = lx.open(tmp_path / "m.zip").graph.initializers["w3"]
+    with pytest.raises(lx.FormatError, match="its checksum"):
+        lx.save(lx.Model(lx.Graph(initializers=[weight]), opsets={"": 21}), tmp_path / "o.onnx")
+
+
 def test_one_tensor_of_a_remote_member_does_not_fetch_the_rest_to_check_it(layers, serve, tmp_path):
     server = serve({"/m.zip": pack("zip", layers.bytes)})
     lx.extract(lx.open(server.url + "/m.zip::outer.onnx"), tmp_path / "w.npy", "w3")
