@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
+from lazyonnx import edit
+from lazyonnx.graph import small_bodies
 from lazyonnx.ir import decoder
 from lazyonnx.ir.proto import message_fields
 from lazyonnx.wire import outline, scan
@@ -37,6 +39,8 @@ COMMANDS = [
 FIELD_BY_FIELD = [
     (decoder, "DEEPEST", -1),
     (outline, "_PLAIN_WINDOW", 0),
+    (scan, "_plain_index", lambda *span: None),
+    (small_bodies, "is_small", lambda body: False),
     (message_fields, "text_pairs", lambda data, key: {}),
 ]
 IN_BULK = [
@@ -81,6 +85,12 @@ def exported_models():
     for kind in ("float[N,3,?,300]", "int64[]", "bool", f"float[{'N' * 70},{'M' * 70}]"):
         infos = [lx.ValueInfo("a", kind), lx.ValueInfo("b", kind), lx.ValueInfo("c", kind, **notes)]
         yield lx.Model(lx.Graph("g", value_info=infos), opsets={"": 21})
+    steps = [lx.Node("Add", ["x", "x"], ["a"], name="n"), lx.Node("Relu", ["a"], ["b"], name="m")]
+    branch = lx.Graph("g", steps, [], [lx.ValueInfo("b", "float[]")], {"c": np.ones(1)})
+    choice = lx.Node("If", ["x"], ["y"], attributes={"then_branch": branch, "else_branch": branch})
+    functions = [lx.Function(f, steps, ["x"], ["b"], domain="d", opsets={"": 21}) for f in "fg"]
+    graph = lx.Graph("g", [choice], [samples.value("x")], [samples.value("y")])
+    yield from [lx.Model(graph, opsets={"": 21}, functions=functions)] * 4
     far = lx.Tensor("w", "uint8", [2, 66], external_data={"location": "far.bin"}, data_location=1)
     weights = [far, far.replace(name="v"), lx.Tensor.from_array([1, 2], "w")]
     yield lx.Model(lx.Graph("g", initializers=weights), opsets={"": 21})
@@ -124,6 +134,8 @@ def touch(model):
         lambda: [sparse.numpy().shape for sparse in graph.sparse_initializers],
         attributes,
         shapes,
+        lambda: lx.validate(model),
+        lambda: lx.encode_model(edit.sort(model)),
         lambda: "w" in graph.initializers and samples.contents(graph.initializers["w"]),
     ]
     return [attempt(read) for read in reads]
@@ -140,7 +152,6 @@ def check_library(data, monkeypatch, onnx):
                 patches.setattr(*setting)
             assert touch(lx.decode_model(data)) == singly
     assert lx.encode_model(model) == data
-    attempt(lambda: lx.validate(model))
     attempt(lambda: list(lx.import_model(model).payloads))
     if onnx and not isinstance(singly[0], str):
         from google.protobuf.message import DecodeError

@@ -14,6 +14,7 @@ from ..graph.order import (
 )
 from ..graph.rename import rename_shadowing
 from ..graph.scopes import Scope, rewrite_bodies
+from ..graph.small_bodies import plain_body
 from ..ir.display.text import node_text, quoted
 from ..ir.model import Model
 from ..ir.proto.lists import selected
@@ -45,6 +46,8 @@ def _sort_bodies(model: Model, refusal: str) -> Model:
 
 
 def _sort_body(scope: Scope, body: Body, refusal: str) -> Body:
+    if plain_body(scope.body) is not None:
+        return body
     index = scope.index
     if not early_reads(index):
         return body

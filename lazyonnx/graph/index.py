@@ -14,7 +14,7 @@ from .. import ints
 from ..errors import FormatError, MissingNameError
 from ..ints import Ints, Rows
 from ..ir.bulk.columns import Column, TextColumn, TextsColumn, names_for, read_columns, text_ids
-from ..ir.bulk.flags import DEVICES, GRADIENT, GRAPH, REFERENCE, ContentsColumn
+from ..ir.bulk.flags import ContentsColumn
 from ..ir.bulk.grouping import SignatureColumn, first_alike
 from ..ir.graph import Function, Graph
 from ..ir.internals import check_nesting, fields_of, remembered
@@ -24,6 +24,7 @@ from ..ir.tensor import Tensor
 from ..ir.types import ValueInfo
 from ..wire.names import EMPTY, Names
 from .bodies import Body, held_graphs
+from .small_bodies import IMPLICIT, plain_body
 from .uses import Defaults, Uses, implicit_uses, quantization_parameters
 
 GIVEN = -1
@@ -32,7 +33,6 @@ UNDEFINED = -2
 """In place of a producer: this body does not define the value. An outer one may."""
 
 _NODE = fields_of(Node)
-_IMPLICIT = GRAPH | REFERENCE | DEVICES | GRADIENT
 _NOT_IN_A_SIGNATURE = [_NODE[f] for f in ("inputs", "outputs", "name", "doc_string", "metadata")]
 
 
@@ -93,7 +93,7 @@ class Index:
         """What a node mentions, for the few that do."""
         self.parameters: dict[int, Ints] = {}
         """The quantization parameters of a value, for those that have some."""
-        self.with_implicit_uses = ints.where(lambda flags: flags & _IMPLICIT, flags.values)
+        self.with_implicit_uses = ints.where(lambda flags: flags & IMPLICIT, flags.values)
         """The nodes that may use more than their inputs. Those with subgraphs are among them."""
         self._read_implicit_uses(body, defaults, nesting)
         self.producers = ints.filled(UNDEFINED, len(self.names))
@@ -240,6 +240,9 @@ class Index:
                 known.extend(map(self.names.add, parameters))
 
         def captures(graph: Graph) -> Uses:
+            check_nesting(graph, nesting + 1)
+            if (plain := plain_body(graph)) is not None:
+                return Uses(plain.captured, [])
             return index_of(graph, defaults, nesting + 1).captures()
 
         def uses_of(position: int) -> Uses:

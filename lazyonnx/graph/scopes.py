@@ -21,6 +21,7 @@ from ..ir.proto.message import NOTHING, Path
 from .bodies import Body, held_graphs
 from .index import Index, default_captures, index_of
 from .replace import materialize_generators, replace_at
+from .small_bodies import plain_body
 from .uses import Defaults
 
 
@@ -95,6 +96,8 @@ class Scope:
 
     def inner(self) -> Iterator[Scope]:
         """The graphs that this body holds: its nodes' subgraphs, then its default graphs."""
+        if plain_body(self.body) is not None:
+            return
         nodes = self.body.nodes
         for position in flags.holding(nodes, flags.GRAPH):
             yield from self.inside(position, nodes.kept(position))

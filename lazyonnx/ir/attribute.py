@@ -136,7 +136,7 @@ class Attribute(Message):
     def _graph_list(self) -> Sequence[Any]:
         """The graphs that this attribute holds."""
         kind = self.type
-        if kind == AttributeType.GRAPH and (graph := self.value) is not None:
+        if kind == AttributeType.GRAPH and (graph := self._g or self.value) is not None:
             return (graph,)
         return self._graphs if kind == AttributeType.GRAPHS else ()
 

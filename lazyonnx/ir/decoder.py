@@ -21,8 +21,8 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-from ..wire.outline import SMALL_RECORD
 from ..wire.scalars import signed
+from ..wire.scan import SMALL_RECORD
 from .attribute import Attribute, AttributeType
 from .datatype import LAYOUTS, DataType, data_type
 from .node import BARE, Node, UnlockedNode
@@ -148,7 +148,7 @@ class Decoder:
                 kind = types.get(record := data[at:stop])
                 if kind is None:
                     kind = _share(types, record, self._tensor_type(record, start + at, depth))
-                known = {"name": data[2:at].decode(), "type": kind}
+                known = {"name": data[2:at].decode(), "type": kind, "_type": kind}
             except _NOT_PLAIN:
                 yield ValueInfo._view(source, span, depth)
                 continue
@@ -220,14 +220,14 @@ class Decoder:
             if data[at + 2] != 0x12 or shape_end != end:
                 raise ValueError
             shape = _dims(data, dims)
-        known = {"dtype": dtype, "shape": shape}
+        known = {"dtype": dtype, "shape": shape, "sound": True}  # which spares `read_through`
         return _view(TensorType, self.source, start + first, end - first, depth + 1, known)
 
 
 class Operator:
     """The `op_type`, attributes and domain of a node, for all nodes that have the same bytes."""
 
-    __slots__ = ("_records", "attributes", "domain", "index", "op_type")
+    __slots__ = ("_records", "attributes", "domain", "holds_tensor", "index", "op_type")
 
     def __init__(self, records: bytes) -> None:
         at = 2 + records[1]
@@ -235,6 +235,7 @@ class Operator:
             raise ValueError
         self.op_type, self.domain = records[2:at].decode(), ""
         self.index = BARE if at == len(records) else None
+        self.holds_tensor = False
         self.attributes: Distinct[Attribute] | None = None
         self._records = records if len(records) <= _LONGEST_SHARED else None
         while at < len(records):
@@ -243,10 +244,10 @@ class Operator:
                 self.domain = records[first:end].decode()
             at = end
 
-    def read_attributes(self, source: Source, end: int, depth: int) -> Distinct[Attribute] | None:
+    def read_attributes(self, source: Source, end: int, depth: int) -> None:
         """Decode the attributes of a node whose operator ends at `end`, if they can be shared."""
         if (records := self._records) is None:
-            return None
+            return
         found: dict[str, Attribute] = {}
         at, start = 0, end - len(records)
         try:
@@ -258,9 +259,9 @@ class Operator:
                         raise ValueError
         except _NOT_PLAIN:
             self._records = None
-            return None
+            return
+        self.holds_tensor = any(type(each.value) is Tensor for each in found.values())
         self.attributes = Distinct(found, "attribute")
-        return self.attributes
 
 
 _LOOPS: dict[type, Any] = {

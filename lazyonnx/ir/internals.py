@@ -40,6 +40,24 @@ def stored_size(message: Message) -> int:
     return message._stored_size
 
 
+def is_small(message: Message) -> bool:
+    """Whether a message takes so few bytes that passing over all of them costs little."""
+    return message._is_small
+
+
+def present_fields(view: Message) -> list[str]:
+    """The known fields of which a view has a record."""
+    return [view._by_key[key].name for key in view._fields_found() if key in view._by_key]
+
+
+def operator_key(node: Node) -> object:
+    """A key that two nodes share only if all but their names and values' names is the same.
+
+    None for a node that is not known to be like any other.
+    """
+    return None if node._notes_size else node._shared_operator()
+
+
 def given_fields(message: Message) -> Mapping[str, Any]:
     """The values that were given by hand or to `replace`. None is a field that was cleared."""
     return message._given
@@ -122,6 +140,8 @@ def check_nesting(body: Message, nesting: int) -> None:
 def read_through(message: Message, skipping: Container[str] = ()) -> None:
     """Raise FormatError if any field of a view is damaged. Weights are skipped."""
     if message._source is None:
+        return
+    if message._cache is not None and "sound" in message._cache:
         return
     found = message._fields_found()
     for field in {message._by_key.get(key): None for key in found}:

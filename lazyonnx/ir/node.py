@@ -32,13 +32,11 @@ class _Attributes(Named[Attribute]):
         def __get__(self, node, owner=None):
             if node is None:
                 return self
-            if (operator := node._operator) is not None:
-                if (found := operator.attributes) is not None:
-                    return found
-                end = node._spans[1] - node._notes_size
-                found = operator.read_attributes(node._source, end, node._depth + 1)
-                if found is not None:
-                    return found
+            operator = node._operator
+            if operator is not None and (
+                operator.attributes is not None or node._shared_operator()
+            ):
+                return operator.attributes
             return Field.__get__(self, node)
 
 
@@ -146,6 +144,8 @@ class Node(Message):
         >>> [graph.name for graph in loop.subgraphs()]
         ['step']
         """
+        if self._shared_operator() is not None:  # no graph is shared
+            return []
         return [graph for attribute in self._attribute_list() for graph in attribute._graph_list()]
 
     def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -166,6 +166,15 @@ class Node(Message):
         attributes = self.attributes
         assert isinstance(attributes, ByName)
         return attributes.messages
+
+    def _shared_operator(self) -> Operator | None:
+        """What this node shares with others, if that includes its attributes."""
+        operator = self._operator
+        if operator is not None and operator.attributes is None:
+            end = self._spans[1] - (self._notes_size or 0)
+            assert self._source is not None
+            operator.read_attributes(self._source, end, self._depth + 1)
+        return None if operator is None or operator.attributes is None else operator
 
     def __hash__(self) -> int:
         return hash((self._op_type, self._name, self._outputs))

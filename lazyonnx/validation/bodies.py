@@ -7,7 +7,9 @@ The graph's index shows which others have a name that may be wrong.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from .. import ints
@@ -15,12 +17,13 @@ from ..errors import FormatError
 from ..graph.bodies import PARTS, Body
 from ..graph.index import UNDEFINED, Index, signature_column
 from ..graph.scopes import Scope
+from ..graph.small_bodies import plain_body
 from ..ints import Ints
 from ..ir.bulk.columns import TextColumn, names_for, read_columns
 from ..ir.bulk.grouping import SignatureColumn, first_alike
 from ..ir.display.text import quoted
 from ..ir.graph import Function, Graph
-from ..ir.internals import fields_of, read_through
+from ..ir.internals import fields_of, operator_key, read_through
 from ..ir.ir_version import WEIGHTS_APART
 from ..ir.node import Node
 from ..ir.opsets import call_key
@@ -31,10 +34,12 @@ from ..ir.types import ValueInfo
 from ..wire.names import EMPTY, Names
 from .context import Context
 from .nodes import check_attributes, check_node
-from .problems import Code, titled
+from .problems import Code, Report, TooDamaged, titled
 from .tensors import check_sparse, check_tensor, plain_name
 from .values import check_interface
 from .wiring import Wiring, listed_twice
+
+_MOST_SOUND = 4096
 
 
 def check_graph(
@@ -47,6 +52,9 @@ def check_graph(
         read_through(graph, PARTS)
         if not graph.name:
             report.add(Code.MISSING_NAME, place, "the graph has no name")
+        if outer is not None and _passes(context, scope):
+            _check_value_info(context, graph, place)
+            return
         body, unreadable = _Body(context, scope, place, outer), report.unreadable
         body.check_given(graph)
         body.wiring.damaged = report.unreadable > unreadable
@@ -71,12 +79,64 @@ def check_function(context: Context, function: Function, place: str) -> None:
     inputs, outputs = set[str](), set[str]()
     for index, name in enumerate(function.inputs):
         _add_once(context, inputs, name, Code.DUPLICATE_INPUT, f"{place}.input[{index}]")
-    body = _Body(context, Scope(function), place, None)
+    if _passes(context, scope := Scope(function)):
+        _check_value_info(context, function, place)
+        return
+    body = _Body(context, scope, place, None)
     body.check_nodes()
     for index, name in enumerate(function.outputs):
         _add_once(context, outputs, name, Code.DUPLICATE_OUTPUT, f"{place}.output[{index}]")
         body.wiring.check_result(name, f"{place}.output[{index}]")
     _check_value_info(context, function, place)
+
+
+def _passes(context: Context, scope: Scope) -> bool:
+    """Whether a subgraph or a function is plain, and has no problem in its nodes and values.
+
+    Nothing is reported. A body that does not pass is checked in full, which finds out why.
+    """
+    body, plain = scope.body, plain_body(scope.body)
+    if plain is None or _has_repeats(plain.outputs) or context.ir_version < WEIGHTS_APART:
+        return False
+    if not all(map(scope.sees_outer, plain.captured)) or any(map(scope.sees_outer, plain.defined)):
+        return False
+    trial = copy(context)
+    trial.report, trial.unimported = Report(), set()
+    try:
+        nodes = list(iter(body.nodes))  # `len` would take a pass of its own
+        if context.parameters is not None:
+            context.calls.update(map(call_key, nodes))
+        elif _has_repeats([node.name for node in nodes if node.name]):
+            return False
+        _check_new_kinds(trial, nodes)
+        if isinstance(body, Graph):
+            for tensor in body.initializers.values():
+                check_tensor(trial, tensor, "")
+            for value in chain(body.inputs, body.outputs):
+                read_through(value)
+    except (FormatError, TooDamaged):
+        return False
+    return not trial.report.problems
+
+
+def _check_new_kinds(context: Context, nodes: Sequence[Node]) -> None:
+    """Check the nodes, up to the first problem, but for those that are like one found sound."""
+    setting = (context.parameters is None, *context.opsets.items())
+    for node in nodes:
+        operator, inputs, outputs = operator_key(node), node.inputs, node.outputs
+        kind = None
+        if operator is not None and "" not in inputs and "" not in outputs:
+            kind = (operator, setting, len(inputs), len(outputs))
+        if kind not in context.sound_nodes:
+            check_node(context, node, "", 0)
+            if context.report.problems:
+                return
+            if kind is not None and len(context.sound_nodes) < _MOST_SOUND:
+                context.sound_nodes.add(kind)
+
+
+def _has_repeats(names: Sequence[str]) -> bool:
+    return len(set(names)) < len(names)
 
 
 def _add_once(context: Context, names: set[str], name: str, code: Code, place: str) -> None:

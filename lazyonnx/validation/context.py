@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.internals import needs_ir_version
@@ -14,16 +14,20 @@ _ANY_VERSION = 1 << 62
 
 
 class Context:
+    """That of a function has the model's own as its `outer`."""
+
     def __init__(
         self,
         report: Report,
         model: Model,
         opsets: Mapping[str, int],
-        callees: Callees | None = None,
+        outer: Context | None = None,
     ) -> None:
         self.report, self.model, self.opsets = report, model, opsets
-        self.callees = callees or Callees(model)
+        self.callees: Callees = outer.callees if outer else Callees(model)
         """The model's functions, which all its contexts share."""
+        self.sound_nodes: set[Hashable] = outer.sound_nodes if outer else set()
+        """The kinds of node that are known to have no problem: see `bodies._check_new_kinds`."""
         # A model without a version is given one that fits, or is reported once for that.
         self.ir_version = (not needs_ir_version(model) and model.ir_version) or _ANY_VERSION
         self.parameters: set[str] | None = None

@@ -13,7 +13,6 @@ from ..ir.model import Model
 from ..ir.opsets import function_key, imported_opsets
 from ..wire.scalars import LARGEST_MESSAGE
 from .bodies import check_function, check_graph
-from .callees import Callees
 from .context import Context
 from .problems import Code, Problem, Report, TooDamaged
 
@@ -48,17 +47,17 @@ def _check_model(report: Report, model: Model) -> None:
     check_graph(context, model.graph, "graph")
     if not context.opsets and not context.unimported:
         report.add(Code.MISSING_OPSET, "opset_import", "the model imports no opset")
-    _check_functions(report, model, context.callees)
+    _check_functions(report, model, context)
     read_through(model, ("graph", "functions"))
 
 
-def _check_functions(report: Report, model: Model, callees: Callees) -> None:
+def _check_functions(report: Report, model: Model, outer: Context) -> None:
     numbers: dict[tuple[str, str, str], int] = {}
     places: list[str] = []
     calls: list[set[tuple[str, str, str]]] = []
 
     def check(function: Function, place: str) -> None:
-        context = Context(report, model, function.opsets, callees)
+        context = Context(report, model, function.opsets, outer)
         if (key := function_key(function)) in numbers:
             reason = f"there is already a function {quoted(function.name)} in {quoted(key[0])}"
             report.add(Code.DUPLICATE_FUNCTION, place, reason)

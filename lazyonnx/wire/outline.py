@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, Any
 from .. import ints
 from ..ints import Ints
 from .scalars import LENGTH, Buffer, Input
-from .scan import Index, Spans, ranges, scan
+from .scan import SMALL_RECORD, Index, Spans, ranges, scan
 
 if TYPE_CHECKING:
     from .bulk import Array
 
 SLAB = 1 << 14
 """Passes over long lists take this many records at a time."""
-SMALL_RECORD = 1 << 14
-"""A payload of fewer bytes has a length of at most two bytes."""
 FEWEST_IN_BULK = 24
 _REGION_BITS = 22
 _SMALL_IN_A_ROW = 6
@@ -54,6 +52,14 @@ def runs(source: Input, spans: Spans) -> Iterator[Run]:
                 small = small + 1 if at - head < SMALL_RECORD else 0
                 if present and small == _SMALL_IN_A_ROW:
                     break
+
+
+def one_run(source: Input, spans: Spans, key: int) -> tuple[list[int], ...] | None:
+    """The starts and ends of the payloads, if a small range has only records with `key`."""
+    if len(spans) != 2 or spans[1] - spans[0] >= SMALL_RECORD or source.partial or key > 0x7F:
+        return None
+    starts, ends = _small_run(source.buffer, key, spans[0], spans[1], _PLAIN_WINDOW + spans[0])
+    return (starts, ends) if ends and ends[-1] == spans[1] else None
 
 
 def _small_runs(source: Input, at: int, end: int) -> Generator[Run, None, int]:

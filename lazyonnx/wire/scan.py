@@ -1,4 +1,4 @@
-"""Splits a message into records. Every reader goes through `scan`, so every bound is checked here.
+"""Splits a message into records. Only `scan` reports bad bytes: each quicker loop falls back on it.
 
 A message is one or more ranges of a buffer, given flat as (start, end, start, end, ...): protobuf
 merges a singular message that occurs twice, which is the same as reading its ranges in turn.
@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .hops import hop
-from .scalars import FIXED_WIDTH, LENGTH, VARINT, Input, read_varint
+from .scalars import FIXED_WIDTH, LENGTH, VARINT, Buffer, Input, read_varint
 
 Spans = Sequence[int]
 
@@ -24,6 +24,9 @@ For a run of records that was found in bulk it is an array: see `bulk.find_run`.
 
 Index = dict[int, tuple[int, int, int, int]]
 """For each key: where its first record starts, then its last record's start, value and end."""
+
+SMALL_RECORD = 1 << 14
+"""A payload of fewer bytes has a length of at most two bytes."""
 
 # numpy takes over a run of one key after this many records. Importing it costs as much as reading
 # 100,000 of them, so a process that has not yet done so waits longer.
@@ -95,10 +98,38 @@ def scan(source: Input, spans: Spans) -> Iterator[Record]:
 
 def index(source: Input, spans: Spans) -> Index:
     """Where each field of a message is, in memory that does not grow with repeated fields."""
+    is_small = len(spans) == 2 and spans[1] - spans[0] < SMALL_RECORD
+    if is_small and not source.partial and (plain := _plain_index(source.buffer, *spans)):
+        return plain
     found: Index = {}
     for key, at, value, end in scan(source, spans):
         found[key] = (found[key][0] if key in found else at, at, value, end)
     return found
+
+
+def _plain_index(buffer: Buffer, at: int, end: int) -> Index | None:
+    """`index` in half the time, if each key, length and number has at most two bytes."""
+    found: Index = {}
+    try:
+        while at < end:
+            head = at
+            if (key := buffer[at]) > 0x7F:
+                at += 1
+                key += (buffer[at] - 1) << 7
+            if (value := buffer[at + 1]) > 0x7F:
+                at += 1
+                value += (buffer[at + 1] - 1) << 7
+            at += 2
+            if key & 7 == LENGTH:
+                value, at = at, at + value
+            elif key & 7 or value > 0x3FFF:
+                return None
+            if not 8 <= key <= 0x3FFF:
+                return None
+            found[key] = (found[key][0] if key in found else head, head, value, at)
+    except IndexError:
+        return None
+    return found if at == end else None
 
 
 def clip(spans: Spans, start: int, end: int) -> Spans:

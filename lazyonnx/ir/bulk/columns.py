@@ -167,7 +167,7 @@ def read_columns(
     assert isinstance(messages, Messages)
     item = partial(_or_none, messages) if tolerant else messages.item
     if not in_bulk(messages):
-        add_each(count(), map(item, range(len(messages))))
+        add_each(count(), _each_or_none(messages) if tolerant else messages)
         return
     # Rows are added in whatever order is quickest, and put in the list's order at the end.
     rows, added = ints.filled(0, len(messages)), 0
@@ -211,6 +211,18 @@ def _batches(messages: Sequence[Any]) -> Iterator[tuple[Ints, Table | None]]:
         for batch, bounds in part.records.batches(part.source, positions):
             table = None if bounds is None else Table(part.source.buffer, bounds)
             yield places[done : (done := done + len(batch))], table
+
+
+def _each_or_none(messages: Messages[Any]) -> Iterator[Message | None]:
+    done, total = 0, len(messages)
+    while done < total:
+        try:
+            for message in messages.at(ints.counting(done, total)):
+                done += 1
+                yield message
+        except FormatError:
+            done += 1
+            yield None
 
 
 def _or_none(messages: Any, position: int) -> Message | None:

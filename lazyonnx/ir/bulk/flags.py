@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
-from operator import or_
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ... import ints
@@ -62,14 +61,15 @@ def _flags_by_key(kind: Any) -> dict[int, int]:
 _FLAGS_BY_KEY: Callable[[Any], dict[int, int]] = cache(_flags_by_key)
 
 
-def _of_message(message: Message) -> int:
+def flags_of(message: Message) -> int:
+    """The flags of one message."""
     kind, flags = type(message), 0
     if isinstance(message, Node):
         kind, flags = Node, _FLAGS_BY_OP_TYPE.get(message.op_type, 0)
         if message._index is BARE and not message._given:
             return flags
-        if message._operator is not None and not message._given:  # which shows it has no devices
-            return reduce(or_, map(_of_attribute, message._attribute_list()), flags)
+        if (operator := message._shared_operator()) is not None:
+            return flags | TENSOR if operator.holds_tensor else flags
     elif isinstance(message, Tensor):
         return TENSOR | EXTERNAL * Tensor.data_location.is_set(message)
     by_key = _FLAGS_BY_KEY(kind)
@@ -79,12 +79,8 @@ def _of_message(message: Message) -> int:
         flags |= 0 if value is None else by_key.get(kind._field_map[name].key, 0)
     if kind is Node or (kind is Attribute and flags & TENSOR):
         for child in _ENTERED[kind].children(message):
-            flags |= _of_message(child)
+            flags |= flags_of(child)
     return flags
-
-
-def _of_attribute(attribute: Attribute) -> int:
-    return attribute._remembered("flags", lambda: _of_message(attribute))
 
 
 def _of_table(table: Table, kind: type[Message]) -> Array:
@@ -113,7 +109,7 @@ class ContentsColumn(Column):
         self._kind = kind
 
     def add(self, message: Message) -> None:
-        self.values.append(_of_message(message))
+        self.values.append(flags_of(message))
 
     def add_table(self, table: Table) -> None:
         ints.extend(self.values, _of_table(table, self._kind))
@@ -148,7 +144,7 @@ def contents_at(views: Views[Any], positions: Ints) -> Ints:
 def holding(messages: Sequence[Any], wanted: int) -> Ints:
     """The positions of the messages that may hold any of what the flags `wanted` stand for."""
     if not is_stored(messages):
-        return ints.vector(at for at, each in enumerate(messages) if _of_message(each) & wanted)
+        return ints.vector(at for at, each in enumerate(messages) if flags_of(each) & wanted)
     if isinstance(messages, Views):
         every = ints.counting(0, len(messages))
         return ints.where(lambda flags: flags & wanted, contents_at(messages, every))
@@ -160,7 +156,7 @@ def holding(messages: Sequence[Any], wanted: int) -> Ints:
         if isinstance(part, Views):
             ints.put(found, places, contents_at(part, positions))
         else:
-            ints.put(found, places, ints.vector(map(_of_message, part.at(positions))))
+            ints.put(found, places, ints.vector(map(flags_of, part.at(positions))))
     return ints.where(lambda flags: flags & wanted, found)
 
 

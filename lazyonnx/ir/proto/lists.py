@@ -15,9 +15,9 @@ from ... import ints
 from ...errors import LazyOnnxError, MissingNameError
 from ...ints import Ints
 from ...wire.lists import read_last_text
-from ...wire.outline import SMALL_RECORD, Outline, Records, runs
+from ...wire.outline import Outline, Records, one_run, runs
 from ...wire.scalars import encode_text
-from ...wire.scan import Spans
+from ...wire.scan import SMALL_RECORD, Spans
 from .message import Holder, M, represent
 from .source import STOP_BITS
 
@@ -126,7 +126,8 @@ class Views(Lazy[M]):
     def __iter__(self) -> Iterator[M]:
         if self._outline.is_scanned:
             return self.at(range(len(self)))
-        spans = chain.from_iterable(self._span_batches())
+        run = one_run(self.source, self._spans, self.key)
+        spans = zip(*run, strict=True) if run else chain.from_iterable(self._span_batches())
         return self._decoder.views(self.kind, spans, self.depth)
 
     def __len__(self) -> int:

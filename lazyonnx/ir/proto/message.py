@@ -14,7 +14,7 @@ from ...errors import FormatError, near_names
 from ...storage.maps import Region
 from ...wire.outline import Outline
 from ...wire.scalars import LENGTH, varint
-from ...wire.scan import Index, Spans, clip, index
+from ...wire.scan import SMALL_RECORD, Index, Spans, clip, index
 from .source import STOP_BITS, Source
 
 if TYPE_CHECKING:
@@ -97,6 +97,9 @@ class Field(Generic[T]):
     def extent(self, message: Message) -> Spans:
         """The part of a view from this field's first record to its last."""
         found = message._fields_found()
+        if len(self.keys) == 1:
+            entry = found.get(self.key)
+            return () if entry is None else clip(message._spans, entry[0], entry[3])
         entries = [found[key] for key in self.keys if key in found]
         if len(entries) == 1:
             return clip(message._spans, entries[0][0], entries[0][3])
@@ -223,11 +226,16 @@ class Message:
         spans = self._spans
         return spans[1] - spans[0] if len(spans) == 2 else sum(spans[1::2]) - sum(spans[::2])
 
+    @property
+    def _is_small(self) -> bool:
+        spans = self._spans
+        return len(spans) == 2 and spans[1] - spans[0] < SMALL_RECORD
+
     def _fields_found(self) -> Index:
         if self._index is None:
             if self._source is None:
                 self._index = {}
-            elif self._long_keys:
+            elif self._long_keys and not self._is_small:
                 self._index = self._outline().index()
             else:
                 self._index = index(self._source, self._spans)

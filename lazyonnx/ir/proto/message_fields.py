@@ -7,9 +7,9 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from ...wire.lists import text_pairs
-from ...wire.outline import SMALL_RECORD
+from ...wire.outline import Outline
 from ...wire.scalars import varint
-from ...wire.scan import clip, payloads
+from ...wire.scan import SMALL_RECORD, clip, payloads
 from .lists import ByName, Listed, Messages, Spliced, Stream, Views
 from .message import Holder, M, Message
 from .scalar_fields import Integer, Text
@@ -61,13 +61,14 @@ class _Repeated(Holder[T]):
 
     def read_all(self, message: Message, source: Source) -> Messages[Any]:
         # Looking for the field's extent first would put a whole pass before the first item.
-        unscanned = self.long and not message._outline().is_scanned
-        spans = message._spans if unscanned else self.extent(message)
+        outline = message._outline() if self.long and not message._is_small else None
+        spans = message._spans if outline and not outline.is_scanned else self.extent(message)
         if not spans:
             return NO_MESSAGES
         kind, depth = self.kind, message._inner_depth()
         if self.long:
-            return Views(message._list_decoder(), spans, self.key, kind, depth, message._outline())
+            outline = outline or Outline(source, spans, self.keys)
+            return Views(message._list_decoder(), spans, self.key, kind, depth, outline)
         return Listed(
             [kind._view(source, span, depth) for span in payloads(source, spans, self.key)]
         )
@@ -114,7 +115,8 @@ class Named(_Repeated[Mapping[str, M]]):
         self.default = ByName(NO_MESSAGES, proto)
 
     def read(self, message: Message, source: Source) -> Mapping[str, M]:
-        return ByName(self.read_all(message, source), self.proto)
+        messages = self.read_all(message, source)
+        return self.default if messages is NO_MESSAGES else ByName(messages, self.proto)
 
     def accept(self, value: Any) -> Mapping[str, M]:
         if isinstance(value, ByName):

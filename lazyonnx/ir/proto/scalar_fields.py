@@ -111,6 +111,11 @@ class Texts(Repeated[str]):
         super().__init__(number, LENGTH, proto)
 
     def read(self, message: Message, source: Source) -> tuple[str, ...]:
+        entry = message._fields_found().get(self.key)
+        if entry is None:
+            return ()
+        if entry[0] == entry[1]:  # the index already holds a list of one
+            return (decode_text(source.buffer[entry[2] : entry[3]]),)
         return lists.read_texts(source, self.extent(message), self.key)
 
     def accept(self, value: Any) -> tuple[str, ...]:
