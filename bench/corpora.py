@@ -73,6 +73,29 @@ def write_paragraphs(path):
     _write(path, "".join(text + "\n" for text in paragraphs()).encode())
 
 
+@functools.cache
+def articles():
+    """Texts of 1 to 9 kB with line breaks and quotes. Half are English, with a few curly quotes."""
+    pick = random.Random(6)
+    english = [line for line in lines() if line.isascii()]
+    made = []
+    for number in range(2000):
+        chosen = pick.sample(english if number % 2 else lines(), 10 + int(78 * pick.random() ** 3))
+        ends = pick.choices([" ", "\n", "\n\n", ' "', "\u201d "], [12, 3, 2, 2, 1], k=len(chosen))
+        made.append("".join(line + end for line, end in zip(chosen, ends, strict=True)))
+    return made
+
+
+def write_articles(path, *, escaped, times=20):
+    """Records as a crawl has them. `escaped` writes all that is not ASCII as \\u escapes."""
+    records = (
+        {"id": n, "text": text, "meta": {"url": f"https://example.com/{n}", "score": n / 7}}
+        for n, text in enumerate(articles())
+    )
+    block = "".join(json.dumps(record, ensure_ascii=escaped) + "\n" for record in records)
+    path.write_bytes(block.encode() * times)
+
+
 def csv_block():
     """Rows as a spreadsheet saves them, with commas, quotes or line breaks in some cells."""
     file = io.StringIO()

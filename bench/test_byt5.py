@@ -108,6 +108,42 @@ def test_json_lines_beside_a_bare_loop(records, out, race):
     assert_is_the_corpus(out / "t.npy")
 
 
+@pytest.mark.parametrize("escaped", [False, True], ids=["utf8", "escaped"])
+def test_json_lines_beside_pyarrow(out, race, escaped):
+    arrow = pytest.importorskip("pyarrow")
+    arrow_json = pytest.importorskip("pyarrow.json")
+    source = out / "articles.jsonl"
+    corpora.write_articles(source, escaped=escaped)
+
+    def pyarrow_and_numpy():
+        only_text = arrow_json.ParseOptions(
+            explicit_schema=arrow.schema({"text": arrow.string()}),
+            unexpected_field_behavior="ignore",
+        )
+        one_thread = arrow_json.ReadOptions(use_threads=False)
+        lengths = []
+        with open(out / "arrow.bin", "wb") as file:
+            for batch in arrow_json.open_json(source, one_thread, only_text):
+                batch.validate(full=True)  # the reader does not check that text is UTF-8
+                _, offsets, data = batch["text"].buffers()
+                offsets = np.frombuffer(offsets, np.int32, len(batch) + 1)
+                ids = np.frombuffer(data, np.uint8, offsets[-1]) + np.uint8(3)
+                file.write(np.insert(ids, offsets[1:], 1).astype(np.uint16))
+                lengths.append(np.diff(offsets) + 1)
+            file.flush()
+            os.fsync(file.fileno())
+        np.save(out / "arrow.offsets.npy", np.concatenate(lengths).cumsum())
+        return sum(map(len, lengths))
+
+    def ours():
+        return byt5.tokenize_corpus(source, out / "t.bin").documents
+
+    form = "\\u escapes" if escaped else "UTF-8"
+    work = f"Tokenize JSON Lines of 1 to 9 kB in {form}, against pyarrow and numpy"
+    race(work, ours, pyarrow_and_numpy, faster=1, rounds=3)
+    assert filecmp.cmp(out / "t.bin", out / "arrow.bin", shallow=False)
+
+
 def test_two_jobs_beside_one(records, out, race):
     race(
         "Tokenize JSON Lines with two jobs, against one",

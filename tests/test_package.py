@@ -39,7 +39,7 @@ PUBLIC = {
     """,
     "lazyonnx.byt5": """
         BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID corrupt_spans
-        decode decode_stream encode encode_batch encode_stream open_tokens tokenize_corpus
+        decode decode_stream encode encode_batch encode_stream open_tokens pad tokenize_corpus
         tokenize_texts windows
     """,
 }

@@ -7,7 +7,7 @@ from .codec import BYTE_OFFSET, EOS_ID, PAD_ID, UNK_ID, decode, decode_stream, e
 from .corpus.sources import CorpusError
 from .tokenfiles.documents import Documents, open_tokens
 from .tokenize import CorpusSummary, tokenize_corpus, tokenize_texts
-from .training import corrupt_spans, encode_batch, windows
+from .training import corrupt_spans, encode_batch, pad, windows
 
 __all__ = [
     "BYTE_OFFSET",
@@ -24,6 +24,7 @@ __all__ = [
     "encode_batch",
     "encode_stream",
     "open_tokens",
+    "pad",
     "tokenize_corpus",
     "tokenize_texts",
     "windows",

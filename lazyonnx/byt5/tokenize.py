@@ -15,7 +15,7 @@ from ..progress import Progress, Tally
 from ..storage.maps import StrPath
 from .corpus.options import Faults, Options
 from .corpus.reader import NAME, Reader, encoded, require_texts
-from .corpus.sources import CorpusError, Listing, Source, is_pipe
+from .corpus.sources import CorpusError, Listing, Source
 from .tokenfiles.write import Output
 
 
@@ -47,6 +47,7 @@ def tokenize_corpus(
     split: Literal["line", "file"] = "line",
     field: str | None = None,
     target_field: str | None = None,
+    header: bool = True,
     include: str | Iterable[str] | None = None,
     encoding: str = "utf-8",
     errors: Literal["strict", "replace", "skip"] = "strict",
@@ -65,9 +66,10 @@ def tokenize_corpus(
     `include` has the globs that choose its files. `encoding` is that of every source.
 
     `format` says how every source is read. Without it, `.jsonl` and `.ndjson` files are JSON
-    Lines and `.csv` files are CSV. Giving a `field` also makes `.tsv` files TSV, and all others
-    but `.txt` files JSON Lines. In "unquoted-tsv" a quote is text like any other character.
-    The `field`, by default "text", is a column or a key, and "a.b" is a key inside an object.
+    Lines, `.csv` files CSV and `.tsv` files TSV. Giving a `field` makes all others but `.txt`
+    files JSON Lines. In "unquoted-tsv" a quote is text like any other character.
+    The `field`, by default "text", is a column or a key; "a.b" is a key inside an object, and
+    "a.0" an item of a list. With `header=False` it is the number of a column, such as "0".
     Plain text is a document for each line, or with `split="file"` for each file. `skip_empty`
     drops documents that have no characters.
 
@@ -84,8 +86,8 @@ def tokenize_corpus(
 
     Returns the counts. A fault in a source raises CorpusError and leaves the output as it was.
     `errors="replace"` puts U+FFFD for broken text, `errors="skip"` drops its document, and both
-    drop bad records. Dropping all of them raises CorpusError too, and so does an empty pipe that
-    would replace an earlier output. An output that cannot be written as asked raises SaveError.
+    drop bad records. Dropping all of them raises CorpusError too, and so does a run with no
+    documents that would replace an earlier output. An output that cannot be written raises SaveError.
 
     >>> import io
     >>> rows = io.BytesIO(b"en,de\\nyes,ja\\nno,nein\\n")
@@ -106,6 +108,7 @@ def tokenize_corpus(
         split=split,
         field=field,
         target_field=target_field,
+        header=header,
         encoding=encoding,
     )
     listing = Listing(sources, include)
@@ -113,13 +116,13 @@ def tokenize_corpus(
     files.refuse_overwriting(found)
     for source in found:
         options.format_of(source)  # refuses a doubtful name now, not hours into the run
-    for hint in _hints_from_names(listing, options):
+    for hint in _hints_from_names(listing):
         warnings.warn(hint, stacklevel=2)
     sizes = [source.size for source in found if source.size is not None]
     reader = Reader(options, Tally(progress, sum(sizes) if len(sizes) == len(found) else None))
     with _documents(found, reader, jobs, executor) as documents:
         name = _some([source.name for source in found])
-        return _write(documents, files, reader.faults, name, is_fed=all(map(is_pipe, found)))
+        return _write(documents, files, reader.faults, name)
 
 
 def tokenize_texts(
@@ -155,7 +158,7 @@ def tokenize_texts(
     )
     reader = Reader(options, Tally(progress, None))
     documents = reader.mended(encoded(texts, options, reader.faults, reader.tally))
-    return _write(documents, files, reader.faults, NAME, is_fed=True)
+    return _write(documents, files, reader.faults, NAME)
 
 
 @contextlib.contextmanager
@@ -178,11 +181,8 @@ def _documents(
     yield reader.documents(sources)
 
 
-def _write(
-    documents: Iterator[bytes], files: Output, faults: Faults, name: str, *, is_fed: bool
-) -> CorpusSummary:
-    """`is_fed` means a pipe or an iterator, which is also empty when what feeds it has failed."""
-    files.write(_unless_nothing_is_left(documents, files, faults, name, is_fed))
+def _write(documents: Iterator[bytes], files: Output, faults: Faults, name: str) -> CorpusSummary:
+    files.write(_unless_nothing_is_left(documents, files, faults, name))
     for hint in (*faults.hints, *_hints_from_counts(files)):
         warnings.warn(hint, stacklevel=3)
     return CorpusSummary(
@@ -197,7 +197,7 @@ def _write(
 
 
 def _unless_nothing_is_left(
-    documents: Iterator[bytes], files: Output, faults: Faults, name: str, is_fed: bool
+    documents: Iterator[bytes], files: Output, faults: Faults, name: str
 ) -> Iterator[bytes]:
     first = next(filter(None, documents), b"")
     if not first and (dropped := faults.skipped + faults.empty):
@@ -206,8 +206,8 @@ def _unless_nothing_is_left(
         )
         reason = f"every document was skipped ({dropped:,}), so nothing is written: {cause}"
         raise CorpusError(reason, name)
-    if not first and is_fed and files.replaces_files():
-        reason = f"no document came, so the earlier {files.path} is kept; check what feeds it"
+    if not first and files.replaces_files():
+        reason = f"no document came, so the earlier {files.path} is kept; check the source"
         raise CorpusError(reason, name)
     yield first
     yield from documents
@@ -220,18 +220,11 @@ def _hints_from_counts(files: Output) -> Iterator[str]:
         yield f"kept {_some(files.strangers)}, which this run did not write"
 
 
-def _hints_from_names(listing: Listing, options: Options) -> Iterator[str]:
+def _hints_from_names(listing: Listing) -> Iterator[str]:
     if listing.left_out:
         yield f"left out {_some(listing.left_out)}; --include GLOB chooses the files of a folder"
     if listing.included:
         yield f"reading {_some(listing.included)} too, because --include matches"
-    if options.format is None and options.split == "line":
-        tables = [source for source in listing.sources if source.suffix == ".tsv"]
-        if by_line := [each.name for each in tables if options.format_of(each) == "text"]:
-            yield (
-                f"reading {_some(by_line)} by lines, with any header and tabs; "
-                "--field NAME takes one column, and --format text ends this hint"
-            )
 
 
 def _some(paths: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""Ids in the reccyclic_components that models take: padded batches and fixed-length windows."""
+"""Ids as a model takes them: padded batches, fixed-length windows and corrupted spans."""
 
 from __future__ import annotations
 
@@ -8,7 +8,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .codec import END, EOS_ID, PAD_ID, Ids, as_ids, byte_ids, id_slices, utf8
+from .codec import BYTE_OFFSET, END, EOS_ID, PAD_ID, IdArray, Ids, as_ids, byte_ids, id_slices, utf8
+
+# ByT5 reuses its last byte ids as the masks of corrupted spans.
+_FIRST_MASK = 258
+_MASKS = 100
 
 
 def encode_batch(
@@ -28,22 +32,63 @@ def encode_batch(
     """
     if isinstance(texts, str):
         raise TypeError("texts must be a list of str; for one text, pass [text]")
+    _check_width(max_length, padding)
+    rows = [_encode_row(text, max_length) for text in texts]
+    return _stack(byte_ids(b"".join(rows)), list(map(len, rows)), max_length, padding)
+
+
+def pad(
+    documents: Iterable[Ids],
+    max_length: int | None = None,
+    *,
+    padding: Literal["longest", "max_length"] = "longest",
+) -> dict[str, NDArray[np.int64]]:
+    """Return what `encode_batch` does, for `documents` that are ids already.
+
+    It serves as a data loader's `collate_fn`. `max_length` and `padding` are as for `encode_batch`.
+
+    >>> byt5.pad([[107, 108, 1], [107, 1]])["attention_mask"].tolist()
+    [[1, 1, 1], [1, 1, 0]]
+    """
+    _check_width(max_length, padding)
+    rows = [_truncate(ids, max_length) for ids in documents]
+    joined = np.concatenate(rows, dtype=np.int64) if rows else np.empty(0, np.int64)
+    return _stack(joined, list(map(len, rows)), max_length, padding)
+
+
+def _check_width(max_length: int | None, padding: str) -> None:
     if max_length is not None and max_length < 1:
         raise ValueError(f"max_length must be at least 1, to hold the EOS, not {max_length}")
     if padding not in ("longest", "max_length"):
         raise ValueError(f"padding must be 'longest' or 'max_length', not {padding!r}")
     if padding == "max_length" and max_length is None:
         raise ValueError("padding='max_length' needs a max_length")
-    rows = [_row(text, max_length) for text in texts]
-    lengths = np.array([len(row) for row in rows], np.int64)
-    width = max_length if max_length and padding == "max_length" else int(lengths.max(initial=0))
-    mask = np.arange(width) < lengths[:, None]
+
+
+def _stack(
+    joined: IdArray, lengths: list[int], max_length: int | None, padding: str
+) -> dict[str, NDArray[np.int64]]:
+    """A batch from the ids of its rows, laid end to end."""
+    width = max_length if max_length and padding == "max_length" else max(lengths, default=0)
+    mask = np.arange(width) < np.array(lengths, np.int64)[:, None]
     ids = np.full(mask.shape, PAD_ID, np.int64)
-    ids[mask] = byte_ids(b"".join(rows))
+    ids[mask] = joined
     return {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
 
 
-def _row(text: str, max_length: int | None) -> bytes:
+def _truncate(document: Ids, max_length: int | None) -> IdArray:
+    if np.ndim(document) == 0:
+        raise TypeError("documents must be a list of sequences of ids; for one, pass [ids]")
+    ids = as_ids(document)
+    if max_length is None or len(ids) <= max_length:
+        return ids
+    end = max_length - 1
+    while end and 0x80 <= int(ids[end]) - BYTE_OFFSET < 0xC0:  # a continuation byte
+        end -= 1
+    return np.append(ids[:end].astype(np.int64), EOS_ID)
+
+
+def _encode_row(text: str, max_length: int | None) -> bytes:
     data = utf8(text, max_length)
     if max_length is None or len(data) < max_length:
         return data + END
@@ -98,13 +143,6 @@ def _windows(
                 yield full
     if filled > repeated and not drop_last:
         yield window
-
-
-# Span corruption, the task on which ByT5 is pre-trained.
-
-
-_FIRST_MASK = 258
-_MASKS = 100
 
 
 def corrupt_spans(

@@ -22,8 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="OUT", help="ends in .npy, .bin or .pb")
     add("--format", choices=FORMATS, help="how to read every source (default: by its extension)")
     add("--split", choices=SPLITS, default="line", help="a document of plain text (default: line)")
-    add("--field", metavar="NAME", help="a column, or a JSON key such as a.b (default: text)")
+    add("--field", metavar="NAME", help="a column, or a JSON key such as a.0.b (default: text)")
     add("--target-field", metavar="NAME", help="a second field, for OUT's .target file")
+    add("--no-header", action="store_true", help="a table has none: fields are numbers, from 0")
     add("--include", action="append", metavar="GLOB", help="read only such files of a folder")
     add("--encoding", default="utf-8", metavar="E", help="of the sources (default: utf-8)")
     add(
@@ -54,6 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
             split=arguments.split,
             field=arguments.field,
             target_field=arguments.target_field,
+            header=not arguments.no_header,
             include=arguments.include,
             encoding=arguments.encoding,
             errors=arguments.errors,
@@ -64,12 +66,8 @@ def run(arguments: argparse.Namespace) -> int:
             jobs=arguments.jobs,
             progress=progress,
         )
-    is_one_file = summary.files == (arguments.output,)
     if arguments.json:
-        fields = dataclasses.asdict(summary)
-        if is_one_file:
-            del fields["held_out"], fields["files"]
-        print_json(fields)
+        print_json(dataclasses.asdict(summary))
         return 0
     counts = [_count(summary.documents, "document"), _count(summary.tokens, "token")]
     if arguments.holdout is not None:

@@ -35,6 +35,7 @@ def tokenized(out):
     """Tokenize, and return the documents as numpy alone reads them, and the summary."""
 
     def run(sources, **options):
+        (out / "t.npy").unlink(missing_ok=True)  # or a source with no documents is refused
         summary = byt5.tokenize_corpus(sources, out / "t.npy", **options)
         ids, offsets = np.load(out / "t.npy"), np.load(out / "t.offsets.npy")
         assert offsets.tolist() == [0, *(np.flatnonzero(ids == 1) + 1)]

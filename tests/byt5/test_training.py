@@ -78,3 +78,21 @@ def test_windows_come_from_an_endless_stream_and_may_be_changed():
     found = byt5.windows(itertools.count(3), 3, stride=1)
     next(found)[:] = 0
     assert next(found).tolist() == [4, 5, 6]
+
+
+@pytest.mark.parametrize("max_length", [None, *range(1, 12)])
+@pytest.mark.parametrize("dtype", ["uint8", "uint64"])
+def test_padding_stored_documents_equals_encoding_their_texts(out, max_length, dtype):
+    texts = ["hi", "", "aខ្🙂é"]
+    byt5.tokenize_texts(texts, out / "t.npy", dtype=dtype)
+    for padding in ["longest", "max_length"] if max_length else ["longest"]:
+        found = byt5.pad(byt5.open_tokens(out / "t.npy"), max_length, padding=padding)
+        for name, expected in byt5.encode_batch(texts, max_length, padding=padding).items():
+            np.testing.assert_array_equal(found[name], expected, strict=True)
+
+
+def test_pad_keeps_mask_ids_and_refuses_one_flat_document():
+    assert byt5.pad([[258, 1], []])["input_ids"].tolist() == [[258, 1], [0, 0]]
+    assert byt5.pad([])["input_ids"].shape == (0, 0)
+    with pytest.raises(TypeError, match="for one, pass"):
+        byt5.pad(byt5.encode("hi"))

@@ -49,6 +49,7 @@ def test_faults_that_are_let_pass_are_reported(cli, folder):
         "1 archive cut off\n"
     )
     counts = json.loads(cli(*arguments, "--json").out)
+    assert (counts.pop("files"), counts.pop("held_out")) == (["t.npy"], 0)
     assert counts == {"documents": 1, "tokens": 7, "replaced": 2, "skipped": 1, "cut_off": 1}
 
 

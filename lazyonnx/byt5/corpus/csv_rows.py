@@ -1,5 +1,9 @@
 """CSV and TSV: the text of one column, or two, of each row.
 
+    Reviews, 2024        a title, which is skipped
+    id;text              the header: `;` sets `text` apart, so it is the delimiter
+    1;"good; cheap"      gives `good; cheap END`
+
 The UTF-8 goes through `csv` as Latin-1, one character for each byte. Delimiters and quotes are
 ASCII, so the cells are the same, and decoding and encoding are plain copies.
 """
@@ -141,7 +145,7 @@ class Rows:
 
     def _with_quotes_checked(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         """The same blocks, unless a TSV file's quotes seem to be text, which `csv` would drop."""
-        is_first, hinted = True, False
+        is_first, hinted = self._options.header, False
         for block in blocks:
             if is_first and (header := re.search(rb"[^\r\n]+", block)):
                 is_first = False
@@ -171,6 +175,8 @@ class Rows:
         start = int(top[0].startswith("sep=") and len(top[0].rstrip("\r\n")) == 5)
         if start:
             delimiters = top[0][4]  # Excel's way to name it
+        if not self._options.header:
+            return self._number_columns(top[start:], delimiters, start + 1), start
         tops = {each: self._top_rows(top, start, each) for each in delimiters}
         for delimiter, rows in tops.items():
             for row, line in rows:
@@ -186,10 +192,37 @@ class Rows:
         missing = next((f for f in self._fields if not _columns_named(row, f)), self._fields[0])
         raise CorpusError(
             f"no column {_shown(missing)} (the header has {', '.join(map(_shown, row[:10]))}); "
-            "choose one with --field, add a header row, or name another --format",
+            "choose one with --field NAME, or with --no-header and --field NUMBER (from 0), "
+            "or read whole lines with --format text",
             self._name,
             line,
         )
+
+    def _number_columns(self, top: list[str], delimiters: str, line: int) -> str:
+        """Take the columns by number, for a table with no header. Returns the delimiter."""
+        widths = {}
+        for delimiter in delimiters:
+            rows = csv.reader(top, delimiter=delimiter, quoting=self._quoting)
+            try:
+                widths[delimiter] = [len(row) for row in rows if "".join(row).strip()] or [1]
+            except csv.Error:
+                raise CorpusError(jsonl.over_limit("cell"), self._name, line) from None
+        found = [each for each in delimiters if widths[each][0] > 1] or [delimiters[0]]
+        # The last of many rows may go on below `top`, so its width says nothing.
+        even = [
+            each for each in found if len(set(widths[each][: max(2, len(widths[each]) - 1)])) == 1
+        ]
+        if len(found) > 1 and len(even) != 1:
+            choices = " or ".join(map(repr, found))
+            reason = f"the delimiter may be {choices}; name it in a first line such as sep=;"
+            raise CorpusError(reason, self._name, line)
+        delimiter = (even or found)[0]
+        self._header = [""] * widths[delimiter][0]
+        self._columns = [int(field) for field in self._options.fields]
+        if max(self._columns) >= len(self._header):
+            reason = f"no column {max(self._columns)}; they are 0 to {len(self._header) - 1}"
+            raise CorpusError(reason, self._name, line)
+        return delimiter
 
     def _top_rows(self, top: list[str], start: int, delimiter: str) -> list[tuple[list[str], int]]:
         """The rows that may be the header, and the last line of each: titles, and the row below."""

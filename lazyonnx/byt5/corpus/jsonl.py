@@ -1,11 +1,21 @@
-"""JSON Lines: the text of one field, or two, of each record."""
+"""JSON Lines: the text of one field, or two, of each record.
+
+    {"id": 7, "messages": [{"content": "hi"}, {"content": "yes"}]}
+
+With the field `messages.0.content` this gives `hi END`. With the target field
+`messages.1.content` too, it gives `hi SIDE yes END`.
+"""
 
 from __future__ import annotations
 
+import io
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+import numpy as np
 
 from ..codec import END, SIDE
 from .options import Faults, Options
@@ -19,6 +29,7 @@ DEPTH_LIMIT = 500
 
 # No number is used, and int() would refuse one of over 4,300 digits.
 _DECODER = json.JSONDecoder(parse_int=float)
+_POSITION = re.compile("-?[0-9]{1,9}")
 _KINDS = {dict: "an object", list: "an array", str: "a string", float: "a number"}
 
 
@@ -48,30 +59,38 @@ class Records:
                 held += head
             if newline:
                 end = rest.rfind(b"\n") + 1
-                held += newline + rest[:end]
-                whole = held.decode("utf-8", "surrogateescape").split("\n")[:-1]
+                whole = b"".join((held, newline, memoryview(rest)[:end]))
                 held, too_long = bytearray(rest[end:]), False
                 yield self._texts_of(whole)
 
-    def _texts_of(self, lines: list[str]) -> bytes:
-        # The usual record takes half the time of json.loads this way. Any other, good or bad,
-        # is read again by _text_of.
+    def _texts_of(self, lines: bytes) -> bytes:
+        # This loop bounds the speed of JSON Lines, so it takes only the usual record. Any other,
+        # good or bad, is read again by _text_of, which gives the same text.
         parse, field = _DECODER.raw_decode, self._fields[0]
-        is_plain = len(self._fields) == 1 and "." not in field
+        is_one_key = len(self._fields) == 1 and "." not in field
+        # UTF-8 passes through the parser unchanged as Latin-1, for which decoding and encoding are
+        # plain copies. Only a \u escape makes a character that is not such a byte.
+        as_bytes = all(map(str.isascii, self._fields)) and not _has_unicode_escape(lines)
+        encoding = "latin-1" if as_bytes else "utf-8"
         texts = []
-        for number, line in enumerate(lines, self._lines_done + 1):
+        number = self._lines_done
+        for line in io.BytesIO(lines):
+            number += 1
             try:
-                record, end = parse(line)
-                if end == len(line) and (end <= 2 * DEPTH_LIMIT or not _too_deep(record)):
-                    if is_plain:
-                        texts.append(record[field].encode())
+                text = line.decode(encoding)
+                record, end = parse(text)
+                is_shallow = end <= 2 * DEPTH_LIMIT or not _is_too_deep(record)
+                if end + 1 == len(text) and type(record) is dict and is_shallow:
+                    if is_one_key:
+                        texts.append(record[field].encode(encoding))
                     else:
-                        texts += self._joined([_find(record, f).encode() for f in self._fields])
+                        sides = [_find(record, each).encode(encoding) for each in self._fields]
+                        texts += self._joined(sides)
                     continue
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
                 pass
-            texts += self._text_of(line, number)
-        self._lines_done += len(lines)
+            texts += self._text_of(line[:-1].decode("utf-8", "surrogateescape"), number)
+        self._lines_done = number
         return END.join([*texts, b""])
 
     def _text_of(self, line: str, number: int) -> list[bytes]:
@@ -108,17 +127,22 @@ def over_limit(what: str) -> str:
     )
 
 
+def _has_unicode_escape(lines: bytes) -> bool:
+    if b"\\u" in lines[:4096]:  # a file of escapes would give too many positions below
+        return True
+    data = np.frombuffer(lines, np.uint8)  # several times faster than `in` for two bytes
+    return bool((data[np.flatnonzero(data[:-1] == ord("\\")) + 1] == ord("u")).any())
+
+
 def _record_of(line: str) -> dict[str, object]:
     """The record on a line, or a ValueError with the cause and the remedy."""
     try:
         record = _DECODER.decode(line)
-        too_deep = _too_deep(record)
+        too_deep = _is_too_deep(record)
     except json.JSONDecodeError as error:
         remedy = "write one whole object on each line"
         if line[: error.pos].endswith("\r"):
             remedy = "a lone CR does not end a line, so save the file with LF or CRLF"
-        elif line.lstrip().startswith("["):
-            remedy = f"an array of records is not JSON Lines, so {remedy}"
         cause = error.msg.removesuffix(" at")
         raise ValueError(f"bad JSON at column {error.colno} ({cause}); {remedy}") from None
     except RecursionError:
@@ -140,20 +164,30 @@ def _text(record: dict[str, object], field: str, flag: str) -> str:
             f"no field {field!r} (the record has {names or 'none'}); choose one with {flag}"
         ) from None
     if not isinstance(text, str):
-        inner = f" {field}.{next(iter(text))[:40]}" if isinstance(text, dict) and text else ""
-        choice = f"one inside it, as in {flag}{inner}" if inner else f"another with {flag}"
+        choice = f"another with {flag}"
+        if isinstance(text, dict | list) and text:
+            first = next(iter(text))[:40] if isinstance(text, dict) else 0
+            choice = f"one inside it, as in {flag} {field}.{first}"
         raise ValueError(f"field {field!r} is {_kind(text)}, not a string; choose {choice}")
     return text
 
 
 def _find(record: Any, field: str) -> Any:
-    """The value of "a.b": that of this very key if there is one, or else of "b" inside "a"."""
+    """The value of "a.b": that of this very key if there is one, or else of "b" inside "a".
+
+    The keys of a list are its positions: from 0, or back from -1.
+    """
+    if type(record) is list:
+        position = field.partition(".")[0]
+        if not _POSITION.fullmatch(position) or not -len(record) <= int(position) < len(record):
+            raise KeyError(field)
+        record = {position: record[int(position)]}
     if field in record:
         return record[field]
     dot = len(field)
     while (dot := field.rfind(".", 0, dot)) >= 0:
         inner = record.get(field[:dot])
-        if type(inner) is dict:
+        if type(inner) in (dict, list):
             try:
                 return _find(inner, field[dot + 1 :])
             except KeyError:
@@ -170,11 +204,15 @@ def _names(record: dict[str, object]) -> Iterator[str]:
             yield key
 
 
-def _too_deep(record: object) -> bool:
-    level = [record] if isinstance(record, dict | list) else []
+def _is_too_deep(record: object) -> bool:
+    level: list[Any] = [record] if type(record) in (dict, list) else []
     for _ in range(DEPTH_LIMIT):
-        inside = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [value for values in inside for value in values if type(value) in (dict, list)]
+        level = [
+            value
+            for each in level
+            for value in (each.values() if type(each) is dict else each)
+            if type(value) in (dict, list)
+        ]
         if not level:
             return False
     return True

@@ -41,6 +41,7 @@ class Options:
     split: str = "line"
     field: str | None = None
     target_field: str | None = None
+    header: bool = True
     encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
@@ -48,6 +49,8 @@ class Options:
             require_choice("format", self.format, FORMATS)
         require_choice("split", self.split, SPLITS)
         require_choice("errors", self.errors, ERRORS)
+        if not self.header and not all(field.isdecimal() for field in self.fields):
+            raise ValueError("with no header, a field is the number of a column, counted from 0")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
@@ -75,6 +78,8 @@ class Options:
         if format == "text" and self.target_field is not None:
             reason = "plain text has no fields for --target-field; name another --format"
             raise CorpusError(reason, source.name)
+        if format in ("text", "jsonl") and not self.header:
+            raise CorpusError("--no-header is for tables; pass --format csv or tsv", source.name)
         return format
 
     def _format_by_name(self, source: Source) -> str:
@@ -84,7 +89,7 @@ class Options:
         if suffix == ".json" and self.split == "line":
             reason = "may be JSON Lines or text; say which with --format jsonl or --format text"
             raise CorpusError(reason, source.name)
-        if suffix == ".tsv" or (suffix == ".csv" and self.split == "file"):
+        if suffix in (".csv", ".tsv") and self.split == "file":
             return "text"
         return _BY_SUFFIX.get(suffix, "text")
 
@@ -107,6 +112,8 @@ class Options:
             "-o": self.output,
         }
         words = [word for flag, value in flags.items() if value for word in (flag, value)]
+        if not self.header:
+            words.insert(0, "--no-header")
         file = shlex.quote(source.name) if isinstance(source.origin, str) else "FILE"
         return f"{tool} -dc {file} | lazyonnx tokenize - {shlex.join(words)}"
 

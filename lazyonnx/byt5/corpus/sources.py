@@ -59,12 +59,6 @@ class Source:
             return None
 
 
-def is_pipe(source: Source) -> bool:
-    """Whether another program feeds the source. If that one fails, the source just ends."""
-    status = source.status()
-    return status is not None and stat.S_ISFIFO(status.st_mode)
-
-
 def suffix_of(name: str) -> str:
     return os.path.splitext(name)[1].lower()
 

@@ -100,6 +100,14 @@ class SourceText:
     def _doubt_format(self, head: bytes) -> None:
         """Speak up if the source is empty, or plainly has another format than was assumed."""
         options, name, suffix = self._options, self.source.name, self.source.suffix
+        if self.format == "jsonl" and apparent_format(head) == "json":
+            # No option passes over this: the few lines that parse alone are not the corpus.
+            raise CorpusError(
+                "is an array of records or indented JSON, not JSON Lines; write one whole object "
+                "on each line, as `jq -c '.[]'` does for an array and `jq -c .` for objects",
+                name,
+                1,
+            )
         if options.split == "file":
             return
         if not head:
@@ -108,7 +116,7 @@ class SourceText:
             return
         if self.format == "text" and b"\n" not in head and head.count(b"\r") > 1:
             self._faults.hint(f"{name} has CR and no LF, and only LF or CRLF ends a line")
-        if suffix in (".jsonl", ".ndjson", ".tsv") or not (found := apparent_format(head)):
+        if suffix in (".jsonl", ".ndjson") or not (found := apparent_format(head)):
             return
         if self.format == "jsonl":
             if found in ("csv", "tsv"):

@@ -97,7 +97,7 @@ def test_a_row_over_the_limit_is_refused(write, refusal, monkeypatch):
     ("content", "cause"),
     [
         ("id;body\n1;a\n", "no column 'text' (the header has 'id', 'body')"),
-        ("1,a\n2,text\n3,b\n", "add a header row"),
+        ("1,a\n2,text\n3,b\n", "--no-header"),
         ("text,text\na,b\n", "2 columns are named 'text'"),
     ],
 )

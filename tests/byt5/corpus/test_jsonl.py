@@ -9,7 +9,7 @@ FAULTS = {
     '{"text": "open': "bad JSON at column 10",
     '{"text": "a"} {"text": "b"}': "bad JSON at column 15",
     '{"text": "a"}\r{"text": "b"}': "a lone CR does not end a line",
-    '[{"text": "a"},': "an array of records is not JSON Lines",
+    '[{"text": "a"},': "write one whole object on each line",
     "{'text': 'a'}": "bad JSON",
     '{"body": "a", "id": 1}': "no field 'text' (the record has 'body', 'id')",
     '{"text": null}': "is null, not a string",

@@ -68,7 +68,6 @@ def test_text_that_resembles_something_else_is_text(tokenized, content):
     ("name", "content", "flag"),
     [
         ("a.txt", RECORDS, "--format jsonl"),
-        ("a.tsv", "yes\tja\n", "--field"),
         ("a", "en\tde\nyes\tja\nno\tnein\n", "--format tsv"),
     ],
 )
