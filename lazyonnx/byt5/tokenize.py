@@ -87,7 +87,8 @@ def tokenize_corpus(
     Returns the counts. A fault in a source raises CorpusError and leaves the output as it was.
     `errors="replace"` puts U+FFFD for broken text, `errors="skip"` drops its document, and both
     drop bad records. Dropping all of them raises CorpusError too, and so does a run with no
-    documents that would replace an earlier output. An output that cannot be written raises SaveError.
+    documents that would replace an earlier output. An output that cannot be written as asked
+    raises SaveError.
 
     >>> import io
     >>> rows = io.BytesIO(b"en,de\\nyes,ja\\nno,nein\\n")

@@ -25,14 +25,15 @@ from .tensor import Tensor
 
 # What people most often have in place of a model, by how the file begins.
 _IMPOSTORS = {
-    magic_bytes.POINTER: f"this {magic_bytes.REASON}",
-    rb"(\xef\xbb\xbf)?\s*<(?i:!doctype|html|head|\?xml)": "this is an HTML or XML page, not ONNX; "
+    "lfs": f"this {magic_bytes.REASON}",
+    "html": "this is an HTML or XML page, not ONNX; "
     "a download may have saved the page that links to the file",
-    rb"PK\x03\x04": "this is a zip archive (such as a PyTorch checkpoint), not ONNX",
-    rb"\x1f\x8b": "this is gzip data, not ONNX; unpack it first",
-    rb"(?s).{4}\0{4}\{\"": "this is a safetensors file, not ONNX",
-    rb"\xff\xfe|\xfe\xff|[\t\n\r -~\x80-\xff]{4,}\Z": "this is a text file, not binary ONNX",
+    "zip": "this is a zip archive (such as a PyTorch checkpoint), not ONNX",
+    "gzip": "this is gzip data, not ONNX; unpack it first",
+    "zstd": "this is zstd data, not ONNX; unpack it first",
+    "safetensors": "this is a safetensors file, not ONNX",
 }
+_TEXT = rb"\xff\xfe|\xfe\xff|[\t\n\r -~\x80-\xff]{4,}\Z"
 
 
 def open(
@@ -139,7 +140,9 @@ def _root(kind: type[M], source: Source) -> M:
         source.close()
         raise
     head = bytes(source.buffer[whole.start : min(whole.end, whole.start + HEAD)])
-    impostor = next((what for start, what in _IMPOSTORS.items() if re.match(start, head)), None)
+    impostor = _IMPOSTORS.get(magic_bytes.identify(head, _IMPOSTORS) or "")
+    if not impostor and re.match(_TEXT, head):
+        impostor = "this is a text file, not binary ONNX"
     source.close()
     if impostor or not whole.size:
         reason, offset = impostor or "the file is empty", 0

@@ -1,9 +1,16 @@
-"""Streams that cannot be read by ranges, and the limits on what they may grow to."""
+"""Compressed streams, and the limits on what they may grow to.
+
+A file may hold several streams one after another. The decompressors are driven here because
+`bz2.open` and `lzma.open` take a damaged later stream for trailing junk and stop without a word,
+and `gzip.open` reads a file of no bytes as empty.
+"""
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import io
+import sys
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
@@ -16,6 +23,11 @@ LIMIT = 64 << 30
 
 MODEL_LIMIT = 4 << 30
 """The same for a model's own file: twice what protobuf allows."""
+
+SUFFIXES = {".gz": "gzip", ".bz2": "bzip2", ".xz": "xz", ".zst": "zstd"}
+
+_READ = 32 << 10
+_PIECE = 1 << 18
 
 
 class RegionFile(io.RawIOBase):
@@ -81,7 +93,64 @@ def unpacked(open_stream: Callable[[], Any], stored: Region, name: str) -> Itera
         raise FormatError(f"the compressed data is damaged or cut short: {error}", name) from None
 
 
-def decompressed(region: Region, module: str, name: str) -> Iterator[bytes]:
-    """What a gzip, bzip2 or xz file holds."""
-    opener = importlib.import_module(module).open
-    return unpacked(lambda: opener(RegionFile(region)), region, name)
+def decompressed(region: Region, kind: str, name: str) -> Iterator[bytes]:
+    """What a gzip, bzip2 or xz file holds. Damage raises FormatError."""
+    try:
+        with fetching(region):
+            yield from (piece for piece, _ in decompress(RegionFile(region), kind) if piece)
+    except (DamagedArchiveError, EOFError) as error:
+        raise FormatError(f"the compressed data is damaged or cut short: {error}", name) from None
+
+
+class DamagedArchiveError(Exception):
+    """The decompressor refused its input."""
+
+
+def has_zstd() -> bool:
+    """Whether the standard library reads `.zst`: from Python 3.14, if it was built to."""
+    return sys.version_info >= (3, 14) and importlib.util.find_spec("_zstd") is not None
+
+
+def decompress(file: IO[bytes] | RegionFile, kind: str) -> Iterator[tuple[bytes, int]]:
+    """Decompressed pieces, each with the number of stored bytes that it took.
+
+    An archive that is cut off gives all that it holds, and then raises EOFError.
+    """
+    stream, refusal = _new_decompressor(kind)
+    while data := file.read(_READ):
+        yield b"", len(data)
+        while True:
+            if stream.eof:
+                data = data.lstrip(b"\0")  # padding
+                if not data:
+                    break
+                stream, _ = _new_decompressor(kind)
+            try:
+                piece = stream.decompress(data, _PIECE)
+            except (refusal, MemoryError) as error:
+                raise DamagedArchiveError(str(error) or "it asks for too much memory") from None
+            yield piece, 0
+            # zlib hands back the input that it has not reached; the others keep it.
+            data = stream.unused_data if stream.eof else getattr(stream, "unconsumed_tail", b"")
+            if not piece and not data:
+                break
+    if not stream.eof:
+        raise EOFError("it ends inside a stream")
+
+
+def _new_decompressor(kind: str) -> tuple[Any, type[Exception]]:
+    """A decompressor for one stream, and what it raises. A Python may lack bz2 or lzma."""
+    if kind == "bzip2":
+        import bz2
+
+        return bz2.BZ2Decompressor(), OSError
+    if kind == "xz":
+        import lzma
+
+        return lzma.LZMADecompressor(), lzma.LZMAError
+    if kind == "zstd":
+        zstd = importlib.import_module("compression.zstd")
+        # Dumps made with `zstd --long=31` need a larger window than is allowed by default.
+        window = zstd.DecompressionParameter.window_log_max
+        return zstd.ZstdDecompressor(options={window: window.bounds()[1]}), zstd.ZstdError
+    return zlib.decompressobj(wbits=16 + zlib.MAX_WBITS), zlib.error

@@ -1,6 +1,6 @@
-"""The temporary file that holds what was fetched or unpacked for one model.
+"""Temporary files, for what was fetched, unpacked or computed.
 
-It has no name, so the system removes it even after a crash. Its space is freed once it is closed
+Each has no name, so the system removes it even after a crash. Its space is freed once it is closed
 and the last array over it has gone.
 """
 
@@ -17,10 +17,11 @@ from typing import IO
 from ..errors import FetchError
 from ..progress import Progress
 from .forks import ProcessLock
-from .maps import Bytes, Map, Region, map_untracked, map_without_descriptor
+from .maps import Bytes, Map, Region, map_without_descriptor
 
 # A plain map holds a descriptor, and a model may have a data file for each tensor.
 _TRACKED_MAPS = 16
+_IN_MEMORY = 1 << 16
 
 
 def _extend_sparsely(file: IO[bytes], size: int) -> None:
@@ -113,36 +114,37 @@ class Scratches:
         return self._maps <= _TRACKED_MAPS
 
     def spool(self, chunks: Iterable[Bytes], total: int | None) -> Region:
-        """Write a stream to a file of its own, and map that."""
-        scratch, size = Scratch(), 0
-        try:
-            for chunk in chunks:
-                scratch.write(size, chunk)
-                size += len(chunk)
-                if self._progress is not None and size != total:
-                    self._progress(size, total)
-            buffer = scratch.map(mmap.mmap, 0, size, tracked=self.may_track()) if size else b""
-        finally:
-            scratch.close()
-            if self._progress is not None:
-                self._progress(size, size)
-        return Region(buffer, 0, size)
+        """`spool`, with this model's progress."""
+        return spool(chunks, self._progress, total)
 
     def close(self) -> None:
         for scratch in self._by_process.values():
             scratch.close()
 
 
-# Keeps bytes that can be produced only once, without keeping them in memory.
-
-
-_IN_MEMORY = 1 << 16
-
-
-def spool(pieces: Iterable[memoryview]) -> Region:
-    """All of `pieces`, mapped from a nameless temporary file that goes when the map does."""
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY) as file:
-        size = sum(map(file.write, pieces))
-        file.seek(0)
-        buffer = file.read() if size <= _IN_MEMORY else map_untracked(file.fileno(), size)
+def spool(
+    chunks: Iterable[Bytes], progress: Progress | None = None, total: int | None = None
+) -> Region:
+    """Keep a stream that comes only once: in memory if it is small, or else in a file's map."""
+    small, size = bytearray(), 0
+    scratch = None
+    try:
+        for chunk in chunks:
+            view = memoryview(chunk)
+            if scratch is None and size + view.nbytes > _IN_MEMORY:
+                scratch = Scratch()
+                scratch.write(0, small)
+            if scratch is None:
+                small += view
+            elif view.nbytes:
+                scratch.write(size, view.cast("B"))
+            size += view.nbytes
+            if progress is not None and size != total:
+                progress(size, total)
+        buffer = scratch.map(mmap.mmap, 0, size, tracked=False) if scratch else bytes(small)
+    finally:
+        if scratch is not None:
+            scratch.close()
+        if progress is not None:
+            progress(size, size)
     return Region(buffer, 0, size)

@@ -105,7 +105,7 @@ def test_a_gzip_file_opens_with_progress_and_the_data_beside_it(layers, tmp_path
     (tmp_path / "m.onnx.gz").write_bytes(gzip.compress(layers.bytes["inline.onnx"], 0))
     calls, size = [], len(layers.bytes["inline.onnx"])
     assert layers.are_in(lx.open(tmp_path / "m.onnx.gz", progress=lambda *c: calls.append(c)))
-    assert calls[0] == (1 << 20, None) and calls[-1] == (size, size)
+    assert calls[0][0] < size and calls[0][1] is None and calls[-1] == (size, size)
     (tmp_path / "o.onnx.gz").write_bytes(gzip.compress(layers.bytes["outer.onnx"]))
     (tmp_path / "outer.onnx.data").write_bytes(layers.bytes["outer.onnx.data"])
     assert layers.are_in(lx.open(tmp_path / "o.onnx.gz"))
@@ -317,3 +317,12 @@ def test_a_name_in_utf_8_needs_no_flag():
     data = pack("zip", {"m.onnx": pointing_at("è.bin"), "@@.bin": b"abcd"})
     opened = lx.open(io.BytesIO(data.replace(b"@@.bin", "è.bin".encode())))
     assert opened.graph.initializers["w"].raw() == b"abcd"
+
+
+@pytest.mark.parametrize("module", ["bz2", "lzma"])
+def test_a_damaged_later_stream_is_not_taken_for_the_end(tmp_path, module):
+    compress = pytest.importorskip(module).compress
+    graph = lx.encode_model(lx.Model(lx.Graph("g")))
+    (tmp_path / "m").write_bytes(compress(graph) + b"?" + compress(b"\x32\x03doc")[1:])
+    with pytest.raises(lx.FormatError, match="damaged or cut short"):
+        lx.open(tmp_path / "m")

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .decompress import has_zstd
+from ...storage.decompress import has_zstd
 from .sources import CorpusError, Source
 
 SPLITS = ("line", "file")

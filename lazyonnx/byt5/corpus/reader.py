@@ -16,6 +16,9 @@ from .options import Faults, Options
 from .sources import CorpusError, Source
 from .utf8 import BAD, MARK_BAD, SourceText, lf_lines
 
+NAME = "<texts>"
+"""What an error calls a caller's strings."""
+
 _HELD_IN_MEMORY = 8 << 20
 
 
@@ -102,12 +105,6 @@ class Reader:
             count = int(np.count_nonzero(empty))
             self.faults.empty += count
             yield data[1:][~empty].tobytes() if count else piece
-
-
-# A caller's strings as a stream of documents.
-
-
-NAME = "<texts>"
 
 
 def require_texts(texts: object) -> None:

@@ -9,32 +9,25 @@ import io
 import itertools
 import re
 
+from ...storage.magic_bytes import identify
 from .options import COLUMNAR, UNPACK, Options
 from .sources import Source
 
 HEAD = 16 << 10
 """How many bytes of a source are looked at."""
 
-_COMPRESSED = {
-    "gzip": rb"\x1f\x8b\x08",
-    "bzip2": rb"BZh[1-9](?:1AY&SY|\x17rE8P)",
-    "xz": rb"\xfd7zXZ\0",
-    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
-    "lz4": rb"\x04\x22\x4d\x18",
-}
+_COMPRESSED = ("gzip", "bzip2", "xz", "zstd", "lz4")
 _CHOOSE = "in a folder, choose the files to read with --include"
 _OTHERS = {
-    rb"PAR1[\0-\x1f]": f"is a Parquet file; {COLUMNAR}",
-    rb"ARROW1\0\0|\xff{4}..\0\0\x10\0\0\0": f"is an Arrow file; {COLUMNAR}",
-    rb"PK\x03\x04": f"is a zip archive or an Office file; {UNPACK}",
-    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07": f"is an archive; {UNPACK}",
-    rb".{257}ustar(?:\0|  \0)": f"is a tar archive; {UNPACK}",
-    rb"%PDF-\d\.\d[\r\n ]": f"is a PDF file, not text; {_CHOOSE}",
-    rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]|\x93NUMPY": f"is binary, not text; {_CHOOSE}",
-    rb"version https://git-lfs\S*\r?\noid ": "is a Git LFS pointer; run git lfs pull for the data",
+    "parquet": f"is a Parquet file; {COLUMNAR}",
+    "arrow": f"is an Arrow file; {COLUMNAR}",
+    "zip": f"is a zip archive or an Office file; {UNPACK}",
+    **dict.fromkeys(("7z", "rar"), f"is an archive; {UNPACK}"),
+    "tar": f"is a tar archive; {UNPACK}",
+    "pdf": f"is a PDF file, not text; {_CHOOSE}",
+    **dict.fromkeys(("image", "npy", "safetensors"), f"is binary, not text; {_CHOOSE}"),
+    "lfs": "is a Git LFS pointer; run git lfs pull for the data",
 }
-_SIGNATURES = [*_COMPRESSED.values(), *_OTHERS]
-_SIGNATURE = re.compile(b"|".join(b"(%b)" % each for each in _SIGNATURES), re.DOTALL)
 # Text has next to none of these. They are 7% of compressed bytes, and more of most binary formats.
 _CONTROLS = bytes([*range(7), *range(0x10, 0x1B)])
 
@@ -44,7 +37,7 @@ _COLUMN_NAME = re.compile(r"([^\W\d][\w.:/()-]{0,30}( [\w.:/()-]{1,20}){0,2})?(?
 
 def why_not_text(head: bytes, source: Source, options: Options, format: str) -> str | None:
     """Why a source that starts with `head` cannot be text, with the remedy. None if it can."""
-    found = _SIGNATURE.match(head)
+    found = identify(head, (*_COMPRESSED, *_OTHERS))
     controls = len(head) - len(head.translate(None, _CONTROLS))
     # A file of zeros is a run of U+0000, and UTF-16 and UTF-32 are full of control bytes.
     dense = 4 <= controls > 0.03 * len(head) and head.count(0) < len(head)
@@ -55,12 +48,10 @@ def why_not_text(head: bytes, source: Source, options: Options, format: str) -> 
     decodes = "\ufffd" not in head.decode(options.encoding, "replace")[:-1]
     if decodes and options.format == "text":
         return None
+    if found in _OTHERS:
+        return _OTHERS[found]
     if found:
-        number = (found.lastindex or 1) - 1
-        if number >= len(_COMPRESSED):
-            return _OTHERS[_SIGNATURES[number]]
-        tool = list(_COMPRESSED)[number]
-        return f"is compressed with {tool}; run {options.pipe_command(tool, source)}"
+        return f"is compressed with {found}; run {options.pipe_command(found, source)}"
     if marked:
         return "starts with the byte order mark of UTF-16; pass --encoding utf-16"
     if decodes and b"\0" not in head:

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from ...errors import FormatError
+from ...storage.decompress import SUFFIXES, decompress
 from ...storage.maps import StrPath
 from ..codec import PIECE
-from .decompress import ARCHIVES, read_archive
 
 
 class CorpusError(FormatError):
@@ -48,7 +48,7 @@ class Source:
 
     def __post_init__(self) -> None:
         suffix = suffix_of(self.name)
-        self.archive = suffix if suffix in ARCHIVES else None
+        self.archive = suffix if suffix in SUFFIXES else None
         self.suffix = suffix_of(self.name[: -len(suffix)]) if self.archive else suffix
 
     def status(self) -> os.stat_result | None:
@@ -90,7 +90,7 @@ def read_source(source: Source) -> Iterator[tuple[bytes, int]]:
         return
     with open(source.origin, "rb") as file:
         if source.archive:
-            yield from read_archive(file, source.archive)
+            yield from decompress(file, SUFFIXES[source.archive])
         elif source.start or source.stop is not None:
             yield from _read_lines(file, source.start, source.stop)
         else:
@@ -123,9 +123,6 @@ def _rest_of_line(file: BinaryIO) -> Iterator[bytes]:
         yield piece
         if piece.endswith(b"\n"):
             return
-
-
-# Which files of a folder are the corpus.
 
 
 # The ids of ASCII text are valid UTF-8 themselves, so only its name gives a token file away.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from ...progress import Tally
-from .decompress import DamagedArchiveError
+from ...storage.decompress import DamagedArchiveError
 from .options import Faults, Options
 from .sniff import HEAD, apparent_format, why_not_text
 from .sources import CorpusError, Source, read_source

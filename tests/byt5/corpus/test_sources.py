@@ -11,7 +11,7 @@ from functools import partial
 import pytest
 
 from lazyonnx import byt5
-from lazyonnx.byt5.corpus.decompress import has_zstd
+from lazyonnx.storage.decompress import has_zstd
 
 CODECS = [("gz", gzip), ("bz2", bz2), ("xz", lzma)]
 if has_zstd():
@@ -43,8 +43,8 @@ def test_archives_of_several_streams_are_read_by_their_inner_name(write, tokeniz
 @ARCHIVES
 @pytest.mark.parametrize("read", [1, 7, 1 << 15])
 def test_an_archive_that_swells_is_read_whole(write, tokenized, monkeypatch, suffix, codec, read):
-    monkeypatch.setattr("lazyonnx.byt5.corpus.decompress._READ", read)
-    monkeypatch.setattr("lazyonnx.byt5.corpus.decompress.PIECE", 100)
+    monkeypatch.setattr("lazyonnx.storage.decompress._READ", read)
+    monkeypatch.setattr("lazyonnx.storage.decompress._PIECE", 100)
     stream = codec.compress(b"a" * 9999 + b"\n")
     assert tokenized(write(f"a.{suffix}", (stream + bytes(8)) * 2))[0] == ["a" * 9999] * 2
 
