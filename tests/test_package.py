@@ -69,8 +69,8 @@ FLAGS = {
     "skeleton": "--data-dir --output",
     "draw": "--around --data-dir --depth --format --max-nodes",
     "tokenize": """
-        --dtype --encoding --errors --field --format --holdout --include --jobs --json --no-header --output
-        --shard-size --skip-empty --split --target-field
+        --dtype --encoding --errors --field --format --holdout --include --jobs --json --no-header
+        --output --shard-size --skip-empty --split --target-field
     """,
     "detokenize": "--json --range",
 }

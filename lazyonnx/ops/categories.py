@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Literal
 
 from ..ir.datatype import DataType
 from ..ir.tensor import Tensor
-from ..ir.types import MapType, SequenceType, TensorType, Type
+from ..ir.types import MapType, TensorType, Type
 from ..schema import ML
 from .checks import changed, length, one_of, same_length
 from .declaration import alternative, attr, operator
 from .lists import Floats, Ints, Strings, TensorLike
-from .signatures import dtype_named, matrix, parts, retyped
+from .signatures import dtype_named, matrix
 
 _KEYS = ("keys_floats", "keys_int64s", "keys_strings", "keys_tensor")
 _VALUES = ("values_floats", "values_int64s", "values_strings", "values_tensor")
@@ -26,11 +25,6 @@ def _floats_by(key: DataType) -> MapType:
 def _two_way_input(op: object) -> dict[str, Type]:
     """For an operator that maps either way, a default string says that it maps from ints."""
     return {"X": matrix(DataType.INT64 if changed(op, "default_string") else DataType.STRING)}
-
-
-def _two_way_output(input: Type) -> list[Type]:
-    from_strings = parts(input)[0] == DataType.STRING
-    return [retyped(input, DataType.INT64 if from_strings else DataType.STRING)]
 
 
 @operator(domain=ML, inputs=1, outputs=1)
@@ -75,11 +69,6 @@ class LabelEncoder:
             return _two_way_input(self)
         return {"X": matrix(self._dtype(one_of(self, *_KEYS)))}
 
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        if self.classes_strings is not None:
-            return _two_way_output(inputs[0])
-        return [retyped(inputs[0], self._dtype(one_of(self, *_VALUES)))]
-
     def _dtype(self, name: str) -> DataType:
         value = getattr(self, name)
         return value.dtype if isinstance(value, Tensor) else dtype_named(name)
@@ -102,9 +91,6 @@ class CategoryMapper:
     def input_types(self) -> dict[str, Type]:
         return _two_way_input(self)
 
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return _two_way_output(inputs[0])
-
 
 @operator(domain=ML, inputs=1, outputs=1)
 class OneHotEncoder:
@@ -120,10 +106,6 @@ class OneHotEncoder:
     def input_types(self) -> dict[str, Type]:
         strings = self._categories() == "cats_strings"
         return {"X": matrix(DataType.STRING if strings else DataType.FLOAT)}
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        count = length(getattr(self, self._categories()))
-        return [TensorType(DataType.FLOAT, (*parts(inputs[0])[1], count))]
 
     def _categories(self) -> str:
         return one_of(self, "cats_int64s", "cats_strings")
@@ -144,10 +126,6 @@ class CastMap:
     def input_types(self) -> dict[str, Type]:
         return {"X": _floats_by(DataType.INT64)}
 
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        width = self.max_map if self.map_form == "SPARSE" else None
-        return [TensorType(dtype_named(self.cast_to.lower()), (1, width))]
-
 
 @operator(domain=ML, inputs=1, outputs=1)
 class DictVectorizer:
@@ -162,12 +140,6 @@ class DictVectorizer:
     def input_types(self) -> dict[str, Type]:
         return {"X": _floats_by(dtype_named(self._vocabulary().removesuffix("_vocabulary")))}
 
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        values = inputs[0].value_type if isinstance(inputs[0], MapType) else None
-        if not isinstance(values, TensorType):
-            raise ValueError(f"DictVectorizer takes a map of tensors, not {inputs[0]}")
-        return [TensorType(values.dtype, (1, length(getattr(self, self._vocabulary()))))]
-
     def _vocabulary(self) -> str:
         return one_of(self, "int64_vocabulary", "string_vocabulary")
 
@@ -180,10 +152,4 @@ class ZipMap:
     classlabels_strings: Strings | None = attr(default=None)
 
     def __post_init__(self) -> None:
-        self._labels()
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return [SequenceType(_floats_by(dtype_named(self._labels())))]
-
-    def _labels(self) -> str:
-        return one_of(self, "classlabels_int64s", "classlabels_strings")
+        one_of(self, "classlabels_int64s", "classlabels_strings")

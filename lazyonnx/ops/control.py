@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from ..ir.datatype import DataType
 from ..ir.graph import Graph
-from ..ir.types import Dim, TensorType, Type, ValueInfo
+from ..ir.types import TensorType, Type, ValueInfo
 from .checks import length
 from .declaration import Count, attr, operator
 from .lists import Ints
@@ -24,21 +22,11 @@ def _type(value: ValueInfo) -> Type:
     return value.type
 
 
-def _stacked(value: ValueInfo, axis: int = 0) -> Type:
+def _stacked(value: ValueInfo, axis: int) -> Type:
     """The type of one `value` for each step, along `axis`."""
     dtype, shape = parts(_type(value))
     at = position(axis, len(shape) + 1)
     return TensorType(dtype, (*shape[:at], None, *shape[at:]))
-
-
-def _either(one: Type, other: Type) -> Type:
-    """A type that holds both."""
-    if not isinstance(one, TensorType) or not isinstance(other, TensorType):
-        return one
-    if one.shape is None or other.shape is None or len(one.shape) != len(other.shape):
-        return TensorType(one.dtype)
-    dims: list[Dim] = [a if a == b else None for a, b in zip(one.shape, other.shape, strict=True)]
-    return TensorType(one.dtype, dims)
 
 
 @operator(inputs=1, outputs=(1, None))
@@ -56,10 +44,6 @@ class If:
 
     def input_types(self) -> dict[str, Type]:
         return {"condition": TensorType(DataType.BOOL, [])}
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        pairs = zip(self.then_branch.outputs, self.else_branch.outputs, strict=True)
-        return [_either(_type(one), _type(other)) for one, other in pairs]
 
     def _counts(self) -> tuple[Count, Count]:
         return 1, len(self.then_branch.outputs)
@@ -89,10 +73,6 @@ class Loop:
             "condition": TensorType(DataType.BOOL, []),
             **numbered(map(_type, _arguments(self.body)[2:])),
         }
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        results, states = self.body.outputs[1:], len(inputs) - 2
-        return [*map(_type, results[:states]), *map(_stacked, results[states:])]
 
     def _counts(self) -> tuple[Count, Count]:
         inputs = len(_arguments(self.body))
@@ -131,15 +111,12 @@ class Scan:
 
     def input_types(self) -> dict[str, Type]:
         arguments = _arguments(self.body)
-        return numbered(self._types(arguments, len(arguments), self.scan_input_axes))
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return self._types(self.body.outputs, len(inputs), self.scan_output_axes)
-
-    def _types(self, values: Sequence[ValueInfo], inputs: int, axes: Ints | None) -> list[Type]:
-        states = inputs - self.num_scan_inputs
-        along = axes if axes is not None and len(axes) else [0] * len(values)
-        return [*map(_type, values[:states]), *map(_stacked, values[states:], along)]
+        states = len(arguments) - self.num_scan_inputs
+        axes = self.scan_input_axes
+        along = axes if axes is not None and len(axes) else [0] * self.num_scan_inputs
+        return numbered(
+            [*map(_type, arguments[:states]), *map(_stacked, arguments[states:], along)]
+        )
 
     def _counts(self) -> tuple[Count, Count]:
         return len(_arguments(self.body)), len(self.body.outputs)

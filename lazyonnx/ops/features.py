@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Literal
 
 from ..ir.datatype import DataType
@@ -11,7 +10,7 @@ from ..schema import ML
 from .checks import changed, length, one_of, same_length
 from .declaration import Count, alternative, attr, operator
 from .lists import Floats, Ints
-from .signatures import dtype_named, matrix, parts, retyped, rows
+from .signatures import dtype_named, matrix
 
 
 @operator(domain=ML, inputs=1, outputs=1)
@@ -23,9 +22,6 @@ class Scaler:
 
     def __post_init__(self) -> None:
         same_length(self, optional=("offset", "scale"))
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return [retyped(inputs[0], DataType.FLOAT)]
 
 
 @operator(domain=ML, inputs=1, outputs=1)
@@ -59,9 +55,6 @@ class Normalizer:
 
     norm: Literal["MAX", "L1", "L2"] = attr(default="MAX")
 
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return [retyped(inputs[0], DataType.FLOAT)]
-
 
 @operator(domain=ML, inputs=1, outputs=1)
 class Binarizer:
@@ -77,14 +70,8 @@ class FeatureVectorizer:
     inputdimensions: Ints | None = attr(default=None)
 
     def __post_init__(self) -> None:
-        if min(self._widths(), default=0) < 0:
+        if self.inputdimensions is not None and min(self.inputdimensions, default=0) < 0:
             raise ValueError("inputdimensions has a negative width")
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return [TensorType(DataType.FLOAT, (rows(inputs[0]), sum(self._widths()) or None))]
-
-    def _widths(self) -> list[int]:
-        return [] if self.inputdimensions is None else list(self.inputdimensions)
 
     def _counts(self) -> tuple[Count, Count]:
         return length(self.inputdimensions) or (1, None), 1
@@ -96,7 +83,3 @@ class ArrayFeatureExtractor:
 
     def input_types(self) -> dict[str, Type]:
         return {"X": matrix(), "indices": TensorType(DataType.INT64, [None])}
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        dtype, shape = parts(inputs[0])
-        return [TensorType(dtype, (*(shape[:-1] or [1]), None))]

@@ -30,7 +30,7 @@ class Typed:
 
         They are checked again, and raise TypeError or ValueError as the operator's class does.
 
-        >>> softmax = lx.import_model(lx.open("model.onnx"), ops.STANDARD).payloads[-1]
+        >>> softmax = lx.import_model(lx.open("model.onnx")).payloads[-1]
         >>> softmax.replace(axis=1).op.axis
         1
         """
@@ -41,7 +41,7 @@ class Typed:
 
         Raises ValueError if the operator does not fit the model's opset.
 
-        >>> softmax = lx.import_model(lx.open("model.onnx"), ops.STANDARD).payloads[-1]
+        >>> softmax = lx.import_model(lx.open("model.onnx")).payloads[-1]
         >>> softmax.replace(axis=1).to_node().attributes
         {'axis': Attribute('axis', 1)}
         """
@@ -57,8 +57,8 @@ class Raw:
     def to_node(self) -> Node:
         """Return the node, as it is.
 
-        >>> lx.import_model(lx.open("model.onnx")).payloads[1].to_node().op_type
-        'Relu'
+        >>> ops.Raw(lx.Node("Boost", domain="com.example")).to_node().op_type
+        'Boost'
         """
         return self.node
 
@@ -86,9 +86,10 @@ class _Payloads(Sequence[Typed | Raw]):
             if opset > NEWEST.get(domain, opset) and is_future(domain, opset, model.ir_version)
         }
         known = {name: kind for name, kind in BUILT_IN.items() if name[0] not in self.future}
-        own, standard = _split(operators)
+        # With STANDARD, which adds nothing, no class is made until a node needs it.
+        own = [] if operators is STANDARD else [k for k in operators if not _is_standard(k)]
         self._classes = known | by_name(map(_importable, own))
-        self._standard = set() if "" in self.future else standard
+        self._standard = set() if "" in self.future else set(operator_names(""))
         self._op_types = {op_type for _, op_type in self._classes} | self._standard
         self._notes: dict[int, str] = {}
         self._all_seen = False
@@ -146,18 +147,9 @@ class _Payloads(Sequence[Typed | Raw]):
         return payload
 
 
-def _split(operators: Iterable[type]) -> tuple[list[type], set[str]]:
-    """The classes that go before the built-in ones, and the names of the standard ones."""
-    if operators is STANDARD:  # no class is made until a node needs it
-        return [], set(operator_names(""))
-    own, standard = [], set()
-    for kind in operators:
-        schema = schema_of(kind)
-        if not schema.domain and standard_class(schema.op_type) is kind:
-            standard.add(schema.op_type)
-        else:
-            own.append(kind)
-    return own, standard
+def _is_standard(kind: type) -> bool:
+    schema = schema_of(kind)
+    return not schema.domain and standard_class(schema.op_type) is kind
 
 
 def _importable(kind: type) -> type:
@@ -203,10 +195,11 @@ class ImportedModel:
 
         >>> class Printer:
         ...     def visit_typed(self, index, payload):
-        ...         print(index, payload.op)
+        ...         if isinstance(payload.op, ops.Softmax):
+        ...             print(index, payload.op)
         ...     def visit_raw(self, index, node):
         ...         pass
-        >>> lx.import_model(lx.open("model.onnx"), [ops.Softmax]).visit(Printer())
+        >>> lx.import_model(lx.open("model.onnx")).visit(Printer())
         3 Softmax(axis=-1)
         """
         for index, payload in enumerate(self._payloads):
@@ -219,11 +212,10 @@ class ImportedModel:
 def import_model(model: Model, operators: Iterable[type] = ()) -> ImportedModel:
     """See the nodes of a model's main graph as typed operators, lazily.
 
-    The `ai.onnx.ml` operators are always typed, and so are Cast, Concat, Constant, Gather,
-    Identity, If, Loop, Reshape and Scan. `operators` are more classes: `ops.STANDARD` for all of
-    `ai.onnx`, single ones such as `ops.Conv`, or your own, which go before the built-in ones.
+    Every operator of `ai.onnx` and `ai.onnx.ml` is typed. `operators` are your own classes, which
+    go before the built-in ones.
 
-    >>> imported = lx.import_model(lx.open("model.onnx"), ops.STANDARD)
+    >>> imported = lx.import_model(lx.open("model.onnx"))
     >>> all(isinstance(payload, ops.Typed) for payload in imported.payloads)
     True
     """

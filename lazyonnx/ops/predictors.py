@@ -2,30 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Literal
 
-from ..ir.datatype import DataType
-from ..ir.types import TensorType, Type
 from ..schema import ML
 from .checks import length, one_of, same_length
 from .declaration import attr, operator
 from .lists import Floats, Ints, Strings
-from .signatures import dtype_named, rows
 
 PostTransform = Literal["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 Kernel = Literal["LINEAR", "POLY", "RBF", "SIGMOID"]
 
 _LABELS = ("classlabels_ints", "classlabels_strings")
-
-
-def scores(input: Type, columns: int | None = None) -> TensorType:
-    return TensorType(DataType.FLOAT, (rows(input), columns))
-
-
-def labels_and_scores(input: Type, labels: str) -> list[Type]:
-    # With two classes or with votes between pairs, runtimes differ on the number of scores.
-    return [TensorType(dtype_named(labels), [rows(input)]), scores(input)]
 
 
 def _check_rows(op: object, name: str, count: int, what: str) -> None:
@@ -55,9 +42,6 @@ class LinearClassifier:
             same_length(self, labels, "intercepts")
         _check_rows(self, "coefficients", length(self.intercepts), "intercepts")
 
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return labels_and_scores(inputs[0], one_of(self, *_LABELS))
-
 
 @operator(domain=ML, inputs=1, outputs=1)
 class LinearRegressor:
@@ -76,9 +60,6 @@ class LinearRegressor:
         if count not in (0, self.targets) and self.intercepts not in ([0.0], [-0.0]):
             raise ValueError(f"intercepts has {count:,} entries, but targets is {self.targets:,}")
         _check_rows(self, "coefficients", self.targets, "targets")
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return [scores(inputs[0], self.targets)]
 
 
 @operator(domain=ML, inputs=1, outputs=2)
@@ -104,9 +85,6 @@ class SVMClassifier:
         if self.vectors_per_class is not None:
             _check_rows(self, "support_vectors", sum(self.vectors_per_class), "vectors")
 
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return labels_and_scores(inputs[0], one_of(self, *_LABELS))
-
 
 @operator(domain=ML, inputs=1, outputs=1)
 class SVMRegressor:
@@ -124,6 +102,3 @@ class SVMRegressor:
     def __post_init__(self) -> None:
         _check_kernel(self.kernel_params)
         _check_rows(self, "support_vectors", self.n_supports, "vectors")
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return [scores(inputs[0], 1)]

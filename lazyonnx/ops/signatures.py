@@ -1,4 +1,4 @@
-"""Pieces of the `input_types` and `output_types` that the built-in operators declare."""
+"""Pieces of the `input_types` that the built-in operators declare."""
 
 from __future__ import annotations
 
@@ -33,19 +33,8 @@ def dtype_named(attribute: str) -> DataType:
 def parts(type: Type | None) -> tuple[DataType, tuple[Dim, ...]]:
     """The element type and shape of a tensor type."""
     if not isinstance(type, TensorType) or type.shape is None:
-        raise ValueError(f"output types follow only from a tensor of known rank, not from {type}")
+        raise ValueError(f"a scanned value must be a tensor of known rank, not {type}")
     return type.dtype, type.shape
-
-
-def retyped(type: Type, dtype: DataType | int) -> TensorType:
-    """A tensor of the same shape and another element type."""
-    return TensorType(dtype, parts(type)[1])
-
-
-def rows(type: Type) -> Dim:
-    """The number of samples in a batch. A vector is one sample."""
-    shape = parts(type)[1]
-    return shape[0] if len(shape) > 1 else 1
 
 
 def position(axis: int, rank: int) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Literal
 
 from ..ir.datatype import LAYOUTS, DataType
@@ -10,12 +9,10 @@ from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType, Type
 from ..schema.fit import first_opset_giving
-from .checks import changed, length
+from .checks import changed
 from .declaration import attr, operator
 from .lists import Floats, Ints, Strings, TensorLike
-from .signatures import dtype_named, matrix, parts, position, retyped
-
-_MOST_DIMS = 64
+from .signatures import matrix
 
 
 @operator(since=6, inputs=1, outputs=1)
@@ -31,9 +28,6 @@ class Cast:
             raise ValueError(f"to is a DataType, and {self.to} is none")
         object.__setattr__(self, "to", DataType(self.to))
 
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return [retyped(inputs[0], self.to)]
-
     def _first_opset(self) -> int:
         return first_opset_giving("", "Cast", DataType(self.to)) or 1
 
@@ -47,22 +41,12 @@ class Reshape:
     def input_types(self) -> dict[str, Type]:
         return {"X": matrix(), "shape": TensorType(DataType.INT64, [2])}
 
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        rank, *_ = parts(inputs[1])[1] or [None]
-        known = isinstance(rank, int) and rank <= _MOST_DIMS
-        return [TensorType(parts(inputs[0])[0], [None] * int(rank or 0) if known else None)]
-
 
 @operator(since=4, inputs=(1, None), outputs=1)
 class Concat:
     """Joins its inputs along `axis`."""
 
     axis: int = attr()
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        dtype, shape = parts(inputs[0])
-        axis = position(self.axis, len(shape))
-        return [TensorType(dtype, (*shape[:axis], None, *shape[axis + 1 :]))]
 
 
 @operator(inputs=2, outputs=1)
@@ -73,11 +57,6 @@ class Gather:
 
     def input_types(self) -> dict[str, Type]:
         return {"X": matrix(), "indices": TensorType(DataType.INT64, [None])}
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        dtype, shape = parts(inputs[0])
-        axis = position(self.axis, len(shape))
-        return [TensorType(dtype, (*shape[:axis], *parts(inputs[1])[1], *shape[axis + 1 :]))]
 
 
 @operator(inputs=1, outputs=1)
@@ -102,13 +81,6 @@ class Constant:
         if len(given := self._given()) != 1:
             found = " and ".join(given) or "none"
             raise ValueError(f"exactly one value attribute is needed, but it has {found}")
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        (name,) = self._given()
-        value = getattr(self, name)
-        if isinstance(value, (Tensor, SparseTensor)):
-            return [TensorType(value.dtype, value.shape)]
-        return [TensorType(dtype_named(name), [length(value)] if name.endswith("s") else [])]
 
     def _wanted_opset(self) -> int:
         tensor = self.sparse_value if self.value is None else self.value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Literal
 
 from ..ir.tensor import Tensor
@@ -11,8 +10,7 @@ from ..schema import ML
 from .checks import at_most_one, length, one_of
 from .declaration import attr, operator
 from .lists import Floats, Ints, Strings, TensorLike
-from .predictors import PostTransform, labels_and_scores, scores
-from .signatures import parts, rows
+from .predictors import PostTransform
 
 
 @operator(domain=ML)
@@ -61,13 +59,8 @@ class TreeEnsembleClassifier(_NodeTable):
     classlabels_strings: Strings | None = attr(default=None)
 
     def __post_init__(self) -> None:
-        self._check("class", length(getattr(self, self._labels())))
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return labels_and_scores(inputs[0], self._labels())
-
-    def _labels(self) -> str:
-        return one_of(self, "classlabels_int64s", "classlabels_strings")
+        labels = one_of(self, "classlabels_int64s", "classlabels_strings")
+        self._check("class", length(getattr(self, labels)))
 
 
 @operator(domain=ML, until=5, inputs=1, outputs=1)
@@ -87,9 +80,6 @@ class TreeEnsembleRegressor(_NodeTable):
 
     def __post_init__(self) -> None:
         self._check("target", self.n_targets)
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return [scores(inputs[0], self.n_targets)]
 
 
 @operator(domain=ML, since=5, inputs=1, outputs=1)
@@ -126,6 +116,3 @@ class TreeEnsemble:
     def input_types(self) -> dict[str, Type]:
         assert isinstance(self.nodes_splits, Tensor)
         return {"X": TensorType(self.nodes_splits.dtype, (None, None))}
-
-    def output_types(self, inputs: Sequence[Type]) -> list[Type]:
-        return [TensorType(parts(inputs[0])[0], (rows(inputs[0]), self.n_targets))]

@@ -168,9 +168,17 @@ class _Counting:
         return costs
 
     def _call(self, key: FunctionKey) -> Cost:
-        if key not in self._calls:
-            self._calls[key] = Cost(uncounted=1)  # what a function that calls itself finds
-            self._calls[key] = _total(self.arithmetic(self._functions[key]))
+        """The cost of one call. Callees are counted first, so deep calls need no deep stack."""
+        pending = [(key, False)]
+        while pending:
+            function, has_callees_counted = pending.pop()
+            if has_callees_counted:
+                self._calls[function] = _total(self.arithmetic(self._functions[function]))
+            elif function not in self._calls:
+                self._calls[function] = Cost(uncounted=1)  # what a function that calls itself finds
+                callees = map(call_key, self._functions[function].scope.body.walk())
+                pending.append((function, True))
+                pending += [(callee, False) for callee in callees if callee in self._functions]
         return self._calls[key]
 
 

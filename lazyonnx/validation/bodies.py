@@ -6,6 +6,7 @@ The graph's index shows which others have a name that may be wrong.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from copy import copy
 from functools import partial
@@ -162,7 +163,18 @@ def _repeated_names(nodes: Sequence[Node]) -> dict[int, int]:
     """In a pass of its own, so that these names are gone before the index takes its memory."""
     column = TextColumn(fields_of(Node)["name"], names_for(nodes))
     read_columns(nodes, column, unreadable=[])
-    return _repeats(column.values)
+    if not (repeats := _repeats(column.values)):
+        return repeats
+    # onnxruntime turns each Constant into an initializer before it compares the names of nodes.
+    firsts: dict[int, int] = {}
+    refused = {}
+    for at in sorted({*repeats, *repeats.values()}):
+        with contextlib.suppress(FormatError):  # reported when the node is checked
+            if nodes[at].op_type != "Constant":
+                first = firsts.setdefault(repeats.get(at, at), at)
+                if first != at:
+                    refused[at] = first
+    return refused
 
 
 class _WeightColumn(TextColumn):

@@ -12,12 +12,9 @@ from .calls import check_call
 from .context import Context
 from .problems import Code, titled
 
-# The `ai.onnx` operators that have a class in ops.catalog. Their faults have the code "operator".
+# The `ai.onnx` operators whose classes check rules that their schemas state only in prose.
 _WITH_BODIES = frozenset(("If", "Loop", "Scan"))
 _WITH_CHOICES = frozenset(("Cast", "Constant"))
-_WITH_CLASSES = frozenset(
-    ("Concat", "Gather", "Identity", "Reshape", *_WITH_BODIES, *_WITH_CHOICES)
-)
 
 # Early releases of ONNX had these without a version. Old models use them, and runtimes take them.
 _EXPERIMENTAL = frozenset(
@@ -43,11 +40,12 @@ def _problems(context: Context, node: Node, domain: str) -> list[tuple[Code, str
     if schema is None or schema.deprecated:
         if not domain and node.op_type in _EXPERIMENTAL:
             return []
+        # Runtimes add operators of their own to ai.onnx, but none to ai.onnx.ml.
         code = Code.OPERATOR if domain == ML else Code.UNKNOWN_OPERATOR
         return [(code, _why_unknown(context, node, domain, schema))]
     reasons = list(misfits(schema, attribute_list(node), node.inputs, node.outputs))
     # The classes take a while to import, so a node that they could not fault does not ask them.
-    if _has_prose_rules(node, domain) or (reasons and node.op_type in _WITH_CLASSES):
+    if _has_prose_rules(node, domain):
         from .classes import class_misfit
 
         if reason := class_misfit(node, domain, opset):
@@ -83,4 +81,14 @@ def _why_unknown(context: Context, node: Node, domain: str, schema: OpSchema | N
         return f"{reason}, and a function must be in another domain to be called"
     if homes:
         return f"{reason}; did you mean the one in {quoted(homes[0] or 'ai.onnx')}?"
-    return reason + context.report.hint(op_type, lambda: operator_names(domain))
+    if not domain and op_type == "SimplifiedLayerNormalization":
+        return f"{reason}; it is onnxruntime's own, which other runtimes may lack"
+    return reason + context.report.hint(op_type, lambda: _find_misspelled(op_type, domain))
+
+
+def _find_misspelled(op_type: str, domain: str) -> list[str]:
+    """The operators that `op_type` may be a slip for. With a word more, it is another operator."""
+    import difflib
+
+    alike = [name for name in operator_names(domain) if abs(len(name) - len(op_type)) <= 2]
+    return difflib.get_close_matches(op_type, alike, cutoff=0.75)

@@ -285,8 +285,8 @@ class GraphBuilder(_InMemory):
     def build(self) -> Model:
         """Return the model, with the lowest IR version that it needs unless one was given.
 
-        Raises ValidationError if its structure is not valid. For the other problems that `validate`
-        finds, such as an operator that no schema has, there is a UserWarning.
+        Raises ValidationError for the problems that `validate` finds. An unknown operator gives
+        only a UserWarning.
 
         >>> builder = lx.GraphBuilder()
         >>> (y,) = builder.node("Relu", [builder.input("x", "float[N]")])

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from ..ir.datatype import DataType
 from ..ir.model import Model
 from ..ir.types import TensorType, Type, as_type
-from ..ops.catalog import forms_of
+from ..ops.catalog import BUILT_IN, forms_of
 from ..ops.declaration import schema_of
 from ..ops.nodes import bounds, counts_of, version_at
 from ..ops.signatures import matrix, numbered
@@ -74,7 +74,8 @@ def _build_one_node(
 ) -> None:
     forms = forms_of(op)
     (least_inputs, _), (count, _) = map(bounds, counts_of(forms[-1]))
-    from_table = bool(schema_of(type(op)).versions)
+    schema = schema_of(type(op))
+    from_table = bool(schema.versions)
     if inputs is None and from_table:
         inputs = _default_inputs(builder, op)
     elif inputs is None:
@@ -91,10 +92,16 @@ def _build_one_node(
         outputs = ["Y", "Z"][:count] if count <= 2 else [f"Y{at or ''}" for at in range(count)]
     names = builder.emit(op, [builder.input(*item) for item in inputs.items()], outputs)
     if not isinstance(outputs, Mapping):
-        if from_table:
+        input_types = list(inputs.values())
+        if hasattr(op, "output_types"):
+            output_types = list(op.output_types(input_types))
+        elif from_table or (schema.domain, schema.op_type) in BUILT_IN:
             output_types = _infer_types(builder._draft(), names)
+        elif input_types:
+            output_types = input_types[:1] * len(names)
         else:
-            output_types = _output_types(forms, list(inputs.values()), len(names))
+            reason = "an operator with no inputs needs output_types(), or outputs= with types"
+            raise ValueError(reason)
         outputs = dict(zip(names, output_types, strict=True))
     for item in outputs.items():
         builder.output(*item)
@@ -128,12 +135,3 @@ def _infer_types(model: Model, names: Iterable[str]) -> list[Type]:
             raise ValueError(f"the type or rank of {name!r} is not known; give outputs= with types")
         types.append(kind)
     return types
-
-
-def _output_types(forms: list[Any], inputs: list[Type], count: int) -> list[Type]:
-    for form in forms:
-        if hasattr(form, "output_types"):
-            return list(form.output_types(inputs))
-    if not inputs:
-        raise ValueError("an operator with no inputs needs output_types(), or outputs= with types")
-    return inputs[:1] * count

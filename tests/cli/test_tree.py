@@ -131,3 +131,22 @@ def test_packed_weights_count_by_their_values(run, op_type, inputs, attributes, 
     assert report["parameters"] == values + 9 and report["dtypes"]["UINT8"]["parameters"] == values
     assert report["nbytes"] == sum(array.nbytes for array in weights.values()) + 36
     assert run("tree", model, "--json")[0]["parameters"] == values + 9
+
+
+def test_functions_may_call_each_other_deeper_than_pythons_stack(tmp_path, cli):
+    def call(number):
+        return lx.Node(f"F{number}", ["x"], ["y"], domain="local")
+
+    opsets = {"": 21, "local": 1}
+    bodies = [lx.Node("Relu", ["x"], ["y"]), *map(call, range(1200))]
+    functions = [
+        lx.Function(
+            name=f"F{n}", domain="local", nodes=[node], inputs=["x"], outputs=["y"], opsets=opsets
+        )
+        for n, node in enumerate(bodies)
+    ]
+    x, y = (lx.ValueInfo(name, "float[1]") for name in "xy")
+    graph = lx.Graph("g", [call(1200)], [x], [y])
+    lx.save(lx.Model(graph, opsets=opsets, functions=functions), tmp_path / "deep.onnx")
+    status, shown, _ = cli("tree", tmp_path / "deep.onnx", "--json")
+    assert status == 0 and '"uncounted": 0' in shown

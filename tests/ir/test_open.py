@@ -64,6 +64,21 @@ def test_a_tensor_attribute_without_a_tensor_is_refused():
         _ = only.attributes["a"].value
 
 
+def test_forty_levels_of_subgraphs_with_typed_outputs_are_valid():
+    def output(level):
+        return [lx.ValueInfo(f"y{level}", "bool[1]")]
+
+    leaf = lx.Graph("leaf", [lx.Node("Not", ["x"], ["y0"])], [], output(0))
+    graph = leaf
+    for level in range(1, 41):
+        node = lx.Node(
+            "If", ["x"], [f"y{level}"], attributes={"then_branch": graph, "else_branch": leaf}
+        )
+        graph = lx.Graph("g", [node], [], output(level))
+    built = lx.Model(graph.replace(inputs=[lx.ValueInfo("x", "bool[1]")]), opsets={"": 21})
+    assert lx.validate(lx.decode_model(lx.encode_model(built)), shapes=True) == []
+
+
 def test_nesting_is_read_to_the_stated_limit_and_refused_past_it():
     def nest(levels):
         graph = node("Relu")

@@ -9,7 +9,6 @@ from lazyonnx.ops.catalog import BUILT_IN
 from lazyonnx.ops.declaration import schema_of
 from lazyonnx.ops.nodes import bounds
 from lazyonnx.schema import NEWEST
-from lazyonnx.validation.operators import _WITH_CLASSES
 
 
 @pytest.mark.parametrize("kind", BUILT_IN.values(), ids=lambda kind: kind.__name__)
@@ -40,10 +39,6 @@ def test_every_ml_operator_has_a_class(onnx):
     names = {s.name for s in onnx.defs.get_all_schemas() if s.domain == "ai.onnx.ml"}
     assert names == {name for domain, name in BUILT_IN if domain}
     assert {"": onnx.defs.onnx_opset_version(), "ai.onnx.ml": 5} == NEWEST
-
-
-def test_validation_knows_which_standard_operators_have_classes():
-    assert {name for domain, name in BUILT_IN if not domain} == _WITH_CLASSES
 
 
 def test_every_class_is_public_frozen_and_keyword_only():

@@ -66,4 +66,4 @@ def test_construction_checks_what_the_schema_says_in_prose(kind, fields, words):
 
 def test_an_empty_list_does_not_count_as_an_alternative():
     op = ops.ZipMap(classlabels_int64s=[], classlabels_strings=["a"])
-    assert op.output_types([])[0].elem_type.key_type == lx.DataType.STRING
+    assert lx.export_model(op).graph.outputs[0].type.elem_type.key_type == lx.DataType.STRING

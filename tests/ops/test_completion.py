@@ -96,7 +96,7 @@ def test_a_class_that_redeclares_an_operator_is_completed_too(run):
 )
 def test_what_nothing_implies_is_warned_of_at_the_callers_line(op, words):
     with pytest.warns(UserWarning, match=f"it needs .*{words}") as caught:
-        lx.export_model(op)
+        lx.GraphBuilder().emit(op, ["x"])
     assert [warning.filename for warning in caught] == [__file__]
 
 

@@ -35,7 +35,7 @@ class Boost:
 def test_known_operators_are_typed_and_others_raw_without_a_warning():
     cast = node("Cast", "ai.onnx", to=7)
     imported = lx.import_model(model_of(SCALER, node("Relu", ""), node("Scaler", "mine"), cast))
-    assert [type(p) for p in imported.payloads] == [ops.Typed, ops.Raw, ops.Raw, ops.Typed]
+    assert [type(p) for p in imported.payloads] == [ops.Typed, ops.Typed, ops.Raw, ops.Typed]
     assert imported.payloads[0].op == ops.Scaler(offset=[1], scale=[2])
     assert imported.payloads[-1].op.to is lx.DataType.INT64
     assert [p.node.op_type for p in imported.payloads[1:3]] == ["Relu", "Scaler"]
@@ -144,7 +144,7 @@ def test_a_visitor_sees_each_node_in_order():
         def visit_raw(self, index, node):
             self.append((index, node.op_type))
 
-    lx.import_model(model_of(node("Relu", ""), SCALER)).visit(log := Log())
+    lx.import_model(model_of(node("Relu", "mine"), SCALER)).visit(log := Log())
     assert log == [(0, "Relu"), (1, ops.Scaler)]
 
 

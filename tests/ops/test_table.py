@@ -132,11 +132,10 @@ def test_a_default_that_an_old_version_cannot_follow_is_pointed_out():
         emitted((ops.RoiAlign(), "xxx"), opset=13)
 
 
-def test_the_classes_are_imported_only_on_request():
+def test_every_class_is_imported_whichever_are_named():
     node = lx.Node("Relu", ["x"], ["y"])
-    assert imported(node, 21, ()).payloads[0] == ops.Raw(node)
-    assert imported(node, 21, [ops.Conv]).payloads[0] == ops.Raw(node)
-    assert imported(node, 21, [ops.Relu]).payloads[0] == ops.Typed(ops.Relu(), node)
+    for operators in ((), [ops.Conv], [ops.Relu], ops.STANDARD):
+        assert imported(node, 21, operators).payloads[0] == ops.Typed(ops.Relu(), node)
     assert imported(node, 99).payloads[0] == ops.Raw(node)
 
     @ops.operator("Relu")

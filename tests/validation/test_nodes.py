@@ -48,7 +48,7 @@ def test_a_domain_without_an_import_is_reported_once(graph, places):
         ("TreeEnsembleRegressor", ["x"], {}, {ML: 5}, "deprecated"),
         ("TreeEnsemble", ["x"], {}, {ML: 3}, "needs opset 5"),
         ("Gather", ["x"], {}, {"": 21}, "2 inputs, not 1"),
-        ("Gather", ["x", ""], {}, {"": 21}, "input 1 is required"),
+        ("Gather", ["x", ""], {}, {"": 21}, "is required"),
         ("Reshape", ["x", "x"], {"allowzero": 1}, {"": 13}, "came in opset 14"),
         ("Reshape", ["x"], {"shape": [1]}, {"": 1}, None),
         ("Identity", ["x"], {"__tool": 1}, {"": 21}, None),
@@ -60,14 +60,14 @@ def test_a_typed_operator_passes_its_own_checks(
 ):
     node = lx.Node(op_type, inputs, ["y"], domain=next(iter(opsets)), attributes=attributes)
     found = [(p.code, words in p.message) for p in problems(graph(node), opsets=opsets)]
-    assert found == [("operator", True)] * bool(words)
+    assert found == [("operator" if ML in opsets else "schema", True)] * bool(words)
 
 
 def test_a_sound_node_does_not_vouch_for_one_that_is_nearly_alike(graph, places):
     inputs = [["x", "x"], ["x"], ["x", ""], ["x", "x"], ["x"]]
     nodes = [lx.Node("Gather", names, [f"v{at}"]) for at, names in enumerate(inputs)]
     found = places(graph(*nodes, outputs="x"))
-    assert found == [("operator", f"graph.node[{at}]") for at in (1, 2, 4)]
+    assert found == [("schema", f"graph.node[{at}]") for at in (1, 2, 4)]
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def node(op_type, inputs="x", outputs="y", domain=None, overload=None, **attribu
         (node("Reshape", "xx"), 4, "schema", "1 input, not 2"),
         (node("Cast", to=Dtype.COMPLEX64), 21, "schema", "cannot give COMPLEX64"),
         (node("Constant", "", value=INT4), 19, "schema", "cannot give INT4 before opset 21"),
-        (node("Cast", to=0), 21, "operator", "DataType"),
+        (node("Cast", to=0), 21, "schema", "cannot give UNDEFINED"),
         (node("Constant", "", __tool=1), 21, "operator", "exactly one"),
         (node("Constant", "", value=np.int64(1)), 7, None, None),
         (node("Clip", "x-x"), 21, None, None),
@@ -111,7 +111,7 @@ def test_a_functions_operators_are_the_same_in_its_models_opset(graph, places, o
     assert found == [("function-opset", "functions[0].node[0]")] * (not valid)
 
 
-def test_the_builders_warn_for_these_rules_and_still_give_their_model(tmp_path):
+def test_the_builders_warn_of_an_unknown_operator_and_raise_for_a_broken_schema(tmp_path):
     def fill(builder):
         x = builder.input("x", Dtype.FLOAT, [2])
         builder.output(*builder.node("SimplifiedLayerNormalization", [x, x]), Dtype.FLOAT, [2])
@@ -122,10 +122,10 @@ def test_the_builders_warn_for_these_rules_and_still_give_their_model(tmp_path):
         fill(lx.ModelWriter(tmp_path / "m.onnx")).close()
     assert [warning.filename for warning in caught] == [__file__] * 2
     assert lx.open(tmp_path / "m.onnx").graph.nodes == built.graph.nodes
-    with pytest.warns(UserWarning, match="cannot give COMPLEX64"):
+    with pytest.raises(lx.ValidationError, match="cannot give COMPLEX64"):
         lx.export_model(ops.Cast(to=Dtype.COMPLEX64))
-    with pytest.warns(UserWarning, match="cannot give INT4 before opset 21"):
-        assert lx.export_model(ops.Constant(value=INT4), opsets={"": 13}).opsets == {"": 13}
+    with pytest.raises(lx.ValidationError, match="cannot give INT4 before opset 21"):
+        lx.export_model(ops.Constant(value=INT4), opsets={"": 13})
 
 
 def test_changed_backend_nodes_are_valid_just_when_the_checker_says_so(onnx, backend_cases):

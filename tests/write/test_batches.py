@@ -30,6 +30,7 @@ def fill(builder):
     for number, attributes in enumerate(ATTRIBUTES * 2):
         for name in NAMES:
             domain = [None, "", "ai.onnx"][number % 3]
+            name = name and f"{name}{number}" if number else name  # names must differ
             (x,) = builder.node("Op", [x, ""], name=name, domain=domain, attributes=attributes)
     for name in NAMES:
         builder.node("Op", iter([x]), (name,))

@@ -30,7 +30,8 @@ def test_an_operator_that_declares_no_types_has_outputs_like_its_input():
 
 def test_a_redeclared_operator_has_the_counts_types_and_checks_of_the_built_in_one():
     model = lx.export_model(Fitted(weights=[1, 2], classes=[0, 1]))
-    assert interface(model) == {"X": MATRIX, "Y": lx.TensorType(INT64, [None]), "Z": MATRIX}
+    scores = lx.TensorType(lx.DataType.FLOAT, [None, 2])
+    assert interface(model) == {"X": MATRIX, "Y": lx.TensorType(INT64, [None]), "Z": scores}
     with pytest.raises(lx.ValidationError, match="classlabels_ints"):
         lx.export_model(Fitted(weights=[1, 2]))
 
