@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -117,3 +119,11 @@ def near_names(name: str, known: Iterable[str]) -> list[str]:
         key=lambda other: (sum(map(other.__contains__, triples)), -abs(len(other) - len(name))),
     )
     return difflib.get_close_matches(name, closest) or [n for n in closest if name in n][:3]
+
+
+def warn(message: str) -> None:
+    """Issue a UserWarning at the line that called into this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "lazyonnx":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

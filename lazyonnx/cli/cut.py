@@ -19,10 +19,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     ):
         parser.add_argument(flag, nargs="+", action="extend", metavar="NAME", help=help)
     add_types(parser)
+    parser.add_argument("--force", action="store_true", help="accept a result that cannot run")
 
 
 def run(arguments: argparse.Namespace) -> int:
     with open_model(arguments) as model:
-        part = edit.cut(model, arguments.inputs, arguments.outputs, types=by_name(arguments.type))
+        part = edit.cut(
+            model,
+            arguments.inputs,
+            arguments.outputs,
+            types=by_name(arguments.type),
+            force=arguments.force,
+        )
         write_model(arguments, part, [model])
     return 0

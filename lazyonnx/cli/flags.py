@@ -1,6 +1,7 @@
 """Turns the keywords in the library's messages into the flags of the running command.
 
-The library writes `force=True`, `errors="skip"`, or `data_dir=` where any value will do.
+The library writes `force=True`, `errors="skip"`, or `data_dir=` where any value will do. It names
+an edit as `edit.hide_weight_inputs`.
 """
 
 from __future__ import annotations
@@ -8,11 +9,12 @@ from __future__ import annotations
 import argparse
 import re
 
-# The first two branches pass over quoted names, which come from a model or from the user.
+# A quoted name comes from a model or from the user, and is passed over.
+_QUOTED = r"""(?<![\w=])'[^']*'|(?<![\w=])"[^"]*"|"""
 _KEYWORD = re.compile(
-    r"""(?<![\w=])'[^']*'|(?<![\w=])"[^"]*"|"""
-    r"""(?<![^\s(])([a-z_]+)=(?:True|(["'])([\w.-]+)\2|(\d+))?(?![^\s,;)])"""
+    _QUOTED + r"""(?<![^\s(])([a-z_]+)=(?:True|(["'])([\w.-]+)\2|(\d+))?(?![^\s,;)])"""
 )
+_EDIT = re.compile(_QUOTED + r"(?<![^\s(])edit\.([a-z_]+)")
 
 
 def with_flags(message: str, arguments: argparse.Namespace) -> str:
@@ -31,4 +33,12 @@ def with_flags(message: str, arguments: argparse.Namespace) -> str:
             return found[0]
         return " or ".join(flags) + (f" {value}" if value else "")
 
-    return _KEYWORD.sub(spell, message)
+    return _EDIT.sub(_spell_edit, _KEYWORD.sub(spell, message))
+
+
+def _spell_edit(found: re.Match[str]) -> str:
+    if not found[1]:
+        return found[0]
+    from .passes import PASSES
+
+    return next((f"edit {each.flag}" for each in PASSES if each.name == found[1]), found[0])

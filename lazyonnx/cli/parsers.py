@@ -65,3 +65,11 @@ def add_types(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=TYPE",
         help="the type of an input or output, as in h=float[N,384], where the model has none",
     )
+
+
+def parse_symbol(text: str) -> str:
+    if isinstance(symbol := parse_dim(text), int):
+        raise argparse.ArgumentTypeError(
+            f"takes a symbol such as N; for a batch of {symbol}, then use --set-dim N={symbol}"
+        )
+    return symbol

@@ -47,7 +47,7 @@ def draw(
     if around is None:
         refusal = EditError(
             f"the model is too large to read as one drawing (over {max_nodes:,} nodes); "
-            "draw a part with --around NAME, or raise --max-nodes"
+            "draw a part with around=, or raise max_nodes="
         )
         boxes, centre, leading_on = (
             [*islice(Diagram(model).boxes(), max_nodes + 1)],
@@ -57,7 +57,7 @@ def draw(
     else:
         refusal = EditError(
             f"too much lies around {quoted(around)} to read as one drawing (over {max_nodes:,} "
-            "nodes); lower --depth, or raise --max-nodes"
+            "nodes); lower depth=, or raise max_nodes="
         )
         boxes, centre, leading_on = Diagram(model).around(around, depth, max_nodes)
     if len(boxes) > max_nodes:
@@ -87,8 +87,8 @@ def draw(
     ):
         raise EditError(
             f"Mermaid refuses more than {_MERMAID_EDGES} edges or {_MERMAID_TEXT:,} characters, "
-            f"and this drawing has {len(arrows):,} and {len(text):,}; draw less with --around and "
-            "--depth, or use --format dot"
+            f"and this drawing has {len(arrows):,} and {len(text):,}; draw less with around= and "
+            'depth=, or use format="dot"'
         )
     return text
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ..compare.comparing import diff
     from ..compare.differences import Difference
     from ..draw.drawing import draw
+    from ..editor.ir_version import set_ir_version
     from ..editor.prune import prune
     from ..editor.sort import sort
     from ..errors import EditError
@@ -22,9 +23,14 @@ if TYPE_CHECKING:
     from ..passes.fold.fold import fold
     from ..passes.infer_shapes import infer_shapes
     from ..passes.inline_functions import inline_functions
-    from ..passes.inputs_outputs import add_outputs, freeze_inputs
+    from ..passes.inputs_outputs import (
+        add_outputs,
+        freeze_inputs,
+        hide_weight_inputs,
+        remove_outputs,
+    )
     from ..passes.merge import merge
-    from ..passes.rename import rename
+    from ..passes.rename import rename, unique_node_names
     from ..passes.rewrite import replace_uses, rewrite
     from ..passes.set_metadata import set_metadata
     from ..passes.set_shapes import set_dims, set_input_shapes
@@ -45,6 +51,7 @@ _HOMES = {
     "draw": "draw.drawing",
     "fold": "passes.fold.fold",
     "freeze_inputs": "passes.inputs_outputs",
+    "hide_weight_inputs": "passes.inputs_outputs",
     "infer_shapes": "passes.infer_shapes",
     "inline_functions": "passes.inline_functions",
     "load_checkpoint": "pytorch.load_checkpoint",
@@ -54,17 +61,20 @@ _HOMES = {
     "open_npy": "formats.npy",
     "open_safetensors": "formats.safetensors",
     "prune": "editor.prune",
+    "remove_outputs": "passes.inputs_outputs",
     "rename": "passes.rename",
     "replace_uses": "passes.rewrite",
     "rewrite": "passes.rewrite",
     "set_dims": "passes.set_shapes",
     "set_input_shapes": "passes.set_shapes",
+    "set_ir_version": "editor.ir_version",
     "set_metadata": "passes.set_metadata",
     "set_tensors": "passes.set_tensors",
     "shrink": "passes.shrink.shrink",
     "skeleton": "write.skeleton",
     "sort": "editor.sort",
     "split": "passes.split",
+    "unique_node_names": "passes.rename",
 }
 
 __all__ = [
@@ -77,6 +87,7 @@ __all__ = [
     "draw",
     "fold",
     "freeze_inputs",
+    "hide_weight_inputs",
     "infer_shapes",
     "inline_functions",
     "load_checkpoint",
@@ -86,17 +97,20 @@ __all__ = [
     "open_npy",
     "open_safetensors",
     "prune",
+    "remove_outputs",
     "rename",
     "replace_uses",
     "rewrite",
     "set_dims",
     "set_input_shapes",
+    "set_ir_version",
     "set_metadata",
     "set_tensors",
     "shrink",
     "skeleton",
     "sort",
     "split",
+    "unique_node_names",
 ]
 
 if not TYPE_CHECKING:

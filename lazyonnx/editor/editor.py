@@ -1,247 +1,335 @@
-"""The one way to put other nodes in the place of a node. Edits of the wiring are built on it.
+"""The one object through which a pass changes a model, in any graph, subgraph or function.
 
-A replaced value keeps its name if a new node makes what replaces it, so its consumers are copied
-as they are. If an existing value replaces it, the consumers are rewired. A body's outputs keep
-their names either way.
+    editor = Editor(model)
+    for ref in editor.nodes("Sub"):                      # a scope, a position and the node
+        x, y = ref.node.inputs
+        b = editor.builder(ref)
+        b.commit(b.op("Add", x, b.op("Neg", y)))         # the Add takes the name of Sub's output
+    return editor.finish()
+
+Questions are answered from the model as it was given, and changes wait until `finish`. So a pass
+never sees a half-changed graph, and one that must see its own results starts another editor.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from ..errors import EditError, MissingNameError
-from ..graph.bodies import Body, output_names
-from ..graph.fresh_names import FreshNames, node_name_ids
-from ..graph.rename import rename_shadowing, rename_within
-from ..graph.replace import map_children, materialize_generators
-from ..graph.scopes import Scope, rewrite_bodies, walk
-from ..ir.display.text import node_text, quoted
-from ..ir.graph import Function, Graph
-from ..ir.ir_version import OLDEST, WEIGHTS_APART, lowest_ir_version, opsets_need
+from .. import ints
+from ..errors import MissingNameError
+from ..graph.bodies import Body
+from ..graph.constants import Weight, stored_weight, stored_weights
+from ..graph.fresh_names import FreshNames
+from ..graph.operators import nodes_of
+from ..graph.rename import rename_shadowing
+from ..graph.replace import materialize_generators, replace_at
+from ..graph.scopes import (
+    NodeRef,
+    Scope,
+    consumers,
+    is_exposed,
+    rewrite_bodies,
+    rewrite_scope,
+    top_scopes,
+    walk,
+)
+from ..ir.constant_node import with_constant_value
+from ..ir.datatype import DataType
+from ..ir.graph import Function
+from ..ir.ir_version import OLDEST, opsets_need
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.opsets import imported_opsets
-from ..ir.proto.lists import joined
+from ..ir.opsets import domain_of, imported_opsets
+from ..ir.proto.message import Path
 from ..ir.tensor import Tensor
-from ..write.opsets import DEFAULTS
+from ..ir.types import Type
+from .body_changes import Shared
+from .doubts import Change, Doubts
 from .ir_version import raise_ir_version
-from .new_nodes import Draft, NewNode, NewNodes, reads_of, rename_in_node
-from .prune import used_in_training
+from .new_nodes import NewNode
+from .prune import drop_orphans, used_in_training
 from .sort import sort_after_edit
-from .value_info import drop_named
+
+if TYPE_CHECKING:
+    from ..infer import Inference, Value
+    from .builder import Builder, BuilderState
+
+Rule = Callable[[Node, "Builder"], Sequence[str] | str | None]
+"""Takes a node and a builder. Returns the values that replace the node's outputs, or None."""
 
 
-class Surgery:
-    """One edit of a model: what the splices of all its bodies share."""
+class Editor:
+    """Changes to one model. With `force`, a result that cannot run is a warning, not an error.
 
-    def __init__(self, model: Model) -> None:
+    Without `trust`, types follow from the sizes of the inputs alone: `value_info` may be out of
+    date, and nothing checks that dims of one name are equal. A pass that changes the arithmetic
+    because of a type sets it to False.
+    """
+
+    def __init__(self, model: Model, *, force: bool = False, trust: bool = True) -> None:
         materialize_generators(model)
-        self.model = model
-        self.weights: dict[str, Tensor] = {}
-        """New weights, under fresh names. Any body may read them; the unread are dropped."""
-        self.initializers: dict[str, Tensor] = {}
-        """Those of `weights` that go into the main graph."""
-        self.domains: set[str] = set()
-        self.ir_version = OLDEST
-        self.out_of_order = False
+        self.force, self._trust, self._source = force, trust, model
+        self._doubts = Doubts()
+        self._start(model)
 
-    @cached_property
+    def _start(self, model: Model) -> None:
+        self.model, self.main = model, next(top_scopes(model))
+        self._shared = Shared(model)
+
+    @property
     def names(self) -> FreshNames:
-        return FreshNames(walk(self.model))
-
-    def apply(self, edit: Callable[[Splice], None]) -> Model:
-        """The model after `edit` has been given a splice of each body, the innermost first."""
-
-        def change(scope: Scope, body: Body) -> Body:
-            edit(splice := Splice(self, scope, body))
-            body = splice.finish()
-            if isinstance(body, Function) and body is not scope.body:
-                body = self._with_imports(body)
-            return body
-
-        model = rewrite_bodies(self.model, change)
-        if model is self.model:
-            return model
-        if self.initializers:
-            weights, added = Graph.initializers.children(model.graph), [*self.initializers.values()]
-            model = model.replace(graph=model.graph.replace(initializers=joined(weights, added)))
-            self.ir_version = max(self.ir_version, WEIGHTS_APART, *map(lowest_ir_version, added))
-        if imports := self._new_imports():
-            model = model.replace(opsets={**imported_opsets(model), **imports})
-            self.ir_version = max(self.ir_version, opsets_need(imports))
-        if self.ir_version > OLDEST:
-            model = raise_ir_version(model, self.ir_version)
-        return rename_shadowing(sort_after_edit(model) if self.out_of_order else model)
-
-    def _new_imports(self) -> dict[str, int]:
-        lacking = sorted(self.domains.difference(imported_opsets(self.model)))
-        known = dict(DEFAULTS)
-        for function in self.model.functions if lacking else ():
-            known.update(function.opsets)
-        return {domain: known.get(domain, 1) for domain in lacking}
-
-    def _with_imports(self, function: Function) -> Function:
-        if not (lacking := sorted(self.domains.difference(function.opsets))):
-            return function
-        known = {**imported_opsets(self.model), **self._new_imports()}
-        return function.replace(opsets={**function.opsets, **{d: known[d] for d in lacking}})
-
-
-class Splice:
-    """The changes to one body. `body` has the nodes of `scope.body`, with their graphs edited."""
-
-    def __init__(self, surgery: Surgery, scope: Scope, body: Body) -> None:
-        self.surgery, self.scope, self.body = surgery, scope, body
-        self._new = NewNodes(type(body))
-        self._made: set[str] = set()
-        self._aliases: dict[str, str] = {}
-        """For each value that is gone, the one that its consumers get."""
-        self._origins: dict[str, tuple[int, str]] = {}
-        """The position of the node that made each of those, and its name if that is free."""
-
-    def replace(
-        self, position: int, old: Node, nodes: Sequence[NewNode], values: Sequence[str]
-    ) -> None:
-        """Put `nodes` in the place of `old`, and `values` in the place of its outputs.
-
-        `old` stays in front of them if they read its outputs. Call this in order of position.
-        """
-        outputs, made, outside = old.outputs, set[str](), list[str]()
-        for node in nodes:
-            outside += [name for name in reads_of(node) if name not in made]
-            made.update(node.outputs)
-        for name in outside + [value for value in values if value not in made]:
-            if not name or name in old.inputs:
-                continue
-            if name in made:
-                self.surgery.out_of_order = True
-            elif name in outputs:
-                nodes = [old, *nodes]
-                made.update(outputs)
-            elif name not in self._made:
-                self._require(name, position)
-
-        names, aliases = dict[str, str](), dict[str, str]()
-        for at, output in enumerate(outputs):
-            value = values[at] if at < len(values) else ""
-            if not output or output == value or (not value and output in made):
-                continue
-            if output in made:
-                names[output] = self.surgery.names.like(output)
-            if value and value in made and value not in names and value not in outputs:
-                names[value] = output
-            else:
-                aliases[output] = value
-        if names:
-            nodes = [rename_in_node(node, names, self.surgery.names) for node in nodes]
-        self._made.update([names.get(name, name) for name in made])
-        for output, value in aliases.items():
-            if not value:
-                self._require_unused(old, output)
-            self._aliases[output] = names.get(value, value)
-            self._origins[output] = position, "" if nodes or len(outputs) > 1 else old.name
-        self._add(position, self._named(nodes, old.name))
-
-    def finish(self) -> Body:
-        """The body with all replacements made."""
-        if not self._aliases:
-            return self._new.spliced_into(self.body)
-        gone = {name: self._resolved(name) for name in self._aliases}
-        taken_over = self._keep_outputs(gone)
-        names = {old: taken_over.get(new, new) for old, new in gone.items()} | taken_over
-        names = {old: new for old, new in names.items() if new and old not in self._outputs}
-        body = self._undeclared(self._new.spliced_into(self.body), {*gone, *taken_over})
-        return rename_within(Scope(body), names, self.surgery.names)
-
-    def _add(self, position: int, nodes: Sequence[NewNode]) -> None:
-        surgery = self.surgery
-        for node in nodes:
-            surgery.domains.add(Model.opsets.spell(node.domain or ""))
-        for message in self._new.add(position, nodes):
-            surgery.ir_version = max(surgery.ir_version, lowest_ir_version(message))
-            for graph in message.subgraphs():
-                surgery.domains.update(Model.opsets.spell(inner.domain) for inner in graph.walk())
-
-    def _named(self, nodes: Sequence[NewNode], inherited: str) -> list[NewNode]:
-        """`nodes` with unique names. Unless one has the old node's name, the last takes that."""
-        named = list(nodes)
-        for at, node in enumerate(nodes):
-            if node.name == inherited:
-                inherited = ""
-            elif node.name and (name := self._node_names.like(node.name)) != node.name:
-                named[at] = node.replace(name=name)
-        if inherited and named and not named[-1].name:
-            named[-1] = named[-1].replace(name=inherited)
-        return named
+        """Gives names that no value of any body has."""
+        return self._shared.names
 
     @cached_property
-    def _node_names(self) -> FreshNames:
-        fresh = FreshNames()
-        fresh.others.append(node_name_ids(self.body.nodes)[0])
-        return fresh
+    def inference(self) -> Inference:
+        from ..infer import infer
 
-    @cached_property
-    def _outputs(self) -> dict[str, None]:
-        """The names that must stay."""
-        trained = used_in_training(self.surgery.model) if self.scope.is_main else ()
-        return dict.fromkeys([*output_names(self.body), *trained])
+        return infer(self.model, declarations=self._trust, equal_symbols=self._trust)
 
-    def _require(self, name: str, position: int) -> None:
-        """See to it that a value exists by the time that the node at `position` runs."""
-        scope, surgery = self.scope, self.surgery
-        if (weight := surgery.weights.get(name)) is not None:
-            self._made.add(name)
-            while scope.outer is not None:
-                scope = scope.outer
-            if scope.is_main:
-                surgery.initializers[name] = weight
-                return
-            # A function has no initializers, and cannot see those of the main graph.
-            self._add(position, [Node("Constant", [], [name], attributes={"value": weight})])
-        elif (owner := scope.owner(name)) is None:
-            raise MissingNameError(name, "value", scope.index.defined_names)
-        elif not (
-            scope.index.defines(name, position) if owner is scope else scope.sees_outer(name)
-        ):
-            surgery.out_of_order = True
+    # Questions. A name means what it does in the given scope.
 
-    def _require_unused(self, node: Node, output: str) -> None:
-        index = self.scope.index
-        if output in self._outputs or index.consumers(index.names.add(output)):
-            raise EditError(
-                f"nothing replaces the output {quoted(output)} of {node_text(node)}, which is used"
-            )
+    def scopes(self) -> Iterator[Scope]:
+        """Every body, each after the subgraphs that it holds."""
+        for top in top_scopes(self.model):
+            yield from top.walk_inside_out()
 
-    def _resolved(self, name: str) -> str:
-        """What replaces a value in the end: its replacement may be gone too."""
-        aliases, passed = self._aliases, dict[str, None]()
-        while name in aliases:
-            if name in passed:
-                raise EditError(f"the replacements form a cycle through {quoted(name)}")
-            passed[name] = None
-            name = aliases[name]
-        aliases.update(dict.fromkeys(passed, name))
-        return name
+    def nodes(self, op_type: str | Collection[str] | None = None) -> Iterator[NodeRef]:
+        """The nodes of an operator, of several or of any, in every body and every domain."""
+        wanted = {op_type} if isinstance(op_type, str) else op_type
+        for scope in self.scopes():
+            nodes = scope.body.nodes
+            chosen = ints.counting(0, len(nodes)) if wanted is None else nodes_of(nodes, wanted)
+            yield from self.nodes_at(scope, chosen)
 
-    def _keep_outputs(self, gone: dict[str, str]) -> dict[str, str]:
-        """Give each output that is gone a producer. Returns the values that take their names."""
-        index, taken_over = self.scope.index, dict[str, str]()
-        for output in filter(gone.__contains__, self._outputs):
-            value = gone[output]
-            computed = index.producer(index.names.find(value) or 0) >= 0
-            if computed and value not in self._outputs and value not in taken_over:
-                taken_over[value] = output
-            else:
-                position, name = self._origins[output]
-                self._add(position, [Draft("Identity", (value,), (output,), name)])
-        return taken_over
+    def nodes_at(self, scope: Scope, positions: ints.Ints) -> Iterator[NodeRef]:
+        """Some nodes of a body. Their subgraphs have the changes that were made there so far."""
+        holders = {*scope.holders()} if positions and self._shared.bodies else ()
+        for position, node in zip(positions, scope.body.nodes.at(positions), strict=True):
+            if position in holders:
+                inner = scope.inside(position, node)
+                node = replace_at(node, {s.path[1:]: rewrite_scope(s, self._apply) for s in inner})
+            yield NodeRef(scope, position, node)
 
-    def _undeclared(self, body: Body, names: set[str]) -> Body:
-        names = names.difference(self._outputs)
-        body = drop_named(body, self.scope.index, names, "value_info")
-        if isinstance(body, Function):
-            return body
-        return map_children(
-            body, quantization_annotation=lambda a: None if a.tensor_name in names else a
+    def weights(self) -> Iterator[Weight]:
+        """Every dense initializer and Constant, in every body."""
+        for scope in walk(self.model):
+            yield from stored_weights(scope, self.model.ir_version)
+
+    def producer(self, scope: Scope, name: str) -> NodeRef | None:
+        """The node that makes a value. None for an input or an initializer."""
+        if (owner := scope.owner(name)) is None:
+            return None
+        index = owner.index
+        position = index.producer(index.names.add(name))
+        return NodeRef(owner, position, index.nodes[position]) if position >= 0 else None
+
+    def consumers(self, scope: Scope, name: str) -> list[NodeRef]:
+        """The nodes that have a value among their inputs, those of subgraphs included."""
+        owner = scope.owner(name)
+        return [] if owner is None else [*consumers(owner, name)]
+
+    def is_output(self, scope: Scope, name: str) -> bool:
+        """Whether more than nodes' inputs name a value: a body's outputs, or training, say."""
+        if (owner := scope.owner(name)) is None:
+            return False
+        return is_exposed(owner, name) or (owner.is_main and name in self._trained)
+
+    def constant(self, scope: Scope, name: str) -> Tensor | None:
+        """What a value holds in every run, if the model stores it. Identity is seen through."""
+        passed = {name}
+        while (source := self.producer(scope, name)) and source.node.op_type == "Identity":
+            scope, name = source.scope, next(iter(source.node.inputs), "")
+            if name in passed or domain_of(source.node):
+                return None
+            passed.add(name)
+        weight = stored_weight(scope, name, self.model.ir_version)
+        if weight is None or weight.overridable or name in self._trained:
+            return None
+        return weight.tensor
+
+    def type(self, scope: Scope, name: str) -> Value:
+        """The inferred `dtype`, `shape` and small `contents` of a value, as far as known."""
+        from ..infer import UNKNOWN
+
+        types = self.inference.of(scope)
+        return UNKNOWN if types is None else types[name]
+
+    def opset(self, scope: Scope, domain: str = "") -> int:
+        """The version of a domain that a body's nodes have, or 0 if it is not imported."""
+        root, opsets = scope.root.body, imported_opsets(self.model)
+        return (root.opsets if isinstance(root, Function) else {}).get(
+            domain, opsets.get(domain, 0)
         )
+
+    @cached_property
+    def _trained(self) -> frozenset[str]:
+        return frozenset(used_in_training(self.model))
+
+    # Changes. Each value keeps its type, unless the pass says otherwise with `doubt`.
+
+    def builder(self, place: NodeRef | Scope) -> Builder:
+        """A builder for what replaces a node, or for more nodes in a scope."""
+        return self._building.builder(place)
+
+    def rewrite(self, rule: Rule, op_type: str | Collection[str] | None = None) -> None:
+        """Replace each of `nodes(op_type)` by what `rule` builds for it."""
+        for ref in self.nodes(op_type):
+            builder = self.builder(ref)
+            if (values := rule(ref.node, builder)) is not None:
+                builder.commit(values)
+
+    def replace(self, ref: NodeRef, nodes: Sequence[NewNode], values: Sequence[str]) -> None:
+        """Put `nodes` in a node's place, and `values`, new or old, in that of its outputs."""
+        self._shared.changes(ref.scope).replace(ref.position, ref.node, nodes, values)
+
+    def insert(self, scope: Scope, *nodes: NewNode) -> None:
+        """Add nodes to a body, as early as their inputs allow."""
+        self._shared.changes(scope).insert(nodes)
+
+    def remove(self, ref: NodeRef) -> None:
+        """Take out a node. Its outputs must be unused in the end, or be defined again."""
+        self._shared.changes(ref.scope).remove(ref.position, ref.node.outputs)
+
+    def update(self, ref: NodeRef, **fields: Any) -> None:
+        """Change some fields of a node, as `Node.replace` does. Updates of one node add up."""
+        self._shared.changes(ref.scope).update(ref.position, fields)
+
+    def set_input(self, ref: NodeRef, slot: int, name: str) -> None:
+        """Make a node take the value `name` as its input number `slot`."""
+        self._shared.changes(ref.scope).set_slot(ref.position, ref.node, "inputs", slot, name)
+
+    def set_output(self, ref: NodeRef, slot: int, name: str) -> None:
+        """Give a node's output number `slot` another name. The old one must be defined again."""
+        self._shared.changes(ref.scope).set_slot(ref.position, ref.node, "outputs", slot, name)
+
+    def rewire(self, scope: Scope, old: str, new: str) -> None:
+        """Make the model's nodes that read `old` read `new`. An output keeps its name."""
+        if (owner := scope.owner(old)) is None:
+            raise MissingNameError(old, "value", scope.index.defined_names)
+        self._shared.changes(owner).rewire(old, new)
+
+    def add_weight(self, scope: Scope, tensor: Tensor) -> str:
+        """Store a constant in a body, under the tensor's name, which is returned."""
+        self._shared.changes(scope).add_weight(tensor)
+        return tensor.name
+
+    def replace_weight(self, weight: Weight, tensor: Tensor) -> None:
+        """Put a tensor of the same name and shape in a weight's place."""
+        changes = self._shared.changes(weight.scope)
+        if weight.field == "nodes":
+            node = with_constant_value(weight.scope.body.nodes[weight.position], tensor)
+            changes.update(weight.position, {"attributes": [*node.attributes.values()]})
+        else:
+            changes.replace_initializer(weight.position, tensor)
+        if tensor.dtype != weight.tensor.dtype:
+            changes.declare(weight.name, tensor.dtype)
+
+    def drop_weight(self, weight: Weight) -> None:
+        """Take out a weight. It must be unused in the end, or be defined again."""
+        if weight.field == "nodes":
+            self._shared.changes(weight.scope).remove(weight.position, [weight.name])
+        else:
+            self._shared.changes(weight.scope).drop_given(weight.name)
+
+    def drop_input(self, name: str) -> None:
+        """Take out an input of the model, with its default. See `drop_weight`."""
+        self._shared.changes(self.main).drop_given(name)
+
+    def declare(self, scope: Scope, name: str, kind: Type | DataType) -> None:
+        """Give a type, or only an element type, to the declarations that a value of `scope` has."""
+        self._shared.changes(scope).declare(name, kind)
+
+    def require_ir_version(self, version: int) -> None:
+        """Raise the IR version, if need be. New nodes, weights and types see to that themselves."""
+        self._shared.ir_version = max(self._shared.ir_version, version)
+
+    def restart(self, model: Model) -> None:
+        """Go on from a model that the pass has made of this one by selecting or joining lists."""
+        assert not self._shared.bodies
+        for name in ("inference", "_trained", "_building"):
+            vars(self).pop(name, None)
+        self._start(model)
+
+    def doubt(self, change: Change, names: Iterable[str] = (), body: Path | None = None) -> None:
+        """Say that values of the main graph, or of the body at a path, have changed.
+
+        `finish` then brings up to date what is declared after them, and checks that the model runs.
+        """
+        self._doubts.add(change, names, body)
+
+    def doubt_all(self) -> None:
+        """Say that any new value may differ from the one that it replaces. See `doubt`."""
+        self._doubts.anything = True
+
+    # The end.
+
+    def finish(self, *, drop_unused: bool = False) -> Model:
+        """The changed model: in order, with unique names, the imports and the IR version that it
+        needs, and true declarations.
+
+        `drop_unused` drops the nodes and weights that only what was replaced had needed. Raises
+        EditError for a cycle, for a value that is used and gone, and for a model that cannot run.
+        """
+        shared, model = self._shared, self.model
+
+        def apply(scope: Scope, body: Body) -> Body:
+            body = self._apply(scope, body)
+            if body is scope.body:
+                return body
+            if (changes := shared.bodies.get(scope.model_path)) is not None:
+                changes.require_defined(body)
+            return drop_orphans(self.model, scope, body) if drop_unused else body
+
+        if shared.bodies:
+            shared.resolve_late_reads()
+            model = self._import_domains(rewrite_bodies(model, apply))
+        if shared.ir_version > OLDEST:
+            model = raise_ir_version(model, shared.ir_version)
+        if shared.out_of_order:
+            model = sort_after_edit(model)
+        if model is not self._source:
+            model = rename_shadowing(model)
+        if "_building" in vars(self):
+            self._building.require_fit(model)
+        if self._doubts and not (self._doubts.anything and model is self._source):
+            from .update_types import update_types
+
+            model = update_types(model, self._source, self._doubts, self.force, self._trust)
+        return model
+
+    @cached_property
+    def _building(self) -> BuilderState:
+        from .builder import BuilderState
+
+        return BuilderState(self, self._shared.new_weights)
+
+    def _apply(self, scope: Scope, body: Body) -> Body:
+        return self._shared.apply(scope, body)
+
+    def _import_domains(self, model: Model) -> Model:
+        """The model with the domains of new nodes imported, by it and by their functions."""
+        from ..write.opsets import DEFAULTS
+
+        used: dict[Path, set[str]] = {}
+        for changes in self._shared.bodies.values():
+            used.setdefault(changes.scope.root.path, set()).update(changes.domains)
+        own = imported_opsets(model)
+        lacking = sorted(set().union(*used.values()) - own.keys())
+        versions = dict(DEFAULTS)
+        for function in model.functions if lacking else ():
+            versions.update(function.opsets)
+        added = {domain: versions.get(domain, 1) for domain in lacking}
+        opsets, functions = {**own, **added}, {}
+        for path, domains in used.items():
+            if path[0][0] is Model.functions:
+                function = model.functions[path[0][1]]
+                if more := {
+                    domain: opsets[domain] for domain in sorted(domains - {*function.opsets})
+                }:
+                    functions[path] = function.replace(opsets={**function.opsets, **more})
+        model = replace_at(model, functions)
+        self.require_ir_version(opsets_need(added))
+        return model.replace(opsets=opsets) if added else model

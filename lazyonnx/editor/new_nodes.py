@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import ints
@@ -60,46 +60,55 @@ def rename_in_node(node: NewNode, names: Mapping[str, str], fresh: FreshNames) -
     return update_fields(rename_uses(node, lambda name: new(name, name)), outputs=outputs)
 
 
+FRONT = -1
+"""The position before the first node of a body."""
+
+
 class NewNodes:
-    """The nodes that take the place of some nodes of one graph or function."""
+    """The nodes that are added to one graph or function, and the positions of those that go."""
 
     def __init__(self, kind: type[Body]) -> None:
-        self._kind, self._field = kind, kind.nodes
+        self.removed: set[int] = set()
+        self._kind = kind
         self._encode = Batches(Sink(None, SIZE_LIMIT, "")).node
-        self._records = RecordQueues([self._field], SIZE_LIMIT)
+        self._records = RecordQueues([kind.nodes], SIZE_LIMIT)
         self._record_count = 0
         self._messages: list[Node] = []
-        self._places: dict[int, list[int]] = {}
-        """For each old position: numbers of records, and complements of numbers of messages."""
+        self._slots, self._numbers = ints.vector(), ints.vector()
+        """For each new node: twice the old position, plus 1 if it comes after what is there; and
+        the number of its record, or the complement of that of its message."""
 
-    def add(self, position: int, nodes: Sequence[NewNode]) -> list[Node]:
+    def add(self, position: int, nodes: Sequence[NewNode], *, after: bool) -> list[Node]:
         """Add nodes at an old node's position. Returns those that are not plainly ordinary."""
-        places, before = self._places.setdefault(position, []), len(self._messages)
+        before = len(self._messages)
         for node in nodes:
+            self._slots.append(2 * position + after)
             if isinstance(node, Draft):
                 if (encoded := self._encode(*node)) is not None:
-                    self._records.add(self._field, encoded)
-                    places.append(self._record_count)
+                    self._records.add(self._kind.nodes, encoded)
+                    self._numbers.append(self._record_count)
                     self._record_count += 1
                     continue
                 node = node.node()
-            places.append(~len(self._messages))
+            self._numbers.append(~len(self._messages))
             self._messages.append(node)
         return self._messages[before:]
 
-    def spliced_into(self, body: B) -> B:
-        if not self._places:
+    def splice_into(self, body: B, more: Sequence[tuple[int, Node]] = ()) -> B:
+        """`body` with the changes, and with `more` nodes, each after the position beside it."""
+        if not (self.removed or self._slots or more):
             return body
-        encoded = view_of(self._kind, bytes(self._records.waiting[self._field])).nodes
-        nodes = joined(body.nodes, encoded, self._messages)
-        order = ints.vector(self._order(len(body.nodes)))
-        return body.replace(nodes=selected(nodes, order))  # type: ignore[return-value]
-
-    def _order(self, count: int) -> Iterator[int]:
-        done, first_message = 0, count + self._record_count
-        for position in sorted(self._places):
-            yield from range(done, position)
-            for number in self._places[position]:
-                yield count + number if number >= 0 else first_message + ~number
-            done = position + 1
-        yield from range(done, count)
+        count, messages = len(body.nodes), [*self._messages, *(node for _, node in more)]
+        encoded = view_of(self._kind, bytes(self._records.waiting[self._kind.nodes])).nodes
+        first_message = count + self._record_count
+        kept = ints.others(ints.vector(self.removed), count)
+        places = kept + ints.vector(
+            count + n if n >= 0 else first_message + ~n for n in self._numbers
+        )
+        places += ints.counting(first_message + len(self._messages), first_message + len(messages))
+        slots = ints.apply(lambda position: 2 * position, kept) + self._slots
+        slots.extend(2 * position for position, _ in more)
+        # Grouping is a stable sort, so nodes of one slot stay in the order in which they came.
+        order = ints.grouped(ints.apply(lambda slot: slot + 2, slots), places, 2 * count + 4).items
+        nodes = selected(joined(body.nodes, encoded, messages), order)
+        return body.replace(nodes=nodes)  # type: ignore[return-value]

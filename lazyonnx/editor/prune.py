@@ -27,20 +27,33 @@ def prune(model: Model) -> Model:
     >>> edit.prune(model.replace(graph=early)).graph
     Graph(name='tiny', inputs=['x'], outputs=['hidden'], 1 node, 2 initializers)
     """
-
-    def pruned(scope: Scope, body: Body) -> Body:
-        if scope.outer is not None and scope.attribute is None:
-            return body  # a training graph, whose bindings may name any of its values
-        # Inner graphs come first, so that what only their dead nodes capture is not kept.
-        index = scope.index if body is scope.body else index_of(body, scope.defaults)
-        if scope.is_main:
-            more = ints.vector(filter(None, map(index.names.find, used_in_training(model))))
-        else:
-            more = index.inputs  # those of a subgraph or function go by position
-        return keep_live(body, index, liveness(index, index.outputs + more))
-
-    smaller = rewrite_bodies(model, pruned)
+    smaller = rewrite_bodies(model, lambda scope, body: _prune_body(model, scope, body))
     return drop_unused_functions(model if smaller is model else rename_shadowing(smaller))
+
+
+def drop_orphans(model: Model, scope: Scope, body: Body) -> Body:
+    """The edited `body` without the nodes and weights that were needed in `scope`, and are not."""
+    index = scope.index
+    live = liveness(index, _roots(model, scope, index))
+    unused = index.node_outputs.take(ints.zero(live.nodes)).items
+    unused += ints.take(index.initializers, ints.zero(ints.take(live.values, index.initializers)))
+    return _prune_body(model, scope, body, map(index.names.text, unused))
+
+
+def _prune_body(model: Model, scope: Scope, body: Body, keep: Iterable[str] = ()) -> Body:
+    if scope.outer is not None and scope.attribute is None:
+        return body  # a training graph, whose bindings may name any of its values
+    # Inner graphs come first, so that what only their dead nodes capture is not kept.
+    index = scope.index if body is scope.body else index_of(body, scope.defaults)
+    return keep_live(body, index, liveness(index, _roots(model, scope, index, keep)))
+
+
+def _roots(model: Model, scope: Scope, index: Index, keep: Iterable[str] = ()) -> ints.Ints:
+    """The values that a body needs whatever its nodes read."""
+    names = [*keep, *used_in_training(model)] if scope.is_main else keep
+    roots = index.outputs + ints.vector(filter(None, map(index.names.find, names)))
+    # The inputs of a subgraph or a function go by position.
+    return roots if scope.is_main else roots + index.inputs
 
 
 def used_in_training(model: Model) -> Iterator[str]:

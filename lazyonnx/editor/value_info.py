@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from .. import ints
 from ..graph.bodies import B, Body
 from ..graph.index import Index
-from ..graph.replace import keep_children_at, map_children_at
+from ..graph.replace import keep_children_at, map_children_at, update_fields
 from ..ints import Ints
 from ..ir.bulk.columns import TextColumn, names_for, read_columns, text_ids
 from ..ir.bulk.grouping import SignatureColumn, representatives
+from ..ir.datatype import DataType
 from ..ir.graph import Graph
 from ..ir.internals import view_of
 from ..ir.proto.lists import Messages, joined, selected
-from ..ir.types import Type, ValueInfo
+from ..ir.types import Dim, MapType, TensorType, Type, ValueInfo, _ShapedType
 from ..wire.excerpts import named_records
 from ..wire.names import Names
 from ..write.encoder import encode_fields
@@ -95,20 +96,21 @@ def replace_declarations(
     return body.replace(**{field: selected(both, order)})  # type: ignore[return-value]
 
 
-def set_types(body: B, types: Mapping[str, Type]) -> B:
-    """`body` with these types in every place where it declares one of the names."""
+def set_types(body: B, types: Mapping[str, Type | DataType]) -> B:
+    """`body` with these types, or element types, wherever it declares one of the names."""
 
     def change(value: ValueInfo) -> ValueInfo:
-        return value.replace(type=types[value.name])
+        if not isinstance(kind := types[value.name], DataType):
+            return value.replace(type=kind)
+        if isinstance(value.type, TensorType):
+            return value.replace(type=value.type.replace(dtype=kind))
+        return value
 
     for field in declaring_fields(body) if types else ():
         names = names_for(values := getattr(body, field))
         ids = text_ids(values, ValueInfo.name, names)
         body = map_children_at(body, field, ints.among(ids, {*map(names.add, types)}), change)
     return body
-
-
-# Drops the entries that a body has for some values.
 
 
 DEFINING = ("inputs", "initializers", "sparse_initializers")
@@ -118,8 +120,22 @@ DEFINING = ("inputs", "initializers", "sparse_initializers")
 def drop_named(body: B, index: Index, names: Iterable[str], *fields: str) -> B:
     """`body` without the entries of these names in these fields, which are as `index` saw them."""
     values = {*map(index.names.add, names)}
-    for field in fields:
+    for field in fields if values else ():
         ids = getattr(index, field)
         if gone := ints.among(ids, values):
             body = keep_children_at(body, field, ints.others(gone, len(ids)))
     return body
+
+
+def inner_field(kind: Type) -> str:
+    """The field of a sequence, optional or map type that holds the type of its contents."""
+    return "value_type" if isinstance(kind, MapType) else "elem_type"
+
+
+def set_shape(kind: _ShapedType, shape: tuple[Dim, ...] | None) -> Type:
+    """`kind` with another shape. Dims keep their denotations if the rank is the same."""
+    if shape is None or (dims := kind.dims) is None or len(dims) != len(shape):
+        return kind.replace(shape=shape)
+    return kind.replace(
+        shape=[update_fields(d, value=to) for d, to in zip(dims, shape, strict=True)]
+    )

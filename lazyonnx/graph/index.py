@@ -162,6 +162,10 @@ class Index:
         return sources
 
     @cached_property
+    def input_set(self) -> frozenset[int]:
+        return frozenset(self.inputs)
+
+    @cached_property
     def weight_positions(self) -> Ints:
         """For each value, its place among the initializers and then the sparse ones, or -1."""
         weights = self.initializers + self.sparse_initializers

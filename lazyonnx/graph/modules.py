@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ..ir.bulk import flags
 from ..ir.model import Model
 from ..ir.node import Node
-from .scopes import Scope, consumers, top_scopes
+from .scopes import NodeRef, Scope, consumers, top_scopes
 from .select import PlacedNode, matches
 
 NAME_SCOPES = "pkg.torch.onnx.name_scopes"
@@ -81,8 +81,11 @@ class Modules:
 
     def consumers(self, name: str) -> Iterator[ModuleNode]:
         """The nodes that read a value of this body, those in subgraphs included."""
-        for scope, position, node in consumers(self.scope, name):
-            yield ModuleNode(self._of(scope), position, node)
+        return map(self.locate, consumers(self.scope, name))
+
+    def locate(self, ref: NodeRef) -> ModuleNode:
+        """A node of this body, or of a subgraph in it, with its module."""
+        return ModuleNode(self._of(ref.scope), ref.position, ref.node)
 
     def _of(self, scope: Scope) -> Modules:
         """The modules of this body, or of a subgraph at any depth in it."""

@@ -1,9 +1,9 @@
-"""Topological order, and liveness: the two questions that follow a body's edges."""
+"""The questions that follow edges: order, liveness, cycles, and what depends on a value."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .. import ints
@@ -13,7 +13,7 @@ from ..ir.bulk.grouping import representatives
 from ..ir.graph import Function
 from ..ir.model import Model
 from ..ir.opsets import FunctionKey, call_key, function_key
-from ..ir.proto.message import NOTHING, Path
+from ..ir.proto.message import Path
 from ..wire.names import EMPTY
 from .index import Index, node_kinds
 from .scopes import Scope, top_scopes
@@ -97,9 +97,6 @@ def _also_needed(index: Index, value: int, live: Ints, given: bool) -> list[int]
     return more
 
 
-# Cycles among numbered things (nodes, functions, tree nodes), in linear time and no recursion.
-
-
 _SHOWN = 24
 
 
@@ -159,9 +156,6 @@ def spell_cycle(labels: Iterable[str]) -> str:
     return " -> ".join([*steps, steps[0]])
 
 
-# Finds what depends on some values. Bodies other than the main graph are taken whole.
-
-
 MAIN: Path = ((Model.graph, 0),)
 """The path from a model to its main graph."""
 
@@ -169,13 +163,11 @@ MAIN: Path = ((Model.graph, 0),)
 class Dependents:
     """What depends on the main graph's values `names`, or on values `inside` other bodies.
 
-    The keys of `inside` are paths from the model. `values` has 1 for each id in the main graph's
-    index that is reached, and `nodes` for each of its nodes.
+    `inside` has paths from the model. `values` has 1 for each id in the main graph's
+    index that is reached, and `nodes` for each of its nodes. Other bodies are taken whole.
     """
 
-    def __init__(
-        self, model: Model, names: Iterable[str], inside: Mapping[Path, object] = NOTHING
-    ) -> None:
+    def __init__(self, model: Model, names: Iterable[str], inside: Collection[Path] = ()) -> None:
         main, *others = top_scopes(model)
         index, nodes = main.index, main.body.nodes
         functions = {function_key(s.body): s for s in others if isinstance(s.body, Function)}

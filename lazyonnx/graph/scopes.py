@@ -7,10 +7,11 @@ graph. A function lies inside nothing.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..errors import MissingNameError
 from ..ir.attribute import Attribute
 from ..ir.bulk import flags
 from ..ir.graph import Function
@@ -49,6 +50,11 @@ class Scope:
     @property
     def is_main(self) -> bool:
         return self.outer is None and not isinstance(self.body, Function)
+
+    @property
+    def root(self) -> Scope:
+        """The main graph or the function that this body is, or lies in."""
+        return self if self.outer is None else self.outer.root
 
     @cached_property
     def model_path(self) -> Path:
@@ -94,13 +100,16 @@ class Scope:
         ):
             yield Scope(graph, self, path=path, attribute=attribute)
 
+    def holders(self) -> Sequence[int]:
+        """The positions of the nodes that have subgraphs."""
+        return flags.holding(self.body.nodes, flags.GRAPH)
+
     def inner(self) -> Iterator[Scope]:
         """The graphs that this body holds: its nodes' subgraphs, then its default graphs."""
         if plain_body(self.body) is not None:
             return
-        nodes = self.body.nodes
-        for position in flags.holding(nodes, flags.GRAPH):
-            yield from self.inside(position, nodes.kept(position))
+        for position in self.holders():
+            yield from self.inside(position, self.body.nodes.kept(position))
         yield from self.default_graphs()
 
     def walk(self) -> Iterator[Scope]:
@@ -108,6 +117,12 @@ class Scope:
         yield self
         for inner in self.inner():
             yield from inner.walk()
+
+    def walk_inside_out(self) -> Iterator[Scope]:
+        """This scope and all inside it, each after those that it holds."""
+        for inner in self.inner():
+            yield from inner.walk_inside_out()
+        yield self
 
 
 def top_scopes(model: Model) -> Iterator[Scope]:
@@ -125,6 +140,13 @@ def walk(model: Model) -> Iterator[Scope]:
     """Every body of a model, each before those that it holds. The main graph is the first."""
     for scope in top_scopes(model):
         yield from scope.walk()
+
+
+def missing_value(model: Model, name: str) -> MissingNameError:
+    """The error for a name that no body defines."""
+    # The model may be closed by the time that the message is shown, so the names are read now.
+    known = sorted({each for scope in walk(model) for each in scope.index.defined_names()})
+    return MissingNameError(name, "value", known.copy)
 
 
 BodyChange = Callable[[Scope, Any], Body]
@@ -146,9 +168,6 @@ def _changes(scopes: Iterator[Scope], change: BodyChange) -> dict[Path, Body]:
     return {s.path: new for s in scopes if (new := rewrite_scope(s, change)) is not s.body}
 
 
-# The nodes that take a value, in its own body and in the subgraphs that see it.
-
-
 class NodeRef(NamedTuple):
     """A node, and where it is."""
 
@@ -166,3 +185,31 @@ def consumers(scope: Scope, name: str) -> Iterator[NodeRef]:
         for inner in scope.inside(at, node):
             if not inner.index.defines(name):
                 yield from consumers(inner, name)
+
+
+def is_exposed(scope: Scope, name: str) -> bool:
+    """Whether a value is named by more than the inputs of nodes: by a graph's outputs, say."""
+    for inner in _scopes_seeing(scope, name):
+        index = inner.index
+        value = index.names.find(name)
+        lists = [index.outputs, *index.mentions.values(), *index.parameters.values()]
+        if value in index.parameters or any(value in values for values in lists):
+            return True
+        if any(name in uses.reads or name in uses.mentions for uses in inner.defaults.values()):
+            return True
+        if any(index.nodes[at].op_type == "Gradient" for at in index.with_implicit_uses):
+            return True
+    return False
+
+
+def _scopes_seeing(scope: Scope, name: str) -> Iterator[Scope]:
+    """`scope`, and the subgraphs in which `name` occurs and means the same value."""
+    index = scope.index
+    if not (value := index.names.find(name)):
+        return
+    yield scope
+    for at in index.with_implicit_uses:
+        if value in index.reads[at] or value in index.mentions.get(at, ()):
+            for inner in scope.inside(at, index.nodes[at]):
+                if not inner.index.defines(name):
+                    yield from _scopes_seeing(inner, name)

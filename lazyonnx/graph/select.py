@@ -15,7 +15,7 @@ from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.proto.message import Path
 from ..ir.tensor import Tensor
-from .scopes import Scope, top_scopes, walk
+from .scopes import Scope, missing_value, top_scopes, walk
 
 
 class UniqueNames:
@@ -83,8 +83,7 @@ def listed_nodes(
     """
     for name in (reads, writes):
         if name is not None and not any(scope.index.names.find(name) for scope in walk(model)):
-            known = {each for scope in walk(model) for each in scope.index.defined_names()}
-            raise MissingNameError(name, "value", sorted(known).copy)
+            raise missing_value(model, name)
     for scope in top_scopes(model):
         if isinstance(scope.body, Function):
             label = f"{scope.body.name}()"

@@ -20,6 +20,7 @@ except before IR version 4, where all had to be inputs.
 inner shape. `infer(model, declarations=False)` ignores `value_info` and the outputs' types. By
 default those are checked, and believed only for a value of which not even the rank follows, as
 after an unknown operator; once one is found to be out of date, no declared shape is believed.
+`equal_symbols=False` gives each open dim of the inputs a symbol of its own, whatever its name.
 `infer(model, adjust=fn)` lets `fn` change the inputs of each `Call` before its rule sees them, to
 foresee an edit. Of calls that are alike, it may be shown only the first.
 

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from ..ir.attribute import Attribute
 from ..ir.datatype import DataType
 from ..schema import OpSchema
+from ..schema.attributes import attribute_of
 from .contents import MOST, filled
 from .dims import Dim, Expr, short
 from .ordering import broadcast, equal
@@ -81,13 +82,8 @@ class Call:
 
     def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
         """An attribute's value, or else its default in the schema, or else `default`."""
-        if name in self.attributes:
-            value = self.attributes[name].value
-        else:
-            value = self.schema and self.schema.default(name)
-            if value is None and default is not _REQUIRED:
-                return default
-        if value is None:
+        value = attribute_of(self, name, default, self.schema)
+        if value is _REQUIRED or (value is None and name in self.attributes):
             raise NotKnownError
         return value
 

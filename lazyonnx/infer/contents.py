@@ -136,3 +136,11 @@ def expanded(elements: Sequence[Any], shape: Shape, target: Shape) -> Sequence[A
     shape = (1,) * (len(target) - len(shape)) + shape
     repeats = {axis: [0] * size for axis, size in enumerate(target) if shape[axis] == 1}
     return taken(elements, shape, repeats)
+
+
+def may_decide_a_shape(dtype: DataType, shape: Shape) -> bool:
+    """Whether a tensor may be a Reshape's target, a Resize's scales, a condition, and so on."""
+    if dtype == DataType.BOOL:  # an If's condition, or a Compress's of any length
+        return len(shape) <= 1
+    usual = dtype in WIDE_INTEGERS or (dtype in FLOATS and len(shape) <= 1)
+    return usual and is_small(shape, dtype)

@@ -17,7 +17,7 @@ from .declarations import Mismatch
 from .dims import symbol
 from .plan import Plan
 from .results import Inference
-from .values import from_type
+from .values import from_type, map_dims
 from .visit import Shared, Visit
 
 
@@ -26,6 +26,7 @@ def infer(
     *,
     inputs: Mapping[str, Type] | None = None,
     declarations: bool = True,
+    equal_symbols: bool = True,
     adjust: Callable[[Call], None] | None = None,
 ) -> Inference:
     """Infer every value of `model`. The package's docstring describes the arguments."""
@@ -43,6 +44,10 @@ def infer(
         from_type(overrides[name], symbol) if name in overrides else declared
         for name, declared in zip(names, plan.declared_inputs, strict=True)
     ]
+    if not equal_symbols:
+        given = [
+            map_dims(each, lambda dim: dim if isinstance(dim, int) else None) for each in given
+        ]
     doubt = Mismatch.TYPE if not declarations else Mismatch.SHAPE if inputs else Mismatch.NONE
     while True:
         shared = Shared(model, functions, doubt, declarations)
@@ -60,4 +65,5 @@ def infer(
         frozenset(shared.symbols.given),
         frozenset(shared.symbols.made),
         stale=max(doubt, shared.worst) > Mismatch.NONE,
+        believed=shared.believed,
     )

@@ -126,6 +126,8 @@ class Inference(NamedTuple):
     """The symbols for sizes that depend on values, or that only a declaration gives."""
     stale: bool
     """Whether some declared shape does not follow from the inputs, so that none was believed."""
+    believed: bool
+    """Whether some value has the type that is declared for it, for want of a rule."""
 
     def of(self, scope: Scope) -> BodyTypes | None:
         """The values of a body of the model. None for one that inference never enters."""

@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ..graph.constants import overridable_values
 from ..graph.scopes import Scope
 from ..ir.attribute import Attribute
 from ..ir.display.text import node_text, quoted
 from ..ir.graph import Function
 from ..ir.internals import attribute_list
-from ..ir.ir_version import WEIGHTS_APART
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.opsets import FunctionKey, call_key, domain_of, imported_opsets
@@ -32,6 +32,8 @@ MOST_REVISITS = 1_000_000
 """How many nodes may be visited again, in loops and calls, before precision gives way to time."""
 _COST_OF_A_VISIT = 20
 _DEEPEST_CALL = 40
+_MOST_RUNS = 16
+_DEEPEST_REPEAT = 6
 _MOST_FROM_A_CALL = 10
 _UNREAD: Any = ()
 
@@ -127,12 +129,10 @@ class Visit:
             number = shared.table.number(weight)
             for id in ids:
                 numbers[id] = number
+        overridable = overridable_values(plan.scope, shared.ir_version)
         for at, id in enumerate(plan.index.inputs):
             value = inputs[at] if at < len(inputs) else None
-            # From IR version 4, an initializer that is also an input is only its default.
-            if numbers[id] and (
-                value is None or (shared.ir_version < WEIGHTS_APART and not self.depth)
-            ):
+            if numbers[id] and (value is None or id not in overridable):
                 continue
             if value is not None:
                 numbers[id] = shared.table.number(shared.symbols.completed(value))
@@ -276,13 +276,6 @@ class Visit:
     def _report(self, message: str, place: str, *, declared: bool) -> None:
         where = f"{self.where}.{place}" if place else self.where
         self.types.contradictions.append(Contradiction(message, where, declared, False))
-
-
-# Runs a node's subgraphs for its rule, and keeps what the last run of each found.
-
-
-_MOST_RUNS = 16
-_DEEPEST_REPEAT = 6
 
 
 class Nested:

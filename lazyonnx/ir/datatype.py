@@ -57,6 +57,21 @@ class DataType(IntEnum):
         unknown._name_, unknown._value_ = f"UNKNOWN_{value}", value
         return unknown
 
+    @property
+    def is_float(self) -> bool:
+        """Whether it is a real floating-point type, of any width."""
+        return self in LAYOUTS and LAYOUTS[self].values.startswith("float")
+
+    @property
+    def is_integer(self) -> bool:
+        """Whether it is a signed or unsigned integer type. BOOL is not."""
+        return self in LAYOUTS and "int" in LAYOUTS[self].values
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether it is COMPLEX64 or COMPLEX128."""
+        return self in (DataType.COMPLEX64, DataType.COMPLEX128)
+
     def __repr__(self) -> str:
         return f"DataType.{self.name}"
 

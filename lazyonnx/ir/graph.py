@@ -77,7 +77,7 @@ class _Body(WithLongLists):
         >>> lx.open("model.onnx").graph.op_counts()["Relu"]
         1
         """
-        from ..graph.constants import op_counts
+        from ..graph.operators import op_counts
 
         return op_counts(self, nested)  # type: ignore[arg-type]
 

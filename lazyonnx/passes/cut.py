@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .. import ints
+from ..editor.doubts import Change, change_between
+from ..editor.editor import Editor
+from ..editor.ir_version import ir_version_of
 from ..editor.prune import drop_unused_functions, keep_live
 from ..editor.value_info import set_types
-from ..errors import EditError, MissingNameError
+from ..errors import EditError, MissingNameError, warn
 from ..graph.bodies import input_names, output_names
 from ..graph.constants import stored_value
 from ..graph.fresh_names import FreshNames
 from ..graph.index import UNDEFINED
 from ..graph.order import Liveness, liveness
-from ..graph.rename import rename_shadowing
-from ..graph.replace import map_children, map_children_at, materialize_generators
+from ..graph.replace import map_children, map_children_at
 from ..graph.scopes import Scope
 from ..graph.uses import rename_sharding
-from ..ir.display.text import names_text, node_text, quoted, type_text
+from ..ir.display.text import names_text, node_text, quoted
 from ..ir.graph import Graph
 from ..ir.model import Model
 from ..ir.node import Node
@@ -39,6 +40,7 @@ def cut(
     outputs: Iterable[str] | None = None,
     *,
     types: Mapping[str, Type | str] | None = None,
+    force: bool = False,
 ) -> Model:
     """The sub-model that computes `outputs` from `inputs`, which are values of the main graph.
 
@@ -46,13 +48,14 @@ def cut(
     Their types come from the file, or else from inference. `types` gives those that neither
     knows, or overrides them, and what is declared after such an input is brought up to date.
     A type may be a string, such as "float[N,3]". Raises `KeyError` for a name that the model
-    lacks, and `EditError` if the inputs are not enough or a type is not known.
+    lacks, and `EditError` if the inputs are not enough, if a type is not known or, without
+    `force`, if the result cannot run on the given types.
 
     >>> head = edit.cut(lx.open("model.onnx"), inputs=["activated"])
     >>> head.graph.inputs[0].type.shape
     ('N', 32)
     """
-    materialize_generators(model)
+    editor = Editor(model, force=force)
     graph = model.graph
     scope = Scope(graph)
     index, find = scope.index, scope.index.names.add
@@ -87,9 +90,11 @@ def cut(
     boundary = Boundary(model, scope, starts, ends, kinds)
     undeclared = {*map(find, [*starts, *ends])}
     part = keep_live(_rename_fed_outputs(scope, fed, live), index, live, undeclared, fed)
-    part = part.replace(inputs=boundary.declared(starts), outputs=boundary.declared(ends))
-    result = drop_unused_functions(model.replace(graph=part, training_info=None))
-    return rename_shadowing(with_own_weights(boundary.completed(result)))
+    part = part.replace(inputs=boundary.declarations(starts), outputs=boundary.declarations(ends))
+    editor.restart(drop_unused_functions(model.replace(graph=part, training_info=None)))
+    boundary.doubt_inputs(editor)
+    result: Model = with_own_weights(boundary.type_outputs(editor.finish(), force))
+    return result
 
 
 def _distinct(names: Iterable[str], role: str) -> list[str]:
@@ -125,13 +130,12 @@ def _rename_fed_outputs(scope: Scope, fed: set[int], live: Liveness) -> Graph:
     return map_children_at(graph, "nodes", positions, node)
 
 
-# Gives the inputs and outputs of a cut their types. It infers only if the file lacks one.
-#
-# Importing inference takes as long as a small cut does, so that waits too.
-
-
 class Boundary:
-    """The declarations of the values `starts` and `ends`. `given` are the caller's types."""
+    """The declarations of the values `starts` and `ends`. `given` are the caller's types.
+
+    It infers only if the file lacks a type. Importing inference takes as long as a small cut does,
+    so that waits too.
+    """
 
     def __init__(
         self,
@@ -168,37 +172,30 @@ class Boundary:
         ]
         """The inputs that were constants, from which declared shapes may follow."""
 
-    def declared(self, names: Sequence[str]) -> list[ValueInfo]:
+    def declarations(self, names: Sequence[str]) -> list[ValueInfo]:
         return [self._values[name] for name in names]
 
-    def completed(self, part: Model) -> Model:
-        """The cut with types for all its outputs, and no declaration that its inputs outdate."""
-        if self._given or self._unfixed:
-            from ..editor.update_types import (
-                Change,
-                change_between,
-                reconciled,
-                with_ir_version_for,
-            )
-            from ..editor.warnings import warn_of_lost_types
+    def doubt_inputs(self, editor: Editor) -> None:
+        """Tell the editor of the inputs that may outdate what is declared after them."""
+        for name, old in self._overridden.items():
+            editor.doubt(change_between(old, self._given[name]), [name])
+        if self._unfixed:
+            editor.doubt(Change.SIZES, self._unfixed)
+        for kind in self._given.values():
+            editor.require_ir_version(ir_version_of(kind))
 
-            changed = {n: change_between(t, self._given[n]) for n, t in self._overridden.items()}
-            changed |= {n: max(Change.SIZES, changed.get(n, Change.SIZES)) for n in self._unfixed}
-            part = reconciled(part, changed, before=self._model)
-            part = with_ir_version_for(part, self._given.values())
-            # The cut's other outputs are checked below.
-            kept = (v for v in self._model.graph.outputs if v.name not in self._given)
-            warn_of_lost_types(kept, part.graph.outputs)
+    def type_outputs(self, part: Model, force: bool) -> Model:
+        """The cut with types for all its outputs."""
         self._values |= {value.name: value for value in part.graph.outputs}
         ends = [name for name in self._ends if name not in self._starts]
         wanted = [name for name in ends if name in self._given or self._lacks(name)]
         if wanted := [name for name in wanted if name in self._given or name not in self._excused]:
             # The whole model knows more: how the cut's inputs relate, and what small ones hold.
             inside = not (self._overridden or self._unfixed or self._starts <= self._inputs)
-            found = self._whole if inside else _inferred(part)
+            found = self._whole if inside else _infer(part)
             for name in wanted:
                 if name in self._given:
-                    self._override(name, found)
+                    self._override(name, found, force)
                 else:
                     self._fill(name, found)
             self._require([name for name in wanted if name not in self._given])
@@ -208,7 +205,7 @@ class Boundary:
 
     @cached_property
     def _whole(self) -> Inference:
-        return _inferred(self._model)
+        return _infer(self._model)
 
     def _lacks(self, name: str) -> bool:
         kind = self._values[name].type
@@ -221,43 +218,35 @@ class Boundary:
         if (kind := found.graph.named(name).to_type()) is not None:
             self._set(name, kind)
 
-    def _override(self, name: str, found: Inference) -> None:
-        from ..editor.warnings import warn_if_untrue
-        from ..infer.declarations import Mismatch
+    def _override(self, name: str, found: Inference, force: bool) -> None:
+        from ..editor.check import require_true_output
 
-        kind, inferred = self._given[name], found.graph.named(name)
-        if warn_if_untrue(name, kind, found) == Mismatch.TYPE:
-            raise EditError(f"output {quoted(name)} is {inferred}, not {type_text(kind)}")
-        self._set(name, kind)
+        require_true_output(name, self._given[name], found, force)
+        self._set(name, self._given[name])
 
     def _require(self, names: list[str]) -> None:
         names = [name for name in names if name not in self._excused and self._lacks(name)]
         if untyped := [name for name in names if not _is_typed(self._values[name].type)]:
             raise EditError(
                 f"the model declares no type for {names_text(untyped)}, and none can be inferred; "
-                f"give one with types=, as in --type {quoted(untyped[0] + '=TYPE[DIMS]')}, where "
-                "TYPE is an element type such as float or int64"
+                "give one with types=, in the form float[N,3]"
             )
         if names:
-            kind = self._values[names[0]].type
-            assert isinstance(kind, _ShapedType)
-            example = f"{names[0]}={kind.dtype.name.lower()}[DIMS]"
-            warnings.warn(
+            warn(
                 f"the rank of {names_text(names)} is not known, and onnx.checker asks for one; "
-                f"give it as in --type {quoted(example)}",
-                stacklevel=4,
+                "give it with types=, in the form float[N,3]"
             )
 
 
 def _may_fix_shapes(scope: Scope, name: str) -> bool:
     if not isinstance(tensor := stored_value(scope, name), Tensor):
         return False
-    from ..editor.update_types import may_decide_a_shape
+    from ..infer.contents import may_decide_a_shape
 
-    return may_decide_a_shape(tensor)
+    return may_decide_a_shape(tensor.dtype, tensor.shape)
 
 
-def _inferred(model: Model) -> Inference:
+def _infer(model: Model) -> Inference:
     from ..infer import infer
 
     return infer(model)

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..editor.revision import Revision, reading
+from ..editor.editor import Editor
 from ..errors import EditError
-from ..graph.constants import Weight, is_exposed, stored_weights
-from ..graph.fresh_names import FreshNames
-from ..graph.replace import materialize_generators
-from ..graph.scopes import Scope, consumers, top_scopes
+from ..graph.constants import Weight, stored_weights
+from ..graph.scopes import Scope, top_scopes
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.model import Model
 from ..ir.node import Node
@@ -37,22 +35,21 @@ def dedupe(model: Model) -> Model:
     >>> list(edit.dedupe(doubled).graph.initializers)
     ['hidden.weight', 'hidden.bias', 'head.weight']
     """
-    materialize_generators(model)
+    editor = Editor(model)
     if model.training_info:
         raise EditError("the model has training graphs, which may update equal weights differently")
-    revision, ir_version = Revision(model), model.ir_version
+    ir_version = model.ir_version
     for top in top_scopes(model):
         if any(top.default_graphs()):
             continue  # such a graph runs wherever the function refers to it, and sees what is there
         scopes = list(top.walk())
-        fresh = FreshNames(scopes)
         weights = [weight for scope in scopes for weight in stored_weights(scope, ir_version)]
-        for group in _groups([weight for weight in weights if not weight.overridable]):
-            _merge(revision, group, scopes, fresh)
-    return revision.applied()
+        for group in _find_copies([weight for weight in weights if not weight.overridable]):
+            _merge(editor, group, scopes)
+    return editor.finish()
 
 
-def _groups(weights: list[Weight]) -> Iterator[list[tuple[Weight, bool]]]:
+def _find_copies(weights: list[Weight]) -> Iterator[list[tuple[Weight, bool]]]:
     """Weights that can be one, each with whether it is the transpose of the first."""
     from ..ir.values.equal_tensors import equal_groups
 
@@ -74,13 +71,11 @@ def _groups(weights: list[Weight]) -> Iterator[list[tuple[Weight, bool]]]:
                     yield alike
 
 
-def _merge(
-    revision: Revision, group: list[tuple[Weight, bool]], scopes: list[Scope], fresh: FreshNames
-) -> None:
+def _merge(editor: Editor, group: list[tuple[Weight, bool]], scopes: list[Scope]) -> None:
     """Store the first weight where all of the group can see it, and drop the others."""
-    first, home = group[0][0], _around([weight.scope for weight, _ in group])
+    first, home = group[0][0], _common_scope([weight.scope for weight, _ in group])
     # A weight that must keep its name becomes a node's output.
-    by_node = [turned or is_exposed(weight.scope, weight.name) for weight, turned in group]
+    by_node = [turned or editor.is_output(weight.scope, weight.name) for weight, turned in group]
     vacated = {
         weight.scope
         for (weight, _), stays in zip(group, by_node, strict=True)
@@ -91,20 +86,19 @@ def _merge(
         vacated.add(home)
     name = first.name
     if any(scope.index.defines(name) for scope in scopes if scope not in vacated):
-        name, in_place = fresh.like(name), False
+        name, in_place = editor.names.like(name), False
     if not in_place:
-        revision.add(home, first.tensor.replace(name=name))
+        editor.add_weight(home, first.tensor.replace(name=name))
     for (weight, turned), stays in list(zip(group, by_node, strict=True))[in_place:]:
-        revision.drop(weight)
+        editor.drop_weight(weight)
         if stays:
             op_type, attributes = ("Transpose", {"perm": [1, 0]}) if turned else ("Identity", {})
-            revision.lead(weight.scope, Node(op_type, [name], [weight.name], attributes=attributes))
+            editor.insert(weight.scope, Node(op_type, [name], [weight.name], attributes=attributes))
         elif weight.name != name:
-            for reader in consumers(weight.scope, weight.name):
-                revision.change(reader.scope, reader.position, reading(weight.name, name))
+            editor.rewire(weight.scope, weight.name, name)
 
 
-def _around(scopes: list[Scope]) -> Scope:
+def _common_scope(scopes: list[Scope]) -> Scope:
     """The innermost scope that is or holds each of these."""
     found = set(scopes)
     while len(found) > 1:

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from ..editor.editor import Splice, Surgery
+from ..editor.editor import Editor
 from ..editor.ir_version import raise_ir_version
 from ..editor.opsets import common_opsets, set_imports
 from ..editor.prune import drop_unused_functions
 from ..errors import EditError
 from ..graph.bodies import Body
 from ..graph.fresh_names import FreshNames
+from ..graph.operators import nodes_of
 from ..graph.order import spell_cycle
 from ..graph.rename import rename_in_body
 from ..graph.replace import map_attributes, map_children_at, materialize_generators
@@ -26,7 +27,6 @@ from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.opsets import FunctionKey, call_key, function_key, imported_opsets
 from ..schema import find_schema
-from .rewrite import nodes_of
 
 MOST_NODES = 2_000_000
 """How many nodes inlining may make. A few kilobytes of nested calls can stand for billions."""
@@ -58,8 +58,10 @@ def inline_functions(model: Model) -> Model:
     model = set_imports(model.replace(functions=None), opsets)
     model = raise_ir_version(model, opsets_need(dict(opsets.items() - own.items())))
     for _ in range(depth):
-        model, before = Surgery(model).apply(lambda splice: _inline(splice, functions)), model
-        if model is before:
+        editor = Editor(model)
+        _inline_calls(editor, functions)
+        model = editor.finish()
+        if model is editor.model:
             break
     return model
 
@@ -89,22 +91,21 @@ def _depth_of_calls(model: Model, functions: Mapping[FunctionKey, Function]) -> 
     return len(functions)
 
 
-def _inline(splice: Splice, functions: Mapping[FunctionKey, Function]) -> None:
-    nodes = splice.body.nodes
-    positions = nodes_of(nodes, {key[1] for key in functions})
-    for position, call in zip(positions, nodes.at(positions), strict=True):
+def _inline_calls(editor: Editor, functions: Mapping[FunctionKey, Function]) -> None:
+    for ref in editor.nodes({key[1] for key in functions}):
+        call = ref.node
         if (function := functions.get(call_key(call))) is None:
             continue
         if any(call.inputs[len(function.inputs) :] + call.outputs[len(function.outputs) :]):
             raise EditError(f"{node_text(call)} has more inputs or outputs than its function")
-        body = _bind_values(function, call, splice.surgery.names)
+        body = _bind_values(function, call, editor.names)
         arguments = {**body.attribute_defaults, **call.attributes}
         prefix = f"{call.name or function.name}/"
         made = [
             node.replace(name=prefix + node.name) if node.name else node
             for node in _bind_attributes(body, arguments).nodes
         ]
-        splice.replace(position, call, made, body.outputs)
+        editor.replace(ref, made, body.outputs)
 
 
 def _bind_values(function: Function, call: Node, fresh: FreshNames) -> Function:
@@ -132,7 +133,7 @@ def _bind_values(function: Function, call: Node, fresh: FreshNames) -> Function:
 def _bind_attributes(function: Function, arguments: Mapping[str, Attribute]) -> Function:
     """The function with each attribute reference replaced, or dropped if it has no value."""
 
-    def resolved(attribute: Attribute) -> Attribute | None:
+    def resolve(attribute: Attribute) -> Attribute | None:
         if not attribute.ref_attr_name:
             return attribute
         given = arguments.get(attribute.ref_attr_name)
@@ -140,9 +141,7 @@ def _bind_attributes(function: Function, arguments: Mapping[str, Attribute]) -> 
 
     def change(_: Scope, body: Body) -> Body:
         referring = flags.holding(body.nodes, flags.REFERENCE)
-        return map_children_at(
-            body, "nodes", referring, lambda node: map_attributes(node, resolved)
-        )
+        return map_children_at(body, "nodes", referring, lambda node: map_attributes(node, resolve))
 
     instance: Function = rewrite_scope(Scope(function), change)
     return instance

@@ -1,4 +1,4 @@
-"""Takes inputs out of a model's interface: they become weights, or were weights already."""
+"""Changes a model's interface: inputs become weights, and outputs come and go."""
 
 from __future__ import annotations
 
@@ -6,19 +6,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import ints
-from ..editor.ir_version import raise_ir_version, without_weight_inputs
-from ..editor.update_types import Change, reconciled
-from ..editor.value_info import DEFINING, drop_named, encode_declarations
-from ..errors import EditError, MissingNameError
+from ..editor.doubts import Change
+from ..editor.editor import Editor
+from ..editor.ir_version import drop_weight_inputs, raise_ir_version
+from ..editor.value_info import drop_named, encode_declarations
+from ..errors import EditError, MissingNameError, warn
 from ..graph.bodies import output_names
-from ..graph.index import index_of
 from ..graph.replace import keep_children_at, materialize_generators
 from ..graph.scopes import Scope, walk
 from ..graph.select import matches
 from ..infer import BodyTypes, infer
 from ..ints import Ints
 from ..ir.datatype import DataType
-from ..ir.display.text import node_text, quoted, tensor_text, type_text
+from ..ir.display.text import names_text, node_text, quoted, tensor_text, type_text
 from ..ir.graph import Graph
 from ..ir.ir_version import WEIGHTS_APART
 from ..ir.model import Model
@@ -34,38 +34,44 @@ if TYPE_CHECKING:
 
 
 def freeze_inputs(
-    model: Model, values: Mapping[str, Tensor | ArrayLike], *, cast: bool = False
+    model: Model,
+    values: Mapping[str, Tensor | ArrayLike],
+    *,
+    cast: bool = False,
+    force: bool = False,
 ) -> Model:
     """The model in which each input named in `values` is a weight with that value, and no input.
 
     An array or a tensor must have the input's element type, unless `cast` converts it. Python's
     numbers and lists take that type. Raises KeyError for a name that is no input, and EditError for
-    a value of another type, rank or fixed size.
+    a value of another type, rank or fixed size and, without `force`, for a result that cannot run.
 
     >>> frozen = edit.freeze_inputs(lx.open("model.onnx"), {"x": np.ones((2, 16), "float32")})
     >>> len(frozen.graph.inputs), frozen.graph.initializers["x"].shape
     (0, (2, 16))
     """
-    materialize_generators(model)
-    if not values:
-        return model
-    graph, index = model.graph, index_of(model.graph)
-    inputs = {value.name: value for value in graph.inputs}
-    tensors = []
+    editor = Editor(model, force=force)
+    inputs = {value.name: value for value in model.graph.inputs}
     for name, value in values.items():
         if name not in inputs:
             raise MissingNameError(name, "input", inputs.keys)
-        tensors.append(_freeze_value(inputs[name], value, cast))
-    graph = drop_named(graph, index, values, "value_info", *DEFINING)
-    graph = graph.replace(initializers=joined(Graph.initializers.children(graph), tensors))
-    model = raise_ir_version(model.replace(graph=graph), WEIGHTS_APART)
-    return reconciled(model, dict.fromkeys(values, Change.NARROWED))
+        editor.drop_input(name)
+        editor.add_weight(editor.main, _freeze_value(inputs[name], value, cast))
+        editor.doubt(Change.NARROWED, [name])
+    return editor.finish()
 
 
 def hide_weight_inputs(model: Model) -> Model:
-    """The model without the inputs that have an initializer, so that those are constants."""
+    """The model without the inputs that have an initializer, so that those are constants.
+
+    >>> model = lx.open("model.onnx")
+    >>> inputs = [*model.graph.inputs, lx.ValueInfo("hidden.bias", "float[32]")]
+    >>> listed = model.replace(graph=model.graph.replace(inputs=inputs))
+    >>> edit.hide_weight_inputs(listed) == model
+    True
+    """
     materialize_generators(model)
-    graph = without_weight_inputs(model.graph, index_of(model.graph))
+    graph = drop_weight_inputs(Scope(model.graph), model.graph)
     if graph is model.graph:
         return model
     return raise_ir_version(model.replace(graph=graph), WEIGHTS_APART)
@@ -81,23 +87,20 @@ def _freeze_value(declared: ValueInfo, value: Any, cast: bool) -> Tensor:
     if kind and kind.shape is not None and contradicts([*kind.shape], [*tensor.shape]):
         raise EditError(f"{subject}, but its value is {tensor_text(tensor)}")
     plain = not isinstance(value, Tensor) and not is_array(value)
-    loses_fractions = tensor.dtype == DataType.DOUBLE and dtype.name.startswith(("INT", "UINT"))
+    loses_fractions = tensor.dtype == DataType.DOUBLE and dtype.is_integer
     if dtype != tensor.dtype and not cast and (not plain or loses_fractions):
         raise EditError(f"{subject}, but its value is {tensor_text(tensor)}; cast=True converts it")
     header = Tensor(name, dtype, tensor.shape, doc_string=declared.doc_string or None)
     return refill_tensor(name, header, tensor, cast=True, force=False)
 
 
-# Adds outputs to a model, and removes them.
-
-
 def add_outputs(model: Model, names: Iterable[str]) -> Model:
     """The model with more outputs, after those that it has: values of the main graph.
 
     Each of `names` is a value, or a glob that picks from the outputs of nodes. The types are
-    inferred. A value whose type is not known gets none, which onnxruntime accepts and `validate`
-    reports. Raises KeyError for a name that picks nothing, and EditError for one that picks only
-    values inside a subgraph or a function.
+    inferred. A value whose type is not known gets none, with a warning; onnxruntime accepts that.
+    Raises KeyError for a name that picks nothing, and EditError for one that picks only values
+    inside a subgraph or a function.
 
     >>> [value.name for value in edit.add_outputs(lx.open("model.onnx"), ["act*"]).graph.outputs]
     ['y', 'activated']
@@ -117,6 +120,8 @@ def add_outputs(model: Model, names: Iterable[str]) -> Model:
         return model
     index = main.index
     added = _declare_outputs(graph, infer(model).graph, ints.vector(map(index.names.add, chosen)))
+    if untyped := [value.name for value in added if not value.type]:
+        warn(f"no type is known for {names_text(untyped)}, which onnxruntime accepts")
     graph = drop_named(graph, index, chosen, "value_info")
     return model.replace(graph=graph.replace(outputs=joined(graph.outputs, added)))
 
@@ -138,7 +143,16 @@ def _declare_outputs(graph: Graph, types: BodyTypes, values: Ints) -> Sequence[V
 
 
 def remove_outputs(model: Model, names: Iterable[str]) -> Model:
-    """The model without these outputs. What computes them stays until `prune`."""
+    """The model without these outputs. What computes them stays until `prune`.
+
+    Raises KeyError for one of `names` that is no output, and EditError if none would be left.
+
+    >>> both = edit.add_outputs(lx.open("model.onnx"), ["activated"])
+    >>> [value.name for value in edit.remove_outputs(both, ["y"]).graph.outputs]
+    ['activated']
+    """
+    if isinstance(names, str):
+        raise TypeError("names takes a list of names, not str")
     materialize_generators(model)
     outputs, removed = output_names(model.graph), dict.fromkeys(names)
     for name in removed:

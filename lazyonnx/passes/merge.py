@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from .. import ints
+from ..editor.editor import Editor
 from ..editor.ir_version import raise_ir_version
 from ..editor.opsets import common_opsets, set_imports
 from ..editor.value_info import DEFINING, drop_named, map_declarations
@@ -13,7 +14,8 @@ from ..errors import EditError, MissingNameError
 from ..graph.bodies import Body, input_names, output_names
 from ..graph.fresh_names import FreshNames, node_name_ids
 from ..graph.index import index_of
-from ..graph.rename import names_among, rename_shadowing, rename_within
+from ..graph.operators import nodes_of
+from ..graph.rename import names_among, rename_within
 from ..graph.replace import map_children, map_children_at, materialize_generators
 from ..graph.scopes import Scope, rewrite_bodies, walk
 from ..infer.declarations import Mismatch, mismatch
@@ -21,16 +23,18 @@ from ..infer.dims import symbol
 from ..infer.values import from_type
 from ..ir.display.text import names_text, quoted, type_text
 from ..ir.graph import Function, Graph
-from ..ir.ir_version import WEIGHTS_APART
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.opsets import call_key, function_key
 from ..ir.proto.lists import joined
 from ..ir.proto.message_fields import message_fields
 from ..ir.types import Dim, Type, ValueInfo, _ContainerType, _ShapedType
-from .inputs_outputs import hide_weight_inputs
-from .rewrite import nodes_of
 from .set_shapes import set_dims
+
+FIRST, SECOND = "first_", "second_"
+
+# A dim may be an expression in symbols. Some exporters call every unknown dim "None".
+_SYMBOL = re.compile(r"\b(?!None\b)[^\W\d]\w*\b(?!\()")
 
 
 def merge(
@@ -80,7 +84,9 @@ def merge(
         configuration=first.configuration + configuration,
         metadata={**second.metadata, **first.metadata},
     )
-    return rename_shadowing(merged)
+    editor = Editor(first)
+    editor.restart(merged)
+    return editor.finish()
 
 
 def _unify_versions(*models: Model) -> list[Model]:
@@ -89,12 +95,7 @@ def _unify_versions(*models: Model) -> list[Model]:
         if model.training_info:
             raise EditError("a model with training_info cannot be merged")
     opsets, version = common_opsets(models, {}), max(model.ir_version for model in models)
-    conformed = []
-    for model in models:
-        if model.ir_version < WEIGHTS_APART <= version:
-            model = hide_weight_inputs(model)  # or its constants would turn into defaults
-        conformed.append(set_imports(raise_ir_version(model, version), opsets))
-    return conformed
+    return [set_imports(raise_ir_version(model, version), opsets) for model in models]
 
 
 def _sources(
@@ -136,7 +137,7 @@ def _shared_inputs(first: Graph, second: Graph, sources: Mapping[str, str]) -> l
     def required(graph: Graph) -> dict[str, Type | None]:
         index = index_of(graph)
         pairs = zip(graph.inputs, index.inputs, strict=True)
-        return {each.name: each.type for each, value in pairs if index.weight_positions[value] < 0}
+        return {each.name: each.type for each, value in pairs if not index.is_initializer(value)}
 
     mine, theirs = required(first), required(second)
     return [n for n in theirs if n in mine and n not in sources and mine[n] == theirs[n]]
@@ -183,15 +184,6 @@ def _join_graphs(
     head = drop_named(head, index_of(head), output_names(tail), "value_info")
     lists = {f.name: joined(f.children(head), f.children(tail)) for f in message_fields(head)}
     return head.replace(**lists, metadata={**tail.metadata, **head.metadata})
-
-
-# Before two models are merged: renames the second's symbols, functions and nodes that clash.
-
-
-FIRST, SECOND = "first_", "second_"
-
-# A dim may be an expression in symbols. Some exporters call every unknown dim "None".
-_SYMBOL = re.compile(r"\b(?!None\b)[^\W\d]\w*\b(?!\()")
 
 
 def _separate_symbols(
@@ -258,7 +250,7 @@ def _separate_functions(second: Model, first: Model) -> Model:
         return each.replace(name=names[key]) if (key := function_key(each)) in names else each
 
     def change(_: Scope, body: Body) -> Body:
-        return map_children_at(body, "nodes", nodes_of(body.nodes, [key[1] for key in names]), call)
+        return map_children_at(body, "nodes", nodes_of(body.nodes, {key[1] for key in names}), call)
 
     return map_children(rewrite_bodies(second, change), functions=definition)
 

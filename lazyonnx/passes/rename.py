@@ -1,16 +1,16 @@
-"""Renames values, scope by scope."""
+"""Renames values, scope by scope, and nodes whose names repeat."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
 from .. import ints
-from ..errors import EditError, MissingNameError
+from ..errors import EditError
 from ..graph.bodies import B
 from ..graph.fresh_names import FreshNames, node_name_ids
 from ..graph.rename import rename_values
 from ..graph.replace import map_children_at
-from ..graph.scopes import Scope, rewrite_bodies, walk
+from ..graph.scopes import Scope, missing_value, rewrite_bodies
 from ..ir.display.text import quoted
 from ..ir.model import Model
 from ..wire.names import EMPTY
@@ -31,9 +31,7 @@ def rename(model: Model, names: Mapping[str, str]) -> Model:
     renamed = rename_values(model, {*renaming.new, *renaming.old}, renaming.new_name)
     for name in names:
         if name not in renaming.found:
-            # The model may be closed by the time that the message is shown.
-            known = sorted({each for scope in walk(model) for each in scope.index.defined_names()})
-            raise MissingNameError(name, "value", known.copy)
+            raise missing_value(model, name)
     return renamed
 
 
@@ -74,15 +72,20 @@ class _Renaming:
         return EditError(f"cannot rename {old} to {quoted(new)}: the model already has that name")
 
 
-# Makes the names of nodes unique.
-
-
 def unique_node_names(model: Model) -> Model:
-    """The model with a number after each node's name that an earlier node of its body has."""
-    return rewrite_bodies(model, lambda _, body: _with_unique_names(body))
+    """The model with a number after each node's name that an earlier node of its body has.
+
+    onnxruntime refuses a model in which two are the same.
+
+    >>> model = lx.open("model.onnx")
+    >>> alike = model.graph.replace(nodes=[node.replace(name="n") for node in model.graph.nodes])
+    >>> [node.name for node in edit.unique_node_names(model.replace(graph=alike)).graph.nodes]
+    ['n', 'n_0', 'n_1', 'n_2']
+    """
+    return rewrite_bodies(model, lambda _, body: _number_repeats(body))
 
 
-def _with_unique_names(body: B) -> B:
+def _number_repeats(body: B) -> B:
     names, ids = node_name_ids(body.nodes)
     firsts = ints.take(ints.first_positions(ids, len(names)), ids)
     repeats = ints.where(

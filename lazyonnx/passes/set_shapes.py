@@ -6,21 +6,20 @@ import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..editor.update_types import Change, change_between, reconciled, with_shape
-from ..editor.value_info import map_declarations, set_types
-from ..editor.warnings import warn_if_untrue, warn_of_lost_types
+from ..editor.check import require_true_output
+from ..editor.doubts import Change, change_between
+from ..editor.editor import Editor
+from ..editor.value_info import inner_field, map_declarations, set_shape
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import B, output_names
-from ..graph.constants import op_counts
 from ..graph.replace import (
     map_attributes,
     map_children,
     map_children_at,
-    materialize_generators,
     update_fields,
 )
 from ..graph.scopes import Scope, rewrite_bodies
-from ..infer import declared_dim, infer, parse_dim, substitute, symbol
+from ..infer import declared_dim, parse_dim, substitute, symbol
 from ..infer.dims import symbols_of
 from ..infer.values import from_type, symbols_in
 from ..ir.attribute import Attribute
@@ -32,17 +31,16 @@ from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.types import Dim, Dimension, MapType, Type, ValueInfo, _ContainerType, _ShapedType
 
-_MANY_NODES = 10_000
 _HYPHENATED = re.compile(r"\w+(-\w+)+")
 """An input's dim such as "batch-size" is a name. Exporters put spaces around a minus."""
 
 
-def set_dims(model: Model, dims: Mapping[str, int | str]) -> Model:
+def set_dims(model: Model, dims: Mapping[str, int | str], *, force: bool = False) -> Model:
     """The model with each symbolic dim in `dims` made a size, or another symbol, everywhere.
 
     A dim that is an expression, such as `past + seq`, is worked out, and what is declared after
-    the inputs takes the sizes that follow. Warns of a node that cannot take them. Raises `KeyError`
-    for a symbol that the model lacks, and `EditError` for a negative size.
+    the inputs takes the sizes that follow. Raises `KeyError` for a symbol that the model lacks.
+    Raises `EditError` for a negative size and, without `force`, for one that a node cannot take.
 
     >>> edit.set_dims(lx.open("model.onnx"), {"N": 8}).graph.outputs[0].type.shape
     (8, 10)
@@ -50,26 +48,17 @@ def set_dims(model: Model, dims: Mapping[str, int | str]) -> Model:
     for name, size in dims.items():
         if size == "" or (not isinstance(size, str) and operator.index(size) < 0):
             raise EditError(f"dim {quoted(name)} takes a size or a symbol, not {size!r}")
-    materialize_generators(model)
-    plain = _is_large_and_plain(model)
-    fixing = _Fixing(dims, model)
-    fixed = rewrite_bodies(model, fixing.body)
+    editor, fixing = Editor(model, force=force), _Fixing(dims, model)
+    editor.restart(rewrite_bodies(model, fixing.body))
     for name in dims:
         if name not in fixing.seen:
             raise MissingNameError(name, "symbolic dim", fixing.seen.keys)
-    inputs = zip(model.graph.inputs, fixed.graph.inputs, strict=True)
-    changed = {new.name: Change.NARROWED for old, new in inputs if old.type != new.type}
-    if not (plain and fixing.settled):
-        fixed = reconciled(fixed, changed)
-    # Exporters write expressions that hold only for some inputs, so inference had the first word.
+    inputs = zip(model.graph.inputs, editor.model.graph.inputs, strict=True)
+    editor.doubt(Change.NARROWED, [new.name for old, new in inputs if old.type != new.type])
+    fixed = editor.finish()
+    # Exporters write expressions that hold only for some inputs. So they are worked out last, and
+    # inferred sizes win.
     return rewrite_bodies(fixed, fixing.rest().body) if fixing.postponed else fixed
-
-
-def _is_large_and_plain(model: Model) -> bool:
-    """Whether inference would take long, and there is no Reshape for it to warn of."""
-    if model.functions or len(model.graph.nodes) < _MANY_NODES:
-        return False
-    return "Reshape" not in op_counts(model.graph, nested=True)
 
 
 class _Fixing:
@@ -83,8 +72,6 @@ class _Fixing:
         }
         self.seen: dict[str, None] = {}
         self.postponed: dict[str, int | str] = {}
-        self.settled = True
-        """Whether every declared dim is a size or an input's symbol, so none is left to infer."""
         self.of_inputs: set[str] = set()
         for value in () if model is None else model.graph.inputs:
             self.of_inputs.update(symbols_in(from_type(value.type, symbol)))
@@ -94,7 +81,7 @@ class _Fixing:
         rest.sizes = {}
         return rest
 
-    def fixed(self, dim: Dim) -> Dim:
+    def substitute(self, dim: Dim) -> Dim:
         if not isinstance(dim, str) or not dim:
             return dim
         is_name = dim in self.of_inputs and _HYPHENATED.fullmatch(dim)
@@ -140,22 +127,16 @@ class _Fixing:
     def type(self, kind: Type) -> Type:
         if isinstance(kind, _ShapedType):
             dims = kind.dims or ()
-            self.settled &= kind.dims is not None and all(map(self.is_settled, dims))
             shape = [self.dim(dim) for dim in dims]
             return kind if all(map(operator.is_, dims, shape)) else kind.replace(shape=shape)
         if isinstance(kind, (_ContainerType, MapType)):
-            field = "value_type" if isinstance(kind, MapType) else "elem_type"
-            inner = getattr(kind, field)
+            inner = getattr(kind, field := inner_field(kind))
             if inner is not None and (new := self.type(inner)) is not inner:
                 return kind.replace(**{field: new})
         return kind
 
-    def is_settled(self, dim: Dimension) -> bool:
-        value = dim.value
-        return value >= 0 if isinstance(value, int) else value in self.of_inputs
-
     def dim(self, dim: Dimension) -> Dimension:
-        return update_fields(dim, value=self.fixed(dim.value))
+        return update_fields(dim, value=self.substitute(dim.value))
 
     def configuration(self, configuration: NodeDeviceConfiguration) -> NodeDeviceConfiguration:
         return map_children(
@@ -166,7 +147,7 @@ class _Fixing:
         )
 
     def sharded(self, dim: SimpleShardedDim) -> SimpleShardedDim:
-        new = self.fixed(dim.dim_param)
+        new = self.substitute(dim.dim_param)
         if isinstance(new, str):
             return update_fields(dim, dim_param=new)
         return dim.replace(dim_param=None, dim_value=new)
@@ -177,32 +158,30 @@ def set_input_shapes(
 ) -> Model:
     """The model with `shapes` on its inputs or outputs. A dim is a size, a symbol, or None.
 
-    -1 is the same as None. What is declared after an input is brought up to date, with a warning
-    for a node that cannot take the shape. Another rank, or another size where the model has a
-    fixed one, raises `EditError` without `force`. A name that the model lacks raises `KeyError`.
+    -1 is the same as None. What is declared after an input is brought up to date. A name that the
+    model lacks raises `KeyError`. Without `force`, these raise `EditError`: another rank, another
+    size where the model has a fixed one, and a shape that a node cannot take.
 
     >>> edit.set_input_shapes(lx.open("model.onnx"), {"x": [8, 16]}).graph.outputs[0].type.shape
     (8, 10)
     """
-    materialize_generators(model)
+    editor = Editor(model, force=force)
     inputs = {value.name: value.type for value in model.graph.inputs}
     known = [*inputs, *output_names(model.graph)]
     for name in shapes:
         if name not in known:
             raise MissingNameError(name, "input", known.copy)
     types = {
-        name: _set_shape(f"input {quoted(name)}", inputs[name], shape, force)
+        name: _type_with_shape(f"input {quoted(name)}", inputs[name], shape, force)
         for name, shape in shapes.items()
         if name in inputs
     }
-    changed = {name: change_between(inputs[name], kind) for name, kind in types.items()}
-    if _only_fixes_symbols(inputs, types):
-        changed = dict.fromkeys(changed, Change.NARROWED)
-    result = reconciled(map_children(model, graph=lambda graph: set_types(graph, types)), changed)
+    narrowed = _only_fixes_symbols(inputs, types)
+    for name, kind in types.items():
+        editor.declare(editor.main, name, kind)
+        editor.doubt(Change.NARROWED if narrowed else change_between(inputs[name], kind), [name])
     outputs = {name: shape for name, shape in shapes.items() if name not in inputs}
-    result = _set_output_shapes(result, outputs, force) if outputs else result
-    warn_of_lost_types(model.graph.outputs, result.graph.outputs)
-    return result
+    return _set_output_shapes(editor.finish(), outputs, force) if outputs else editor.finish()
 
 
 def _only_fixes_symbols(old: Mapping[str, Type | None], new: Mapping[str, Type]) -> bool:
@@ -225,19 +204,21 @@ def _only_fixes_symbols(old: Mapping[str, Type | None], new: Mapping[str, Type])
 
 
 def _set_output_shapes(model: Model, shapes: Mapping[str, Iterable[Dim]], force: bool) -> Model:
-    found, types = infer(model), dict[str, Type]()
+    editor = Editor(model)
+    found = editor.inference
     declared = {value.name: value.type for value in model.graph.outputs}
     for name, shape in shapes.items():
         kind, inferred = declared[name], found.graph.named(name)
         kind = inferred.to_type() if kind is None else kind
         if isinstance(kind, _ShapedType) and inferred.shape is not None:
-            kind = with_shape(kind, inferred.declared_shape)  # the declaration may be what is wrong
-        types[name] = _set_shape(f"output {quoted(name)}", kind, shape, force)
-        warn_if_untrue(name, types[name], found)
-    return map_children(model, graph=lambda graph: set_types(graph, types))
+            kind = set_shape(kind, inferred.declared_shape)  # the declaration may be what is wrong
+        kind = _type_with_shape(f"output {quoted(name)}", kind, shape, force)
+        require_true_output(name, kind, found, force)
+        editor.declare(editor.main, name, kind)
+    return editor.finish()
 
 
-def _set_shape(subject: str, kind: Type | None, shape: Iterable[Dim], force: bool) -> Type:
+def _type_with_shape(subject: str, kind: Type | None, shape: Iterable[Dim], force: bool) -> Type:
     if isinstance(shape, str):
         raise TypeError("a shape is a list of dims, not a str")
     if not isinstance(kind, _ShapedType):
@@ -250,7 +231,7 @@ def _set_shape(subject: str, kind: Type | None, shape: Iterable[Dim], force: boo
             f"{subject} is {type_text(kind)}, which {shape_text(new)} contradicts; "
             "use force=True to set it all the same"
         )
-    return with_shape(kind, new)
+    return set_shape(kind, new)
 
 
 def _is_size(dim: Dim) -> bool:

@@ -9,6 +9,7 @@ from ..errors import EditError, MissingNameError
 from ..graph.fresh_names import node_name_ids
 from ..graph.index import Index
 from ..graph.modules import Modules, in_module, lineage
+from ..graph.operators import nodes_of
 from ..graph.order import liveness, topological_order
 from ..graph.replace import materialize_generators
 from ..graph.scopes import Scope
@@ -18,7 +19,6 @@ from ..ir.model import Model
 from ..ir.types import Type
 from .cut import cut
 from .inputs_outputs import not_in_main_graph
-from .rewrite import nodes_of
 
 # Computing one of these in both stages would give two results.
 _RANDOM = (
@@ -65,7 +65,7 @@ def split(
 
     # An output that crosses is passed on, so that joining the stages again gives it back.
     late = [text(v) for v in index.outputs if v not in made or rest.values[v]]
-    fed = [v for v in index.inputs if rest.values[v] and index.weight_positions[v] < 0]
+    fed = [v for v in index.inputs if rest.values[v] and not index.is_initializer(v)]
     return (
         cut(model, None, [*map(text, early + crossing)], types=types),
         cut(model, [*map(text, fed + crossing)], late, types=types),
@@ -96,8 +96,8 @@ def _nodes_meant(model: Model, scope: Scope, name: str) -> list[int]:
 
 def _made_from_inputs(model: Model, index: Index, chosen: Ints) -> dict[int, None]:
     """The outputs of the chosen nodes, in order, but for those that follow from weights alone."""
-    fed = {value for value in index.inputs if index.weight_positions[value] < 0}
-    opaque = {*nodes_of(index.nodes, [*_RANDOM, *(each.name for each in model.functions)])}
+    fed = {value for value in index.inputs if not index.is_initializer(value)}
+    opaque = {*nodes_of(index.nodes, {*_RANDOM, *(each.name for each in model.functions)})}
     opaque.update(index.with_implicit_uses)
     made: dict[int, None] = {}
     for at in filter(chosen.__getitem__, topological_order(index)):

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..editor.revision import Revision, with_input
-from ..errors import EditError
-from ..graph.fresh_names import FreshNames
+from ..editor.editor import Editor
+from ..errors import EditError, warn
 from ..graph.replace import materialize_generators
-from ..graph.scopes import walk
+from ..graph.scopes import NodeRef
 from ..ir.datatype import DataType
 from ..ir.display.text import names_text, quoted
 from ..ir.model import Model
@@ -113,9 +110,9 @@ def load_checkpoint(
     else:
         if all(found.prefix):
             keys, names = map(quoted, found.prefix)
-            warnings.warn(f"the checkpoint's prefix {keys} is read as {names}", stacklevel=2)
+            warn(f"the checkpoint's prefix {keys} is read as {names}")
         for line in caveats(found):
-            warnings.warn(line, stacklevel=2)
+            warn(line)
     return result
 
 
@@ -167,13 +164,13 @@ def with_matches(model: Model, matches: Matches, new: Mapping[str, Tensor]) -> M
     refilling = _Refilling(model, matches, new)
     for uses in matches.parameters.by_weight:
         refilling.weight(uses)
-    return refilling.revision.applied()
+    return refilling.editor.finish()
 
 
 class _Refilling:
     def __init__(self, model: Model, matches: Matches, new: Mapping[str, Tensor]) -> None:
         self._model, self._matches, self._new = model, matches, new
-        self.revision = Revision(model)
+        self.editor = Editor(model)
 
     def weight(self, uses: list[Use]) -> None:
         read = [use for use in uses if use.consumer is not None] or uses
@@ -185,7 +182,9 @@ class _Refilling:
         if keeper in self._matches.sources:
             old = weight.tensor
             values = self._values(keeper, old.dtype, turned=False)
-            self.revision.refill(weight, refill_tensor(weight.name, old, values, False, False))
+            self.editor.replace_weight(
+                weight, refill_tensor(weight.name, old, values, False, False)
+            )
         parted: dict[int, list[Use]] = {}
         for use in read:
             if not self._agree(use, keeper):
@@ -208,8 +207,8 @@ class _Refilling:
         """Store a tensor in place of the Identity that stood for it."""
         identity, scope = use.way[0], use.weight.scope
         values = self._values(use, use.weight.tensor.dtype, turned=False)
-        self.revision.remove(scope, identity.position)
-        self.revision.add(scope, _stored_as(identity.node.outputs[0], values))
+        self.editor.remove(identity)
+        self.editor.add_weight(scope, _stored_as(identity.node.outputs[0], values))
 
     def _repoint(self, uses: list[Use]) -> None:
         """Make each consumer take a tensor of its own."""
@@ -218,11 +217,11 @@ class _Refilling:
             assert use.consumer is not None
             kind = self._matches.sources.get(use), use.dtype, use.turned
             if kind not in made:
-                made[kind] = self._fresh.like(use.name or use.weight.name)
+                made[kind] = self.editor.names.like(use.name or use.weight.name)
                 values = self._values(use, use.dtype, use.turned)
-                self.revision.add(use.weight.scope, _stored_as(made[kind], values))
-            change = partial(with_input, use.slot, made[kind])
-            self.revision.change(use.consumer.modules.scope, use.consumer.position, change)
+                self.editor.add_weight(use.weight.scope, _stored_as(made[kind], values))
+            consumer = NodeRef(use.consumer.modules.scope, use.consumer.position, use.consumer.node)
+            self.editor.set_input(consumer, use.slot, made[kind])
 
     def _values(self, use: Use, dtype: DataType, turned: bool) -> Tensor:
         """What a use is to read, laid out as its stored tensor is or, if `turned`, transposed."""
@@ -237,10 +236,6 @@ class _Refilling:
             values = transposed(values)
         values = reshaped(values, old.shape[::-1] if turned else old.shape)
         return values if values.dtype == dtype else converted(values, dtype)
-
-    @cached_property
-    def _fresh(self) -> FreshNames:
-        return FreshNames(walk(self._model))
 
 
 def described(matches: Matches, new: Mapping[str, Tensor], changed: list[str]) -> CheckpointReport:
@@ -280,7 +275,7 @@ def described(matches: Matches, new: Mapping[str, Tensor], changed: list[str]) -
 def _copy_at(use: Use) -> int:
     """The position of the Identity, in the weight's own body, that a use reads. Else -1."""
     first = use.way[0] if use.way else None
-    if first and first.node.op_type == "Identity" and first.modules.scope is use.weight.scope:
+    if first and first.node.op_type == "Identity" and first.scope is use.weight.scope:
         return first.position
     return -1
 

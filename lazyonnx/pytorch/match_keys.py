@@ -15,7 +15,7 @@ from ..ir.values.computed import converted, transposed, value_pieces
 from ..ir.values.equal_tensors import Copy, equal_groups
 from ..storage.maps import same_pieces
 from .key_prefixes import Prefix, paired
-from .parameter_names import Parameters, Use, is_float
+from .parameter_names import Parameters, Use
 from .state_dict import as_parameter, reshaped
 
 # T5 and BART keep one table for the encoder and the decoder, and save it under this name alone.
@@ -100,12 +100,12 @@ class Matches:
                 + hint
                 * (new.shape[::-1] == needed)
             )
-        if is_float(new.dtype) and not is_float(old.dtype):
+        if new.dtype.is_float and not old.dtype.is_float:
             raise EditError(
                 f"{quoted(source.key)} is {new.dtype.name} in the checkpoint, and would be cut to "
                 f"{old.dtype.name} in the model"
             )
-        if _is_quantized(new.dtype) and new.dtype != old.dtype and is_float(old.dtype):
+        if _is_quantized(new.dtype) and new.dtype != old.dtype and old.dtype.is_float:
             raise EditError(
                 f"{quoted(source.key)} is quantized to {new.dtype.name} in the checkpoint, and "
                 f"{old.dtype.name} in the model; dequantize it first"
@@ -207,7 +207,7 @@ def _equal_in_base(
 def _comparable(a: Iterable[Tensor], b: Iterable[Tensor]) -> Iterator[tuple[DataType, DataType]]:
     theirs = sorted({tensor.dtype for tensor in b})
     for one in sorted({tensor.dtype for tensor in a}):
-        yield from ((one, two) for two in theirs if one == two or (is_float(one) and is_float(two)))
+        yield from ((one, two) for two in theirs if one == two or (one.is_float and two.is_float))
 
 
 def _equal(one: Tensor, other: Tensor) -> bool:
@@ -215,7 +215,7 @@ def _equal(one: Tensor, other: Tensor) -> bool:
     if _squeezed(one.shape) != _squeezed(other.shape):
         return False
     dtype = _narrower(one.dtype, other.dtype)
-    if one.dtype != other.dtype and not (is_float(one.dtype) and is_float(other.dtype)):
+    if one.dtype != other.dtype and not (one.dtype.is_float and other.dtype.is_float):
         dtype = DataType.DOUBLE
     return same_pieces(*(payload.raw_pieces(_as(tensor, dtype)) for tensor in (one, other)))
 

@@ -8,17 +8,17 @@ They also store equal tensors once. So a name belongs to a use of a tensor, and 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ..graph.constants import Weight, attribute_of, stored_weights
+from ..graph.constants import Weight, cast_type, stored_weights, transposes, weight_uses
 from ..graph.modules import ModuleNode, Modules, lineage, named_module
-from ..graph.scopes import top_scopes
-from ..ir.datatype import LAYOUTS, DataType, data_type
+from ..graph.scopes import NodeRef, top_scopes
+from ..ir.datatype import LAYOUTS, DataType
 from ..ir.model import Model
 from ..ir.node import Node
+from ..schema.attributes import attribute_of
 
 _GENERATED = re.compile(r"::|/|^$|^(val_|_v_|_val_)?\d+$|\.weight_(scales?|zero_points?)$")
 _QUANTIZED = {
@@ -36,7 +36,6 @@ _ROLES = {
 """What PyTorch's modules call each input of an operator."""
 _FOLDED_INTO = ("Conv", "ConvTranspose", "Gemm")
 _PRODUCTS = ("MatMul", "Gemm", "Conv", "LSTM", "GRU", "RNN")
-_LONGEST_WAY = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +46,7 @@ class Use:
     consumer: ModuleNode | None
     """None stands for the tensor's own name, if no consumer goes by that."""
     slot: int = 0
-    way: tuple[ModuleNode, ...] = ()
+    way: tuple[NodeRef, ...] = ()
     """The nodes between the tensor and the consumer."""
     name: str | None = None
     """The parameter, if it is known."""
@@ -75,13 +74,12 @@ class Use:
     @property
     def turned(self) -> bool:
         """Whether the consumer gets the stored tensor's transpose."""
-        return sum(step.node.op_type == "Transpose" for step in self.way) % 2 == 1
+        return transposes(self.way)
 
     @property
     def dtype(self) -> DataType:
         """The element type that the consumer gets."""
-        casts = [step.node for step in self.way if step.node.op_type == "Cast"]
-        return data_type(casts[-1].attributes["to"].value) if casts else self.weight.tensor.dtype
+        return cast_type(self.way) or self.weight.tensor.dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -100,7 +98,7 @@ class Parameters:
         for modules in self.bodies:
             for weight in stored_weights(modules.scope, model.ir_version):
                 dtype, own = weight.tensor.dtype, self._own_name(weight)
-                if dtype in LAYOUTS and (own or is_float(dtype) or dtype in _QUANTIZED):
+                if dtype in LAYOUTS and (own or dtype.is_float or dtype in _QUANTIZED):
                     self.by_weight.append(self._uses(modules, weight, own))
         self.uses = [use for uses in self.by_weight for use in uses]
 
@@ -124,13 +122,15 @@ class Parameters:
             return None
         if weight.tensor.dtype in _QUANTIZED and "weight" in name.rpartition(".")[2]:
             return None
-        if weight.field == "nodes" and not is_float(weight.tensor.dtype):
+        if weight.field == "nodes" and not weight.tensor.dtype.is_float:
             return None
         plain = not state and weight.field == "initializers"
         return name if plain or named_module(name) is not None else None
 
     def _uses(self, modules: Modules, weight: Weight, own: str | None) -> list[Use]:
-        found = list(_followed(weight, modules, weight.name, ()))
+        found = [
+            Use(weight, modules.locate(ref), slot, via) for ref, slot, via in weight_uses(weight)
+        ]
         if weight.field == "initializers" or own:
             found = [self._named(use, own, len(found) > 1) for use in found]
         if own and not self.signature.state and any(u.module == named_module(own) for u in found):
@@ -244,32 +244,6 @@ class Parameters:
             for node, module in zip(modules.scope.body.nodes, modules.of_nodes, strict=True):
                 inside.setdefault(module, set()).add(node.op_type)
         return {m for m, ops in inside.items() if {"InstanceNormalization", "Reshape"} <= ops}
-
-
-def is_float(dtype: DataType) -> bool:
-    return dtype in LAYOUTS and LAYOUTS[dtype].values.startswith("float")
-
-
-def _followed(
-    weight: Weight, modules: Modules, name: str, way: tuple[ModuleNode, ...]
-) -> Iterator[Use]:
-    for consumer in modules.consumers(name):
-        node = consumer.node
-        if len(way) < _LONGEST_WAY and _passes_on(node, len(weight.tensor.shape)):
-            yield from _followed(weight, consumer.modules, node.outputs[0], (*way, consumer))
-            continue
-        for slot, each in enumerate(node.inputs):
-            if each == name:
-                yield Use(weight, consumer, slot, way)
-
-
-def _passes_on(node: Node, rank: int) -> bool:
-    if node.domain not in ("", "ai.onnx") or len(node.outputs) != 1:
-        return False
-    if node.op_type == "Transpose":
-        return rank == 2 and attribute_of(node, "perm", (1, 0)) == (1, 0)
-    to = attribute_of(node, "to", None) if node.op_type == "Cast" else None
-    return node.op_type == "Identity" or (isinstance(to, int) and is_float(data_type(to)))
 
 
 def _original(modules: Modules, name: str) -> str:

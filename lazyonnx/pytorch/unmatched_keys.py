@@ -9,7 +9,7 @@ from ..graph.modules import lineage
 from ..ir.display.text import quoted
 from ..ir.tensor import Tensor
 from .match_keys import Matches
-from .parameter_names import Use, is_float
+from .parameter_names import Use
 
 # Buffers that older checkpoints hold, and that training does not change.
 _FIXED = re.compile(r"(^|\.)(inv_freq|masked_bias|causal_mask|(attn|attention)\.bias)$")
@@ -21,7 +21,7 @@ def changed_forms(matches: Matches, left: Mapping[str, Tensor]) -> dict[str, str
     suspects = {
         key: tensor
         for key, tensor in left.items()
-        if is_float(tensor.dtype) and not _FIXED.search(key) and not matches.is_unchanged(key)
+        if tensor.dtype.is_float and not _FIXED.search(key) and not matches.is_unchanged(key)
     }
     if not suspects:
         return {}

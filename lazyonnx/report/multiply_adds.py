@@ -9,6 +9,7 @@ from typing import Any
 
 from ..infer import BodyTypes, substitute
 from ..ir.node import Node
+from ..schema.attributes import attribute_of
 
 Shape = tuple[int, ...]
 
@@ -34,10 +35,9 @@ class Sizes:
         return self._shape(self.node.outputs[slot : slot + 1], rank)
 
     def attribute(self, name: str, default: Any) -> Any:
-        found = self.node.attributes.get(name)
-        if found is not None and (found.ref_attr_name or type(found.value) is not type(default)):
+        if type(value := attribute_of(self.node, name, default)) is not type(default):
             raise UnknownSizeError
-        return default if found is None else found.value
+        return value
 
     def _shape(self, names: tuple[str, ...], rank: int) -> Shape:
         shape = self._types[names[0]].shape if self._types and any(names) else None

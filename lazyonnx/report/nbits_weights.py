@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..graph.constants import stored_value
+from ..graph.operators import nodes_of
 from ..graph.scopes import Scope
-from ..ir.bulk.columns import names_for, text_ids
 from ..ir.datatype import DataType
-from ..ir.internals import fields_of
 from ..ir.node import Node
 from ..ir.tensor import Tensor
+from ..schema.attributes import attribute_of
 
 PACKING = ("MatMulNBits", "MatMulBnb4", "GatherBlockQuantized", "QMoE")
 """The operators that take such weights. Each is a UINT8 tensor."""
@@ -19,9 +19,7 @@ PACKING = ("MatMulNBits", "MatMulBnb4", "GatherBlockQuantized", "QMoE")
 def packed_weights(scope: Scope) -> Iterator[tuple[Scope, str, Tensor, int]]:
     """For each that a body's nodes read: its owner, its name, itself and its number of values."""
     nodes = scope.body.nodes
-    op_types = text_ids(nodes, fields_of(Node)["op_type"], names := names_for(nodes))
-    wanted = {names.add(op_type) for op_type in PACKING}
-    for node in (nodes[at] for at, op_type in enumerate(op_types) if op_type in wanted):
+    for node in nodes.at(nodes_of(nodes, PACKING)):
         for slot, name in enumerate(node.inputs if node.domain == "com.microsoft" else ()):
             if name and (bits := _bits(node, slot)) in range(1, 8):
                 owner, tensor = scope.owner(name), stored_value(scope, name)
@@ -52,6 +50,5 @@ def _unpadded(node: Node, slot: int) -> int:
 
 
 def _number(node: Node, name: str, default: int) -> int:
-    attribute = node.attributes.get(name)
-    value = None if attribute is None or attribute.ref_attr_name else attribute.value
+    value = attribute_of(node, name)
     return value if isinstance(value, int) and value >= 0 else default

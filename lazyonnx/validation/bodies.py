@@ -303,7 +303,7 @@ class _Body:
                 wiring.check_outputs(node, position)
             if position in self._named_twice:
                 reason = f"has the name of {field}[{self._named_twice[position]}], "
-                reason += "which onnxruntime refuses; edit --unique-node-names mends that"
+                reason += "which onnxruntime refuses; edit.unique_node_names mends that"
                 report.add(Code.DUPLICATE_NODE_NAME, place, f"{titled(node)} {reason}")
 
         suspects = [*miswired, *self._named_twice, *index.with_implicit_uses, *index.unreadable]

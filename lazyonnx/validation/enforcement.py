@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-import warnings
 from collections.abc import Sequence
 
-from ..errors import ValidationError
+from ..errors import ValidationError, warn
 from .problems import Code, Problem
 
 
@@ -16,11 +14,3 @@ def enforce(problems: Sequence[Problem]) -> None:
         raise ValidationError(refused)
     if problems:
         warn(f"the model may not load: {ValidationError(problems)}")
-
-
-def warn(message: str) -> None:
-    """Issue a UserWarning at the line that called into this package."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "lazyonnx":
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypedDict, Unpack
 
+from ..errors import warn
 from ..graph.fresh_names import FreshNames
 from ..graph.replace import map_children
 from ..graph.scopes import Scope
@@ -21,7 +22,7 @@ from ..ir.tensor import Tensor, as_tensor
 from ..ir.types import Dim, TensorType, Type, ValueInfo
 from ..ir.values import payload
 from ..validation import validate
-from ..validation.enforcement import enforce, warn
+from ..validation.enforcement import enforce
 from .conforming import Conformer
 from .opsets import OpsetChoice
 from .placement import without_payload

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from ..errors import ExternalDataError, FormatError, SaveError
-from ..graph.constants import op_counts
+from ..graph.operators import op_counts
 from ..graph.scopes import walk
 from ..ir.bulk.find_tensors import may_contain
 from ..ir.internals import as_stored, source_of

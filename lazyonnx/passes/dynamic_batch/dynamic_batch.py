@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 import re
-import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ...editor.editor import Splice, Surgery
-from ...editor.new_nodes import Draft
+from ...editor.builder import Builder
+from ...editor.doubts import Change
+from ...editor.editor import Editor
 from ...editor.prune import prune
-from ...editor.value_info import map_declarations, set_types
 from ...errors import EditError
-from ...graph.bodies import Body
 from ...graph.replace import materialize_generators, update_fields
-from ...graph.scopes import Scope, rewrite_bodies
+from ...graph.scopes import Scope
 from ...infer import BodyTypes, Inference, infer
 from ...infer.dims import symbols_of
 from ...infer.symbols import is_name
-from ...ir.datatype import DataType
 from ...ir.display.text import node_text, quoted
 from ...ir.graph import Function
 from ...ir.model import Model
 from ...ir.node import Node
 from ...ir.opsets import call_key, domain_of, function_key, imported_opsets
-from ...ir.tensor import Tensor
-from ...ir.types import TensorType, Type, ValueInfo
+from ...ir.types import TensorType, Type
 from ...schema import find_schema
-from ..infer_shapes import with_types
-from ..rewrite import nodes_of
 from .batch_axis import JOINING, SHAPE_INPUT, BatchAxes, Site, site_of
 from .operator_rules import READING, batch_fault
 
@@ -86,7 +80,7 @@ class _Batching:
         self.functions = {function_key(f): Scope(f) for f in model.functions}
         index = self.main.index
         pairs = zip(model.graph.inputs, index.inputs, strict=True)
-        fed = [each for each, value in pairs if index.weight_positions[value] < 0]
+        fed = [each for each, value in pairs if not index.is_initializer(value)]
         if len({each.name for each in fed}) < len(fed):
             raise EditError("the model lists an input twice; `lazyonnx validate` names it")
         shapes = {v.name: v.type.shape or () for v in fed if isinstance(v.type, TensorType)}
@@ -108,7 +102,7 @@ class _Batching:
         traced = infer(self.model, inputs=self._types(self.name), adjust=batch.adjust)
         sites: dict[Site, int] = {}
         faults = [*self._faults(self.main, traced, batch, sites, set())][:1]
-        model = mended(self.model, traced, batch, self.inputs[0].name)
+        model = mend_nodes(self.model, traced, batch, self.inputs[0].name)
         # With a symbol, a dim that must be 1 is no contradiction. With a size, it is.
         for each in infer(model, inputs=self._types(2 * self.size + 5)).contradictions:
             if not each.declared and each.message not in self._failing:
@@ -120,11 +114,11 @@ class _Batching:
                 site: len(batch.options[site]) for site, at in sites.items() if at <= position
             }
             return _Fault(position, message, choices, earlier)
-        types = self._types(self.name)
-        model = prune(model) if self._tidy else model
-        model = model.replace(graph=set_types(model.graph, types))
-        model = rewrite_bodies(model, _without_shapes_in_functions)
-        return with_types(model, infer(model, inputs=types), add=False)
+        editor = Editor(prune(model) if self._tidy else model)
+        for name, kind in self._types(self.name).items():
+            editor.declare(editor.main, name, kind)
+            editor.doubt(Change.SIZES, [name])
+        return editor.finish()
 
     def _types(self, size: int | str) -> dict[str, Type]:
         types: dict[str, Type] = {}
@@ -156,7 +150,7 @@ class _Batching:
         if (types := traced.of(scope)) is None or scope in entered:
             return
         entered.add(scope)
-        opsets, in_function = imported_opsets(self.model), _in_function(scope)
+        opsets, in_function = imported_opsets(self.model), isinstance(scope.root.body, Function)
         for at, node in enumerate(scope.body.nodes):
             position = at if top is None else top
             inner = [*scope.inside(at, node)]
@@ -182,35 +176,15 @@ class _Batching:
                 return
 
 
-def _without_shapes_in_functions(scope: Scope, body: Body) -> Body:
-    def without_shape(value: ValueInfo) -> ValueInfo:
-        shaped = isinstance(kind := value.type, TensorType) and kind.shape is not None
-        return value.replace(type=kind.replace(shape=None)) if shaped and kind else value
-
-    return map_declarations(body, without_shape) if _in_function(scope) else body
-
-
-def _in_function(scope: Scope) -> bool:
-    return _in_function(scope.outer) if scope.outer else isinstance(scope.body, Function)
-
-
-# Changes the nodes that hold the old batch size, once it is known where the batch goes.
-
-
-def mended(model: Model, traced: Inference, batch: BatchAxes, source: str) -> Model:
+def mend_nodes(model: Model, traced: Inference, batch: BatchAxes, source: str) -> Model:
     """The model as `traced` foresaw it. At run time, the input `source` tells the batch size."""
-
-    def edit(splice: Splice) -> None:
-        nodes, types = splice.body.nodes, traced.of(splice.scope)
-        for at in nodes_of(nodes, [*SHAPE_INPUT, *JOINING]) if types else ():
-            assert types is not None
-            mending = _Mending(splice, node := nodes[at], batch, source)
-            if (inputs := mending.inputs(types)) != node.inputs:
-                splice.replace(
-                    at, node, [*mending.added, node.replace(inputs=inputs)], node.outputs
-                )
-
-    return Surgery(model).apply(edit)
+    editor = Editor(model)
+    for ref in editor.nodes({*SHAPE_INPUT, *JOINING}):
+        if (types := traced.of(ref.scope)) is not None:
+            b, node = editor.builder(ref), ref.node
+            if (inputs := _Mending(b, node, batch, source).inputs(types)) != node.inputs:
+                b.commit(b.node(node.replace(inputs=inputs)))
+    return editor.finish()
 
 
 def site_at(node: Node, types: BodyTypes) -> Site | None:
@@ -223,9 +197,8 @@ def site_at(node: Node, types: BodyTypes) -> Site | None:
 class _Mending:
     """Makes the new inputs of one node."""
 
-    def __init__(self, splice: Splice, node: Node, batch: BatchAxes, source: str) -> None:
-        self._splice, self._node, self._batch, self._source = splice, node, batch, source
-        self.added: list[Draft] = []
+    def __init__(self, b: Builder, node: Node, batch: BatchAxes, source: str) -> None:
+        self._b, self._node, self._batch, self._source = b, node, batch, source
 
     def inputs(self, types: BodyTypes) -> tuple[str, ...]:
         node, batch, inputs = self._node, self._batch, [*self._node.inputs]
@@ -233,40 +206,29 @@ class _Mending:
             values = [types.named(name) for name in inputs]
             for at, axis in batch.to_repeat(node.op_type, values).items():
                 shape = self._batch_at(axis, len(values[at].shape or ()), 1)
-                inputs[at] = self._computed("Expand", inputs[at], shape)
+                inputs[at] = self._b.op("Expand", inputs[at], shape)
         elif (site := site_at(node, types)) and (chosen := batch.chosen(site)) is not None:
             place = SHAPE_INPUT[site.op_type]
             if (fixed := _constant_for(site, chosen, batch)) is not None:
-                inputs[place] = self._constant(fixed)
+                inputs[place] = self._b.add_constant([*fixed])
             else:  # the entry is scaled by the new batch over the old
                 factors = self._batch_at(chosen, len(site.target), batch.size)
-                scaled = self._computed("Mul", inputs[place], factors)
-                inputs[place] = self._computed("Div", scaled, self._constant([batch.size]))
+                scaled = self._b.op("Mul", inputs[place], factors)
+                inputs[place] = self._b.op("Div", scaled, [batch.size])
         return (*inputs,)
 
     def _batch_at(self, axis: int, rank: int, otherwise: int) -> str:
         """A vector of `rank` entries that has the batch size at `axis`."""
-        owner = self._splice.scope.owner(self._source)
+        owner = self._b.scope.owner(self._source)
         if owner is None or not owner.is_main:
             raise EditError(
                 f"{node_text(self._node)} needs the batch size, but cannot see the model's "
                 "inputs; inline the functions first"
             )
         marks = [int(each == axis) for each in range(rank)]
-        size = self._computed("Gather", self._computed("Shape", self._source), self._constant([0]))
-        others = self._constant([(1 - mark) * otherwise for mark in marks])
-        return self._computed("Add", self._computed("Mul", size, self._constant(marks)), others)
-
-    def _constant(self, values: Sequence[int]) -> str:
-        surgery = self._splice.surgery
-        name, data = surgery.names.numbered("batch"), struct.pack(f"<{len(values)}q", *values)
-        surgery.weights[name] = Tensor(name, DataType.INT64, [len(values)], data)
-        return name
-
-    def _computed(self, op_type: str, *inputs: str) -> str:
-        name = self._splice.surgery.names.numbered("batch")
-        self.added.append(Draft(op_type, inputs, [name]))
-        return name
+        size = self._b.op("Gather", self._b.op("Shape", self._source), [0])
+        others = [(1 - mark) * otherwise for mark in marks]
+        return self._b.op("Add", self._b.op("Mul", size, marks), others)
 
 
 def _constant_for(site: Site, axis: int, batch: BatchAxes) -> Sequence[int] | None:

@@ -14,8 +14,10 @@ from ...infer.call import NotKnownError
 from ...infer.dims import Expr
 from ...infer.operators import MALFORMED
 from ...infer.values import Shape
+from ...ir.attribute import Attribute
 from ...ir.node import Node
 from ...schema import OpSchema
+from ...schema.attributes import attribute_of
 from .batch_axis import RECURRENT, SHAPE_INPUT, BatchAxes
 
 READING = ("CumProd", "CumSum", "Pad", "Slice")
@@ -39,12 +41,9 @@ class BatchedNode(NamedTuple):
         return len(shape)
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        if (given := self.node.attributes.get(name)) is None:
-            stated = self.schema and self.schema.default(name)
-            return default if stated is None else stated
-        if given.ref_attr_name:
+        if isinstance(value := attribute_of(self.node, name, default, self.schema), Attribute):
             raise NotKnownError
-        return given.value
+        return value
 
     def integers(self, place: int, name: str) -> Sequence[int]:
         """A constant input, or the attribute that it was in older opsets. Empty if omitted."""

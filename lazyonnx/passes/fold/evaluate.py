@@ -16,12 +16,12 @@ import numpy as np
 
 from ... import ints
 from ...errors import LazyOnnxError
+from ...graph.constants import overridable_values
 from ...graph.index import UNDEFINED
 from ...infer import BodyTypes, Expr, Value
 from ...ir.constant_node import constant_value, is_constant
 from ...ir.datatype import DataType
 from ...ir.internals import attribute_list
-from ...ir.ir_version import WEIGHTS_APART
 from ...ir.node import Node
 from ...ir.opsets import domain_of
 
@@ -215,9 +215,6 @@ OPERATORS: dict[str, Callable[[_Call], Any]] = {
 }
 
 
-# Finds the nodes of one body whose outputs are the same small tensors in every run.
-
-
 MOST_ELEMENTS = 1024
 """The largest tensor that folding reads or makes."""
 
@@ -233,7 +230,7 @@ class ConstantValues:
         varying: Container[int] = (),
     ) -> None:
         self.types, self.index, self._outer = types, types.plan.index, outer
-        self._inputs = {*self.index.inputs} if ir_version >= WEIGHTS_APART or outer else set()
+        self._inputs = overridable_values(types.plan.scope, ir_version)
         self._arrays: dict[int, Any] = {}
         self.nodes: dict[int, None] = {}
         """The positions of the nodes that can be folded. Constant nodes are not among them."""

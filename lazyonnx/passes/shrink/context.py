@@ -5,25 +5,22 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from ...editor.revision import Revision
+from ...editor.editor import Editor
 from ...errors import EditError, MissingNameError
-from ...graph.constants import Weight, relay_turns, stored_weights
-from ...graph.fresh_names import FreshNames
+from ...graph.constants import Weight, stored_weights, weight_uses
 from ...graph.modules import Modules, in_module, lineage, named_module
-from ...graph.scopes import Scope, consumers, walk
+from ...graph.scopes import Scope, walk
 from ...graph.select import matches
 from ...ir.display.text import quoted
 from ...ir.model import Model
-from ...ir.node import Node
 from ...ir.tensor import Tensor
 from ...wire.bulk import Array
 
 EXCLUDED = "are excluded"
-OVERRIDABLE = "are defaults of inputs (edit --hide-weight-inputs makes them constants)"
+OVERRIDABLE = "are defaults of inputs (edit.hide_weight_inputs makes them constants)"
 
 
 class Job:
@@ -35,8 +32,7 @@ class Job:
         ir_version = model.ir_version
         self.weights = [w for scope in self.scopes for w in stored_weights(scope, ir_version)]
         self.exclusion = Exclusion(exclude, self.scopes, self.weights)
-        self.revision = Revision(model)
-        self.fresh = FreshNames(self.scopes)
+        self.editor = Editor(model)
         self.losses: list[Loss] = []
         """One for each weight that is shrunk."""
         self.left: Counter[str] = Counter()
@@ -45,13 +41,6 @@ class Job:
     def new_loss(self, weight: Weight) -> Loss:
         self.losses.append(Loss(weight.name, weight.tensor))
         return self.losses[-1]
-
-    def emit(
-        self, nodes: list[Node], op_type: str, inputs: Sequence[str], stem: str, **attributes: Any
-    ) -> str:
-        """Append a node with one output, which is named after `stem`, and return that name."""
-        nodes.append(Node(op_type, inputs, [self.fresh.like(stem)], attributes=attributes))
-        return nodes[-1].outputs[0]
 
 
 # The weights and nodes that the patterns of `exclude` name.
@@ -87,16 +76,8 @@ class Exclusion:
 
     def reaches(self, weight: Weight) -> bool:
         """Whether an excluded node reads a weight, if only through Identity or Transpose."""
-        waiting = [(weight.scope, weight.name)] if self._nodes else []
-        seen = {weight.name}
-        while waiting:
-            for scope, position, node in consumers(*waiting.pop()):
-                if self.has_node(scope, position):
-                    return True
-                if relay_turns(node) is not None and node.outputs[0] not in seen:
-                    seen.add(node.outputs[0])
-                    waiting.append((scope, node.outputs[0]))
-        return False
+        uses = weight_uses(weight) if self._nodes else ()
+        return any(self.has_node(*ref[:2]) for use in uses for ref in (*use.via, use.consumer))
 
     def _matches(self, name: str, module: str) -> bool:
         self._known.update(filter(None, [name, *lineage(module)]))

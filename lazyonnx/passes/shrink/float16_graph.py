@@ -7,12 +7,10 @@ name in the type that its node gives. Its Cast comes right after that node, and 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import partial
 
-from ...editor.revision import with_input
-from ...graph.constants import Weight, attribute_of, is_exposed, relay_turns
+from ...graph.constants import Weight, passes_weight_on
 from ...graph.order import topological_order
-from ...graph.scopes import Scope, consumers
+from ...graph.scopes import NodeRef, Scope, consumers, is_exposed
 from ...infer import UNKNOWN, BodyTypes, Value, infer
 from ...ir.datatype import DataType
 from ...ir.model import Model
@@ -20,6 +18,7 @@ from ...ir.node import Node
 from ...ir.opsets import domain_of, imported_opsets
 from ...ir.tensor import Tensor
 from ...schema import find_schema
+from ...schema.attributes import attribute_of
 from .context import EXCLUDED, OVERRIDABLE, Job, Loss
 from .float16_ranges import Role, Span, State, half_slots, output_span, runs_in_half, stored_state
 from .float16_values import as_float16
@@ -43,8 +42,8 @@ class _Float:
     state: State = State()  # noqa: RUF009
     weight: Weight | None = None
     excluded: bool = False
-    readers: dict[bool, list[tuple[Scope, int, int]]] = field(default_factory=dict)
-    """By whether they want float16: a body, a node's position there, and which of its inputs."""
+    readers: dict[bool, list[tuple[NodeRef, int]]] = field(default_factory=dict)
+    """By whether they want float16: a node, and which of its inputs."""
 
 
 def halve(job: Job) -> Model:
@@ -71,7 +70,7 @@ class _Halver:
                 self._connect(value, value.state.half)
             else:
                 self._store(value, value.weight)
-        return self._job.revision.applied()
+        return self._job.editor.finish()
 
     def _note(self, weight: Weight) -> None:
         job, tensor = self._job, weight.tensor
@@ -126,15 +125,21 @@ class _Halver:
             slots = None
         half_inputs, half_outputs = slots or ([], [])
         for slot, value in inputs.items():
-            value.readers.setdefault(slot in half_inputs, []).append((scope, position, slot))
+            value.readers.setdefault(slot in half_inputs, []).append(
+                (NodeRef(scope, position, node), slot)
+            )
         if slots and span is not Span.BOUNDED:
             span = Span.ORDINARY
-        role = states[0].role if states and relay_turns(node) is not None else Role.COMPUTED
+        role = (
+            states[0].role
+            if states and node.op_type != "Cast" and passes_weight_on(node, 2)
+            else Role.COMPUTED
+        )
         for slot, value in outputs.items():
             value.state = State(span, role, slot in half_outputs)
         if node.op_type == "Cast" and half_outputs:
             cast = {**node.attributes, **self._cast_to(FLOAT16)}
-            self._job.revision.change(scope, position, lambda n: [n.replace(attributes=cast)])
+            self._job.editor.update(NodeRef(scope, position, node), attributes=cast)
         elif node.op_type == "ConstantOfShape" and 0 in outputs and not (domain or excluded):
             self._fill(scope, position, node, outputs[0])
 
@@ -147,7 +152,7 @@ class _Halver:
         output.state = State(state.span, half=state.role is Role.MASK)
         if output.state.half:
             fill = {"value": Tensor.from_array(as_float16(Loss(output.name, value)))}
-            self._job.revision.change(scope, position, lambda n: [n.replace(attributes=fill)])
+            self._job.editor.update(NodeRef(scope, position, node), attributes=fill)
 
     def _floats_among(
         self, scope: Scope, names: tuple[str, ...], types: list[Value | None]
@@ -169,47 +174,46 @@ class _Halver:
         if needed_whole and not large:
             # A small constant stays exact for the readers that stay, and the others get a copy.
             if True in value.readers:
-                name = job.fresh.like(f"{weight.name}_float16")
-                job.revision.add(weight.scope, as_float16(job.new_loss(weight)).replace(name=name))
+                name = job.editor.names.like(f"{weight.name}_float16")
+                job.editor.add_weight(
+                    weight.scope, as_float16(job.new_loss(weight)).replace(name=name)
+                )
                 self._redirect(value, True, name)
             elif value.state.span is not Span.ORDINARY:
                 job.left["float16 cannot hold"] += tensor.nbytes
         elif large or True in value.readers:
             halved = as_float16(job.new_loss(weight))
             if exposed:
-                name = job.fresh.like(f"{weight.name}_float16")
-                job.revision.drop(weight)
-                job.revision.add(weight.scope, halved.replace(name=name))
-                job.revision.lead(weight.scope, self._cast(name, weight.name, FLOAT))
+                name = job.editor.names.like(f"{weight.name}_float16")
+                job.editor.drop_weight(weight)
+                job.editor.add_weight(weight.scope, halved.replace(name=name))
+                job.editor.insert(weight.scope, self._cast(name, weight.name, FLOAT))
                 self._redirect(value, True, name)
             else:
-                job.revision.refill(weight, halved)
+                job.editor.replace_weight(weight, halved)
                 self._connect(value, True)
 
     def _connect(self, value: _Float, half: bool) -> None:
         """Give each reader of a value that is made as float16, or not, the type that it wants."""
         job, scope, name = self._job, value.scope, value.name
-        position = scope.index.producer(scope.index.names.add(name))
         if half and is_exposed(scope, name):
-            inner = job.fresh.like(f"{name}_float16")
-            cast = self._cast(inner, name, FLOAT)
-            job.revision.change(scope, position, partial(_made_as, name, inner, cast))
+            inner = job.editor.names.like(f"{name}_float16")
+            producer = job.editor.producer(scope, name)
+            assert producer is not None
+            job.editor.set_output(producer, producer.node.outputs.index(name), inner)
+            job.editor.insert(scope, self._cast(inner, name, FLOAT))
             self._redirect(value, True, inner)
             return
         if half:
-            job.revision.retype(scope, name, FLOAT16)
+            job.editor.declare(scope, name, FLOAT16)
         if (not half) in value.readers:
-            other = job.fresh.like(f"{name}_float32" if half else f"{name}_float16")
-            cast = self._cast(name, other, FLOAT if half else FLOAT16)
-            if position < 0:
-                job.revision.lead(scope, cast)
-            else:
-                job.revision.change(scope, position, lambda node: [node, cast])
+            other = job.editor.names.like(f"{name}_float32" if half else f"{name}_float16")
+            job.editor.insert(scope, self._cast(name, other, FLOAT if half else FLOAT16))
             self._redirect(value, not half, other)
 
     def _redirect(self, value: _Float, half: bool, name: str) -> None:
-        for scope, position, slot in value.readers.get(half, ()):
-            self._job.revision.change(scope, position, partial(with_input, slot, name))
+        for ref, slot in value.readers.get(half, ()):
+            self._job.editor.set_input(ref, slot, name)
 
     def _cast(self, source: str, target: str, dtype: DataType) -> Node:
         return Node("Cast", [source], [target], attributes=self._cast_to(dtype))
@@ -238,7 +242,3 @@ def _gives_angle(scope: Scope, node: Node, steps: int = _MOST_STEPS_TO_ANGLE) ->
         reader.node.op_type in ("Sin", "Cos") or _gives_angle(reader.scope, reader.node, steps - 1)
         for reader in consumers(scope, node.outputs[0])
     )
-
-
-def _made_as(name: str, inner: str, cast: Node, node: Node) -> list[Node]:
-    return [node.replace(outputs=[inner if each == name else each for each in node.outputs]), cast]

@@ -11,19 +11,18 @@ onnxruntime fuses the first of these into one kernel.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-
+from ...editor.builder import Builder
 from ...errors import EditError
-from ...graph.constants import Weight, attribute_of, is_exposed, relay_turns
-from ...graph.scopes import NodeRef, Scope, consumers
+from ...graph.constants import Weight, cast_type, transposes, weight_uses
+from ...graph.scopes import NodeRef
 from ...ir.datatype import DataType
 from ...ir.model import Model
 from ...ir.node import Node
 from ...ir.opsets import domain_of, imported_opsets
 from ...ir.tensor import Tensor
+from ...schema.attributes import attribute_of
 from .context import EXCLUDED, OVERRIDABLE, Job
 from .int4_values import Int4Matrix, Recent
 from .int8_values import Int8Matrix
@@ -36,7 +35,6 @@ _FIRST_OPSET = {8: 11, 4: 7}
 # Below these, the scales and the new nodes take about as many bytes as are saved.
 _FEWEST_ELEMENTS = 256
 _SHORTEST_CHANNEL = 8
-_MOST_RELAYS = 8
 _TOO_SMALL = "are too small to gain"
 _READ_OTHERWISE = {
     "MatMul": "are a MatMul's left operand, or have more than two axes",
@@ -64,7 +62,7 @@ def quantize(job: Job, bits: int) -> Model:
     for weight in job.weights:
         if weight.tensor.dtype in (*FLOATS, DataType.DOUBLE, DataType.BFLOAT16):
             try:
-                uses, relays = _uses_of(job, weight)
+                uses = _uses_of(job, weight)
             except _Unfit as unfit:
                 job.left[unfit.args[0]] += weight.tensor.nbytes
                 continue
@@ -78,29 +76,27 @@ def quantize(job: Job, bits: int) -> Model:
                     f"int{bits} needs opset {_FIRST_OPSET[bits]}, and the model has opset "
                     f"{opsets.get('', 0)}; {other} not, or onnx.version_converter can raise it"
                 )
-            rewriter.replace(weight, uses, relays)
-    model = job.revision.applied()
-    if rewriter.uses_contrib and CONTRIB not in opsets:
-        model = model.replace(opsets={**opsets, CONTRIB: 1})
-    return model
+            rewriter.replace(weight, uses)
+    return job.editor.finish(drop_unused=True)
 
 
-def _uses_of(job: Job, weight: Weight) -> tuple[list[_Use], list[NodeRef]]:
-    """The nodes that use a weight, and the Identity and Transpose nodes on the way to them."""
-    tensor, relays = weight.tensor, list[NodeRef]()
+def _uses_of(job: Job, weight: Weight) -> list[_Use]:
+    """The nodes that use a weight. Raises `_Unfit` unless all of them can take integers."""
+    tensor = weight.tensor
 
-    def follow(scope: Scope, name: str, turned: bool, steps: int) -> Iterator[_Use]:
-        if is_exposed(scope, name):
+    def follow() -> Iterator[_Use]:
+        if job.editor.is_output(weight.scope, weight.name):
             raise _Unfit("are outputs")
-        for reader in consumers(scope, name):
-            node = reader.node
-            if (turns := relay_turns(node)) is not None and steps < _MOST_RELAYS:
-                relays.append(reader)
-                yield from follow(reader.scope, node.outputs[0], turned != turns, steps + 1)
-            elif len(tensor.shape) == 2 and (by_row := _channels(node, name, turned)) is not None:
-                yield _Use(reader, by_row)
-            else:
+        for use in weight_uses(weight):
+            if any(job.editor.is_output(step.scope, step.node.outputs[0]) for step in use.via):
+                raise _Unfit("are outputs")
+            if cast_type(use.via) is not None:
+                raise _Unfit("are read by Cast")
+            node = use.consumer.node
+            by_row = _channels(node, node.inputs[use.slot], transposes(use.via))
+            if len(tensor.shape) != 2 or by_row is None:
                 raise _Unfit(_READ_OTHERWISE.get(node.op_type, f"are read by {node.op_type}"))
+            yield _Use(use.consumer, by_row)
 
     if tensor.size < _FEWEST_ELEMENTS:
         raise _Unfit(_TOO_SMALL)
@@ -110,7 +106,7 @@ def _uses_of(job: Job, weight: Weight) -> tuple[list[_Use], list[NodeRef]]:
         raise _Unfit(EXCLUDED)
     if tensor.dtype not in FLOATS:
         raise _Unfit(f"are {tensor.dtype.name}")
-    uses = list(follow(weight.scope, weight.name, False, 0))
+    uses = list(follow())
     if not uses:
         raise _Unfit("no node reads")
     if any(tensor.shape[use.by_row] < _SHORTEST_CHANNEL for use in uses):
@@ -121,7 +117,7 @@ def _uses_of(job: Job, weight: Weight) -> tuple[list[_Use], list[NodeRef]]:
         raise _Unfit("are float16, and might overflow before a Gemm's alpha scales them")
     if weight.overridable:
         raise _Unfit(OVERRIDABLE)
-    return uses, relays
+    return uses
 
 
 def _channels(node: Node, name: str, turned: bool) -> bool | None:
@@ -142,14 +138,9 @@ class _Rewriter:
     """Stores weights as integers, and replaces the nodes that read them."""
 
     def __init__(self, job: Job, bits: int) -> None:
-        self._job, self._bits, self._recent = job, bits, Recent()
-        self.uses_contrib = False
+        self._job, self._editor, self._bits, self._recent = job, job.editor, bits, Recent()
 
-    def replace(self, weight: Weight, uses: list[_Use], relays: list[NodeRef]) -> None:
-        revision = self._job.revision
-        revision.drop(weight)
-        for relay in relays:
-            revision.remove(relay.scope, relay.position)
+    def replace(self, weight: Weight, uses: list[_Use]) -> None:
         # A tied embedding has its channels in rows for both readers, so int8 stores it once.
         forms: dict[tuple[int, bool], list[NodeRef]] = {}
         for reader, by_row in uses:
@@ -159,58 +150,37 @@ class _Rewriter:
             (self._to_int8 if bits == 8 else self._to_int4)(weight, by_row, group)
 
     def _to_int8(self, weight: Weight, by_row: bool, group: list[NodeRef]) -> None:
-        job, multiplied = self._job, any(reader.node.op_type != "Gather" for reader in group)
-        matrix = Int8Matrix(job.new_loss(weight), by_row, multiplied)
+        dtype, multiplied = weight.tensor.dtype, any(r.node.op_type != "Gather" for r in group)
+        matrix = Int8Matrix(self._job.new_loss(weight), by_row, multiplied)
         integers = self._store(weight, matrix.integers, "_int8")
         scales = self._store(weight, matrix.scales, "_scales")
         right, right_scales = integers, scales
         if by_row and multiplied:
-            leading: list[Node] = []  # a runtime computes these once, when it loads the model
-            right = job.emit(
-                leading, "Transpose", [integers], f"{integers}_transposed", perm=[1, 0]
+            b = self._editor.builder(weight.scope)  # a runtime computes these when it loads
+            right, right_scales = (
+                b.op("Transpose", integers, perm=[1, 0]),
+                b.op("Reshape", scales, [-1]),
             )
-            flat = self._store(
-                weight, partial(Tensor.from_array, np.array([-1], np.int64)), "_flat"
-            )
-            right_scales = job.emit(leading, "Reshape", [scales, flat], f"{scales}_flat")
-            for node in leading:
-                job.revision.lead(weight.scope, node)
+            b.commit()
         for reader in group:
-            nodes: list[Node] = []
-            if reader.node.op_type == "Gather":
-                self._lookup(nodes, reader.node, integers, scales)
+            b, node = self._editor.builder(reader), reader.node
+            if node.op_type == "Gather":
+                factors = b.op("Gather", scales, node.inputs[1])
+                whole = _in_place_of(node, b, "Gather", [integers, node.inputs[1]])
             else:
-                self._int8_product(nodes, weight, reader, right, right_scales)
-            if weight.tensor.dtype != DataType.FLOAT:
-                self._then(nodes, reader.node, "Cast", to=int(weight.tensor.dtype))
-            self._finish(nodes, weight, reader)
-
-    def _lookup(self, nodes: list[Node], node: Node, integers: str, scales: str) -> None:
-        emit, ids, stem = self._job.emit, node.inputs[1], node.outputs[0]
-        chosen = emit(nodes, "Gather", [scales, ids], f"{stem}_scales")
-        emit(nodes, "Gather", [integers, ids], f"{stem}_int8")
-        nodes[-1] = _in_place_of(node, nodes[-1])
-        self._then(nodes, node, "Cast", to=int(DataType.FLOAT))
-        self._then(nodes, node, "Mul", chosen)
-
-    def _int8_product(
-        self, nodes: list[Node], weight: Weight, reader: NodeRef, right: str, scales: str
-    ) -> None:
-        job, node = self._job, reader.node
-        left, stem = self._left_operand(nodes, node), node.outputs[0]
-        if weight.tensor.dtype != DataType.FLOAT:
-            left = job.emit(nodes, "Cast", [left], f"{left}_float", to=int(DataType.FLOAT))
-        # Products that share their input each quantize it; a runtime merges equal nodes.
-        made = [job.fresh.like(f"{stem}_input_{part}") for part in ("uint8", "scale", "zero_point")]
-        nodes.append(Node("DynamicQuantizeLinear", [left], made))
-        both = job.emit(nodes, "Mul", [made[1], scales], f"{stem}_scales")
-        job.emit(nodes, "MatMulInteger", [made[0], right, made[2]], f"{stem}_int32")
-        nodes[-1] = _in_place_of(node, nodes[-1])
-        self._then(nodes, node, "Cast", to=int(DataType.FLOAT))
-        self._then(nodes, node, "Mul", both)
+                left = _left_operand(b, node)
+                if dtype != DataType.FLOAT:
+                    left = b.op("Cast", left, to=DataType.FLOAT)
+                # Products that share their input each quantize it; a runtime merges equal nodes.
+                left, scale, zero_point = b.node("DynamicQuantizeLinear", [left], 3)
+                factors = b.op("Mul", scale, right_scales)
+                whole = _in_place_of(node, b, "MatMulInteger", [left, right, zero_point])
+            result = b.op("Mul", b.op("Cast", whole, to=DataType.FLOAT), factors)
+            if dtype != DataType.FLOAT:
+                result = b.op("Cast", result, to=dtype)
+            b.commit(_rest_of_gemm(b, node, result, dtype))
 
     def _to_int4(self, weight: Weight, by_row: bool, group: list[NodeRef]) -> None:
-        self.uses_contrib = True
         matrix = Int4Matrix(self._job.new_loss(weight), by_row, self._recent)
         stored = [
             self._store(weight, matrix.integers, "_int4"),
@@ -219,56 +189,36 @@ class _Rewriter:
         ]
         sizes = {"K": matrix.k, "N": matrix.n, "bits": 4, "block_size": matrix.block_size}
         for reader in group:
-            node, nodes = reader.node, list[Node]()
-            inputs = [self._left_operand(nodes, node), *stored]
-            self._job.emit(nodes, "MatMulNBits", inputs, f"{node.outputs[0]}_product", **sizes)
-            nodes[-1] = _in_place_of(node, nodes[-1]).replace(domain=CONTRIB)
-            self._finish(nodes, weight, reader)
-
-    def _left_operand(self, nodes: list[Node], node: Node) -> str:
-        left = node.inputs[0]
-        if attribute_of(node, "transA", 0):
-            return self._job.emit(nodes, "Transpose", [left], f"{left}_transposed", perm=[1, 0])
-        return left
-
-    def _finish(self, nodes: list[Node], weight: Weight, reader: NodeRef) -> None:
-        """Add the rest of what a Gemm does, and put `nodes` in the reader's place."""
-        node = reader.node
-
-        def factor(attribute: str) -> str:
-            value = np.asarray(attribute_of(node, attribute, 1))
-            make = partial(Tensor.from_array, value, dtype=weight.tensor.dtype)
-            return self._store(weight, make, f"_{attribute}")
-
-        if attribute_of(node, "alpha", 1) != 1:
-            self._then(nodes, node, "Mul", factor("alpha"))
-        bias, beta = node.inputs[2] if len(node.inputs) > 2 else "", attribute_of(node, "beta", 1)
-        if bias and beta:
-            scaling: list[Node] = []
-            if beta != 1:
-                bias = self._job.emit(scaling, "Mul", [bias, factor("beta")], f"{bias}_scaled")
-            nodes[:0] = scaling
-            self._then(nodes, node, "Add", bias)
-        nodes[-1] = nodes[-1].replace(outputs=node.outputs)
-        self._job.revision.change(reader.scope, reader.position, lambda _: nodes)
-
-    def _then(
-        self, nodes: list[Node], old: Node, op_type: str, *more: str, **attributes: int
-    ) -> None:
-        """Append a node that goes on from the last one's output."""
-        stem = f"{old.outputs[0]}_{op_type}"
-        self._job.emit(nodes, op_type, [nodes[-1].outputs[0], *more], stem, **attributes)
+            b, node = self._editor.builder(reader), reader.node
+            inputs = [_left_operand(b, node), *stored]
+            product = _in_place_of(node, b, "MatMulNBits", inputs, domain=CONTRIB, attributes=sizes)
+            b.commit(_rest_of_gemm(b, node, product, weight.tensor.dtype))
 
     def _store(self, weight: Weight, make: Callable[[str], Tensor], suffix: str) -> str:
-        name = self._job.fresh.like(weight.name + suffix)
-        self._job.revision.add(weight.scope, make(name))
-        return name
+        name = self._editor.names.like(weight.name + suffix)
+        return self._editor.add_weight(weight.scope, make(name))
 
 
-def _in_place_of(old: Node, new: Node) -> Node:
-    """`new` with the name and the notes of the node whose work it does."""
-    return new.replace(
-        name=old.name or None,
-        doc_string=old.doc_string or None,
-        metadata=dict(old.metadata) or None,
-    )
+def _left_operand(b: Builder, node: Node) -> str:
+    left = node.inputs[0]
+    return b.op("Transpose", left, perm=[1, 0]) if attribute_of(node, "transA", 0) else left
+
+
+def _rest_of_gemm(b: Builder, node: Node, product: str, dtype: DataType) -> str:
+    """Scale a product and add the bias, if `node` is a Gemm that does."""
+    alpha, beta = attribute_of(node, "alpha", 1), attribute_of(node, "beta", 1)
+    if alpha != 1:
+        product = b.op("Mul", product, Tensor.from_array(alpha, dtype=dtype))
+    bias = node.inputs[2] if len(node.inputs) > 2 else ""
+    if not bias or not beta:
+        return product
+    if beta != 1:
+        bias = b.op("Mul", bias, Tensor.from_array(beta, dtype=dtype))
+    return b.op("Add", product, bias)
+
+
+def _in_place_of(old: Node, b: Builder, op_type: str, inputs: list[str], **fields: Any) -> str:
+    """Add a node with the name and the notes of the node whose work it does."""
+    notes: Any = {"doc_string": old.doc_string or None, "metadata": dict(old.metadata) or None}
+    output = f"{old.outputs[0]}_{op_type}"
+    return b.node(Node(op_type, inputs, [output], name=old.name or None, **notes, **fields))[0]
