@@ -32,10 +32,10 @@ PUBLIC = {
         operator
     """,
     "lazyonnx.edit": """
-        Difference EditError add_outputs cut dedupe diff draw fold freeze_inputs infer_shapes
-        inline_functions load_checkpoint make_batch_dynamic map_tensors merge open_npy
-        open_safetensors prune rename replace_uses rewrite set_dims set_input_shapes set_metadata
-        set_tensors shrink skeleton sort split
+        Difference EditError add_outputs cut dedupe diff draw fold freeze_inputs hide_weight_inputs
+        infer_shapes inline_functions load_checkpoint make_batch_dynamic map_tensors merge open_npy
+        open_safetensors prune remove_outputs rename replace_uses rewrite set_dims set_input_shapes
+        set_ir_version set_metadata set_tensors shrink skeleton sort split unique_node_names
     """,
     "lazyonnx.byt5": """
         BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID corrupt_spans
@@ -59,7 +59,9 @@ FLAGS = {
         --set-metadata --set-shape --set-tensor --set-tensors --shard-size --sort
         --unique-node-names --weights
     """,
-    "cut": "--data-dir --data-name --inputs --output --outputs --shard-size --type --weights",
+    "cut": """
+        --data-dir --data-name --force --inputs --output --outputs --shard-size --type --weights
+    """,
     "split": "--after --data-dir --data-name --output --shard-size --type --weights",
     "merge": """
         --connect --data-dir-a --data-dir-b --data-name --keep-output --output --shard-size

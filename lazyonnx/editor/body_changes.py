@@ -16,6 +16,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from .. import ints
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import Body, output_names
 from ..graph.fresh_names import FreshNames, node_name_ids
@@ -108,6 +109,8 @@ class BodyChanges:
         self._added_weights: list[Tensor] = []
         self._initializers: dict[int, list[Tensor]] = {}
         self._rewired: dict[str, str] = {}
+        self._asked_names: dict[str, str] = {}
+        """For each new node whose name was taken, by the name that it got: that name."""
         self._aliases: dict[str, str] = {}
         """For each value that an existing one replaces, the one that its consumers get."""
         self._origins: dict[str, tuple[int, str]] = {}
@@ -238,13 +241,27 @@ class BodyChanges:
 
     def require_defined(self, body: Body) -> None:
         """Refuse the changed `body` if it still uses a value that is gone."""
-        if not (lost := self.gone.difference(self.made, self._aliases)):
+        lost, scope = self.gone.difference(self.made, self._aliases), self.scope
+        while (outer := scope.outer) is not None:  # a weight may have moved outward
+            lost.difference_update(self.shared.changes(scope := outer).made)
+        if not lost:
             return
         old, new = self.scope.index, index_of(body, self.scope.defaults)
         for name in sorted(lost.intersection([*new.captures().reads, *self._outputs])):
             position = old.producer(old.names.add(name))
             source = f" of {node_text(old.nodes[position])}" if position >= 0 else ""
             raise EditError(f"nothing replaces the output {quoted(name)}{source}, which is used")
+
+    def restore_node_names(self, body: Body) -> Body:
+        """A copy of a node takes back the node's name if the node itself has been dropped."""
+        if not self._asked_names:
+            return body
+        names, ids = node_name_ids(body.nodes)
+        free = {asked: got for got, asked in self._asked_names.items() if asked not in names}
+        copies = ints.among(ids, {*map(names.add, free.values())})
+        return map_children_at(
+            body, "nodes", copies, lambda node: node.replace(name=self._asked_names[node.name])
+        )
 
     def _take_out(self, position: int) -> None:
         if position in self._updates or position in self._new.removed:
@@ -294,7 +311,7 @@ class BodyChanges:
             if node.name == inherited:
                 inherited = ""
             elif node.name and (name := self._node_names.like(node.name)) != node.name:
-                named[at] = node.replace(name=name)
+                named[at], self._asked_names[name] = node.replace(name=name), node.name
         if inherited and named and not named[-1].name:
             named[-1] = named[-1].replace(name=inherited)
         return named

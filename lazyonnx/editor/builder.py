@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..errors import EditError, warn
+from ..errors import EditError
 from ..graph.scopes import NodeRef, Scope
 from ..ir.attribute import Attribute
 from ..ir.datatype import DataType, DataTypeLike
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 _LISTS = (list, tuple)
 _SCALARS = frozenset((int, float, str))
+_OF_OPERATORS = (Code.OPERATOR, Code.SCHEMA, Code.UNKNOWN_OPERATOR)
 _NO_NODE = Node("")
 
 
@@ -53,16 +54,11 @@ class BuilderState:
         return Builder(self, place)
 
     def require_fit(self, model: Model) -> None:
-        """Refuse new nodes that the model's opsets forbid, and warn of unknown operators."""
+        """Refuse new nodes that the model's opsets do not have, or forbid."""
         nodes = [each.node() if isinstance(each, Draft) else each for each in self.samples.values()]
         sample = Model(Graph("new", nodes), opsets=model.opsets, ir_version=model.ir_version)
-        misfits = []
-        for problem in validate(sample) if nodes else ():
-            if problem.code == Code.UNKNOWN_OPERATOR:
-                warn(f"the model may not load: {problem.message}")
-            elif problem.code in (Code.OPERATOR, Code.SCHEMA):
-                misfits.append(f"the model will not load: {problem.message}")
-        refuse(misfits, self.editor.force)
+        found = (each for each in (validate(sample) if nodes else ()) if each.code in _OF_OPERATORS)
+        refuse([f"the model will not load: {each.message}" for each in found], self.editor.force)
 
 
 class Builder(GraphCalls):

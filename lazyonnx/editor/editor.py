@@ -279,9 +279,11 @@ class Editor:
             body = self._apply(scope, body)
             if body is scope.body:
                 return body
-            if (changes := shared.bodies.get(scope.model_path)) is not None:
-                changes.require_defined(body)
-            return drop_orphans(self.model, scope, body) if drop_unused else body
+            changes = shared.changes(scope)
+            changes.require_defined(body)
+            if drop_unused:
+                body = changes.restore_node_names(drop_orphans(self.model, scope, body))
+            return body
 
         if shared.bodies:
             shared.resolve_late_reads()

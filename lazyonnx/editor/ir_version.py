@@ -29,7 +29,7 @@ _NO_NEED = ("name", "inputs", "outputs", "doc_string", "raw_data", "external_dat
 def set_ir_version(model: Model, version: int, *, force: bool = False) -> Model:
     """The model with the IR version `version`, for a runtime that refuses newer ones.
 
-    Raises EditError, unless forced, if the model has an opset, a type or a field that needs more.
+    Without `force`, raises EditError if the model has an opset, a type or a field that needs more.
 
     >>> edit.set_ir_version(lx.open("model.onnx"), 11).ir_version
     11

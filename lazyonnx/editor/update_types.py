@@ -54,7 +54,9 @@ def update_types(model: Model, original: Model, doubts: Doubts, force: bool, tru
         found = infer_edited(model)
 
     declared = model.graph.outputs
-    while (simpler := drop_unrunnable_branches(model, found, even_if_open=True)) is not model:
+    # Inputs that only narrow were the original's too, so a branch that fails on them always did.
+    narrows = change == Change.NARROWED and not doubts.anything and model is not original
+    while (simpler := drop_unrunnable_branches(model, found, even_if_open=narrows)) is not model:
         model, found = simpler, infer_edited(simpler)
         if doubts.bodies:  # their paths may lead elsewhere now
             doubts.bodies = {scope.model_path for scope in walk(model) if not scope.is_main}

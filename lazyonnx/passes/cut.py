@@ -229,12 +229,14 @@ class Boundary:
         if untyped := [name for name in names if not _is_typed(self._values[name].type)]:
             raise EditError(
                 f"the model declares no type for {names_text(untyped)}, and none can be inferred; "
-                "give one with types=, in the form float[N,3]"
+                "give one with types=, in the form TYPE[DIMS], such as float[N,3] or int64[]"
             )
         if names:
+            kind = self._values[names[0]].type
+            assert isinstance(kind, _ShapedType)
             warn(
                 f"the rank of {names_text(names)} is not known, and onnx.checker asks for one; "
-                "give it with types=, in the form float[N,3]"
+                f"give it with types=, in the form {kind.dtype.name.lower()}[DIMS]"
             )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..errors import MissingNameError
-from ..graph.replace import update_fields
+from ..graph.replace import materialize_generators, update_fields
 from ..ir.model import Model
 
 
@@ -17,6 +17,7 @@ def set_metadata(model: Model, entries: Mapping[str, str | None]) -> Model:
     >>> edit.set_metadata(lx.open("model.onnx"), {"license": "MIT", "purpose": None}).metadata
     {'license': 'MIT'}
     """
+    materialize_generators(model)
     metadata = dict(model.metadata)
     for key, value in entries.items():
         if value is not None:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..ir.internals import given_fields
 from ..editor.doubts import Change, change_between
 from ..editor.editor import Editor
 from ..editor.ir_version import ir_version_of
@@ -22,6 +21,7 @@ from ..ir.constant_node import with_constant_value
 from ..ir.datatype import LAYOUTS, DataType
 from ..ir.display.text import quoted, tensor_text
 from ..ir.graph import Function, Graph
+from ..ir.internals import given_fields
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.proto.message import Message, Path

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from enum import Enum, auto
 
-from ..graph.constants import op_counts, stored_value
+from ..graph.constants import stored_value
+from ..graph.operators import op_counts
 from ..graph.scopes import walk
 from ..ir.datatype import DataType
 from ..ir.graph import Function, Graph

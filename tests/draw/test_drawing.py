@@ -88,9 +88,9 @@ def test_around_reaches_into_subgraphs_and_marks_where_the_graph_goes_on():
 
 
 def test_a_graph_too_large_to_read_asks_for_around():
-    with pytest.raises(edit.EditError, match="--around"):
+    with pytest.raises(edit.EditError, match="around="):
         edit.draw(row(501))
-    with pytest.raises(edit.EditError, match="lower --depth"):
+    with pytest.raises(edit.EditError, match="lower depth="):
         edit.draw(row(501), "n9", depth=600)
     assert len(boxes(edit.draw(row(501), "n9"))) == 5
     assert len(boxes(edit.draw(row(501), max_nodes=501))) == 501

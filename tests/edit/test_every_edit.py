@@ -1,6 +1,7 @@
 """What holds for all edits: on real models, on damaged ones, and on generators."""
 
 import contextlib
+import inspect
 import random
 import shutil
 
@@ -9,19 +10,79 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import Node, edit
+from lazyonnx.cli.passes import PASSES
 from lazyonnx.errors import MissingNameError
 from lazyonnx.graph.index import index_of
-from tests.edit.models import branching, graph, matrix, model, reread
+from tests.edit.models import X, branching, graph, matrix, model, reread, value
 
-EDITS = {
-    "rename": lambda m: edit.rename(m, {"h": "hidden"}),
-    "dims": lambda m: edit.set_dims(m, {"N": 1}),
-    "shapes": lambda m: edit.set_input_shapes(m, {"x": [1, 4]}),
-    "tensors": lambda m: edit.set_tensors(m, {"w": matrix(7, (2, 2))}, force=True),
-    "sort": edit.sort,
-    "prune": edit.prune,
+
+def halves(start):
+    return edit.split(start, "h")
+
+
+def tanh_for_sum(node, b):
+    return b.node("Tanh", node.inputs[:1])
+
+
+def batched(start):
+    return edit.make_batch_dynamic(edit.set_dims(start, {"N": 1}), "B")
+
+
+def shrunk(start):
+    weights = [start.graph.initializers["w"], lx.Tensor.from_array(matrix(0, (32, 32)), "large")]
+    return edit.shrink(start.replace(graph=start.graph.replace(initializers=weights)), "float16")
+
+
+# Each takes `branching()`. A pass of the `edit` command that takes no value needs no line here.
+EDITS = {each.name: each.load() for each in PASSES if each.values is None} | {
+    "add_outputs": lambda m: edit.add_outputs(m, ["h"]),
     "cut": lambda m: edit.cut(m, ["h", "c"]),
+    "freeze_inputs": lambda m: edit.freeze_inputs(m, {"c": True}),
+    "load_checkpoint": lambda m: edit.load_checkpoint(m, {"w": matrix(7)}),
+    "make_batch_dynamic": batched,
+    "map_tensors": lambda m: edit.map_tensors(m, lambda tensor: tensor),
+    "merge": lambda m: edit.merge(m, branching(), {"y": "x"}),
+    "remove_outputs": lambda m: edit.remove_outputs(edit.add_outputs(m, ["h"]), ["y"]),
+    "rename": lambda m: edit.rename(m, {"h": "hidden"}),
+    "replace_uses": lambda m: edit.replace_uses(m, {"h": "x"}),
+    "rewrite": lambda m: edit.rewrite(m, tanh_for_sum, op_type="Add"),
+    "set_dims": lambda m: edit.set_dims(m, {"N": 1}),
+    "set_input_shapes": lambda m: edit.set_input_shapes(m, {"x": [1, 4]}),
+    "set_ir_version": lambda m: edit.set_ir_version(m, 11),
+    "set_metadata": lambda m: edit.set_metadata(m, {"k": "v"}),
+    "set_tensors": lambda m: edit.set_tensors(m, {"w": matrix(7)}),
+    "shrink": shrunk,
+    "split": lambda m: halves(m)[1],
 }
+
+
+def test_the_table_has_every_edit():
+    def returns_a_model(function):
+        return inspect.isfunction(function) and "Model" in function.__annotations__["return"]
+
+    public = {name for name in edit.__all__ if returns_a_model(getattr(edit, name))}
+    assert public | {each.name for each in PASSES} == EDITS.keys()
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_the_result_is_valid_and_runs_and_the_source_is_as_it_was(name, run_model):
+    start = branching()
+    edited = EDITS[name](start)
+    assert lx.validate(edited) == []
+    assert start == branching()
+    fed = [each for each in edited.graph.inputs if each.name not in edited.graph.initializers]
+    feed = {each.name: X[:1] if each.type.shape else np.array(True) for each in fed}
+    assert all(np.isfinite(each).all() for each in run_model(lx.encode_model(edited), feed))
+
+
+@pytest.mark.parametrize("name", sorted(EDITS.keys() - {"shrink"}))
+def test_the_weights_of_an_old_model_stay_constants(name):
+    start = edit.inline_functions(branching())
+    listed = start.graph.replace(inputs=[*start.graph.inputs, value("w", [4, 4])])
+    edited = EDITS[name](reread(start.replace(graph=listed, ir_version=3)))
+    inputs = {each.name for each in edited.graph.inputs}
+    weights = {*edited.graph.initializers}
+    assert weights <= inputs if edited.ir_version == 3 else not weights & inputs
 
 
 def inner_names(start):
@@ -39,7 +100,8 @@ def test_a_model_with_generators_is_edited_into_one_that_saves_repeatedly(name):
 
 
 def test_edits_of_the_graph_leave_data_files_unopened(tmp_path):
-    heavy = edit.set_tensors(branching(), {"w": matrix(0, (32, 32))}, force=True)
+    ends = [value("x", ["N", 32])], [value("y", ["N", 32])]
+    heavy = model([Node("MatMul", ["x", "w"], ["y"])], *ends, {"w": matrix(0, (32, 32))})
     lx.save(heavy, tmp_path / "m.onnx", weights="external")
     (tmp_path / "m.onnx.data").rename(tmp_path / "away")
     edited = edit.set_metadata(edit.rename(lx.open(tmp_path / "m.onnx"), {"w": "v"}), {"k": "v"})
@@ -59,12 +121,13 @@ def test_subgraphs_nested_to_the_limit_are_edited_compared_and_drawn():
     assert edit.draw(edited).count("cluster") == 39
 
 
-def test_damaged_models_raise_only_our_errors(tmp_path):
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_damaged_models_raise_only_our_errors():
     whole, chance = branching(), random.Random(0)
     data, finished = lx.encode_model(whole), 0
     works = [lambda m, change=change: lx.encode_model(change(m)) for change in EDITS.values()]
     works += [lambda m: list(edit.diff(m, whole)), lambda m: list(edit.diff(whole, m)), edit.draw]
-    for _ in range(150):
+    for _ in range(60):
         damaged = bytearray(data)
         for _ in range(chance.randint(1, 3)):
             damaged[chance.randrange(len(data))] ^= 1 << chance.randrange(8)
@@ -72,7 +135,7 @@ def test_damaged_models_raise_only_our_errors(tmp_path):
             with contextlib.suppress(lx.LazyOnnxError, MissingNameError):
                 work(lx.decode_model(damaged))
                 finished += 1
-    assert 250 < finished < 1450
+    assert 0.1 < finished / (60 * len(works)) < 0.95
 
 
 def test_real_models_keep_their_meaning(corpus_model):

@@ -170,9 +170,11 @@ def reshaping(rows, target):
 
 
 def test_a_reshape_that_cannot_take_a_size_or_a_symbol_is_named():
-    with pytest.warns(UserWarning, match=r"Reshape node 'flat' cannot reshape \[3, 4\] to \[2, 2"):
+    with pytest.raises(
+        edit.EditError, match=r"Reshape node 'flat' cannot reshape \[3, 4\] to \[2, 2"
+    ):
         edit.set_dims(reshaping("N", [2, 2]), {"N": 3})
-    with pytest.warns(UserWarning, match=r"Reshape node 'flat' has a fixed target"):
+    with pytest.raises(edit.EditError, match=r"Reshape node 'flat' has a fixed target"):
         edit.set_input_shapes(reshaping(1, [2, 2]), {"x": ["N", 4]})
     assert shapes(edit.set_input_shapes(reshaping(1, [-1, 2]), {"x": ["N", 4]}))["y"] == ("2*N", 2)
 
@@ -185,7 +187,7 @@ def test_an_output_takes_a_shape_that_inference_does_not_contradict():
     assert shapes(edit.set_input_shapes(negation("N", [-1, 4]), {"y": ["N", 4]})) == {"y": ("N", 4)}
     with pytest.raises(edit.EditError, match=r"output 'y' is FLOAT \[2, 4\].*force"):
         edit.set_input_shapes(negation(2, [-1, 4]), {"y": [3, 4]})
-    with pytest.warns(UserWarning, match=r"the inputs make it FLOAT \[N, 4\]"):
+    with pytest.raises(edit.EditError, match=r"the inputs make it FLOAT \[N, 4\]"):
         edit.set_input_shapes(negation("N", [-1, 4]), {"y": [1, 4]})
 
 

@@ -76,7 +76,9 @@ def test_a_real_model_is_inferred_as_onnxruntime_runs_it(corpus_model, onnx, run
     found = infer(model)
     if sum(tensor.nbytes for tensor in model.tensors()) > 1 << 27 or too_large(found):
         pytest.skip("keeping every value would take gigabytes")
-    for feeds, values in runs_of(corpus_model):
+    if not (runs := [*runs_of(corpus_model)]):
+        pytest.skip("onnxruntime cannot load it, or cannot run it on made-up inputs")
+    for feeds, values in runs:
         assert faults(found.graph, values) == []
         assert [each for each in found.contradictions if not each.declared] == []
         if model.graph.outputs and not any(tensor.data_location for tensor in model.tensors()):

@@ -61,7 +61,7 @@ def test_a_dangling_input_is_named_even_if_only_a_branch_reads_it():
 
 def test_a_type_that_cannot_be_inferred_comes_from_the_caller():
     nodes = [call("Unknown", "x", "h"), Node("Shape", ["h"], ["s"]), Node("Neg", ["h"], ["y"])]
-    with pytest.raises(edit.EditError, match=r"no type for 'h'.*'h=TYPE\[DIMS\]'"):
+    with pytest.raises(edit.EditError, match=r"no type for 'h'.*types=, in the form TYPE\[DIMS\]"):
         edit.cut(model(nodes), ["h"], ["s"])
     part = edit.cut(model(nodes), ["h"], ["s"], types={"h": ROWS}).graph
     assert list(part.outputs) == [value("s", [2], lx.DataType.INT64)]
@@ -69,7 +69,7 @@ def test_a_type_that_cannot_be_inferred_comes_from_the_caller():
 
 def test_a_boundary_whose_rank_is_not_known_is_cut_with_a_hint_of_its_own_type():
     nodes = [call("Unknown", "x", "h"), Node("Cast", ["h"], ["i"], attributes={"to": 7})]
-    with pytest.warns(UserWarning, match=r"'i=int64\[DIMS\]'"):
+    with pytest.warns(UserWarning, match=r"'i'.*types=, in the form int64\[DIMS\]"):
         part = edit.cut(model(nodes, outputs=[]), outputs=["i"]).graph
     assert list(part.outputs) == [value("i", None, lx.DataType.INT64)]
 

@@ -1,3 +1,4 @@
+import contextlib
 import warnings
 
 import numpy as np
@@ -125,13 +126,14 @@ def test_an_initializer_that_is_an_input_is_no_constant(folded):
         assert operators(folded(start, {}, {"w": ones * 5})) == ["Neg"]
 
 
-def test_before_ir_version_4_a_new_initializer_is_listed_as_an_input(folded, onnx):
+def test_a_new_initializer_raises_ir_version_3_and_is_no_input(folded, onnx):
     nodes = [Node("Shape", ["x"], ["s"]), Node("Reshape", ["x", "s"], ["y"])]
     body = graph(nodes, [value("x", [2, 4])], [value("y", [2, 4]), value("s", [2], DataType.INT64)])
     for results, left in ((body.outputs[:1], ["Reshape"]), (body.outputs, ["Shape", "Reshape"])):
         start = lx.Model(body.replace(outputs=results), opsets={"": 8}, ir_version=3)
         result = folded(start, {"x": X})
-        assert (operators(result), result.ir_version) == (left, 3)
+        assert (operators(result), result.ir_version) == (left, 3 if "Shape" in left else 4)
+        assert [each.name for each in result.graph.inputs] == ["x"]
         onnx.checker.check_model(lx.encode_model(result), full_check=True)
 
 
@@ -226,7 +228,11 @@ def test_the_corpus_computes_the_same_after_folding(corpus, outputs):
         sizes = {dim: 2 for shape in shapes for dim in shape if isinstance(dim, str)}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            results = [edit.fold(start), *[edit.fold(edit.set_dims(start, sizes))] * bool(sizes)]
+            results = []
+            with contextlib.suppress(edit.EditError):  # some cannot run, or not at these sizes
+                results.append(edit.fold(start))
+                if sizes:
+                    results.append(edit.fold(edit.set_dims(start, sizes)))
         assert not any(map(lx.validate, results)), path
         results = [result for result in results if operators(result) != operators(start)]
         # With inputs of ones, a loop may never end.
@@ -240,7 +246,7 @@ def test_the_corpus_computes_the_same_after_folding(corpus, outputs):
         for result in results:
             np.testing.assert_equal(outputs(result, feed), expected, str(path))
             compared += 1
-    assert compared
+    assert compared > 10
 
 
 @pytest.mark.parametrize(("op_type", "count"), [("Relu", 1), ("Max", 2), ("Min", 2)])
@@ -248,3 +254,11 @@ def test_a_zero_keeps_the_sign_that_the_runtime_gives_it(folded, op_type, count)
     zeros = np.array([0.0, -0.0, 0.0, -0.0], "f4")
     nodes = [Node(op_type, ["a", "b"][:count], ["zero"]), Node("Div", ["x", "zero"], ["y"])]
     folded(model(nodes, weights={"a": zeros, "b": -zeros}), {"x": X + 10})
+
+
+def test_dims_of_one_name_are_not_taken_to_be_equal(run_model):
+    nodes = [Node("Shape", [name], [f"{name}_size"]) for name in "ab"]
+    nodes.append(Node("Sub", ["b_size", "a_size"], ["y"]))
+    start = model(nodes, [value("a", ["n"]), value("b", ["n"])], [value("y", [1], DataType.INT64)])
+    feed = {"a": np.ones(1, "f4"), "b": np.ones(5, "f4")}
+    assert run_model(lx.encode_model(edit.fold(start)), feed) == [[4]]

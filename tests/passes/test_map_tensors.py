@@ -3,7 +3,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from tests.edit.models import FLOAT, branching, matrix, model, reread, saved, value
+from tests.edit.models import FLOAT, branching, layers, matrix, model, reread, saved, value
 from tests.memory import peak_mib
 
 NEGATE = """
@@ -60,3 +60,15 @@ def test_an_array_keeps_an_element_type_that_numpy_lacks(dtype):
     before = model([], weights=[lx.Tensor.from_array(np.array([1, -2, 3]), "w", dtype=dtype)])
     (after,) = reread(edit.map_tensors(before, lambda tensor: 2 * tensor.numpy())).tensors()
     assert (after.dtype, after.numpy().tolist()) == (dtype, [2, -4, 6])
+
+
+def test_a_reference_made_by_hand_is_kept_unread(tmp_path):
+    def refer(tensor):
+        where = {"location": f"{tensor.name}.bin", "offset": "0", "length": "64"}
+        return lx.Tensor(
+            tensor.name, tensor.dtype, tensor.shape, data_location=1, external_data=where
+        )
+
+    lx.save(edit.map_tensors(layers(), refer), tmp_path / "m.onnx")
+    matrix(9).tofile(tmp_path / "w1.bin")
+    assert np.array_equal(lx.open(tmp_path / "m.onnx").graph.initializers["w1"], matrix(9))

@@ -9,11 +9,9 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.editor.ir_version import set_ir_version
+from lazyonnx.cli.passes import PASSES
 from lazyonnx.graph.scopes import rewrite_bodies, walk
 from lazyonnx.graph.select import listed_tensors
-from lazyonnx.passes.inputs_outputs import hide_weight_inputs
-from lazyonnx.passes.rename import unique_node_names
 from tests.random_models import feed, random_model
 
 SEEDS = range(30)
@@ -56,14 +54,14 @@ def with_weights_hidden(model, _):
     weights = model.graph.initializers.values()
     listed = [lx.ValueInfo(each.name, lx.TensorType(each.dtype, each.shape)) for each in weights]
     graph = model.graph.replace(inputs=model.graph.inputs + listed)
-    return hide_weight_inputs(model.replace(graph=graph))
+    return edit.hide_weight_inputs(model.replace(graph=graph))
 
 
 def with_unique_names(model, _):
     def named(scope, body):
         return body.replace(nodes=[node.replace(name=node.op_type) for node in body.nodes])
 
-    return unique_node_names(rewrite_bodies(model, named))
+    return edit.unique_node_names(rewrite_bodies(model, named))
 
 
 def reloaded(model, chance):
@@ -79,22 +77,21 @@ def reloaded(model, chance):
 
 
 # Each takes a model and a source of chance, and must keep the inputs and the order of the outputs.
-EDITS = {
+EDITS = {p.name: lambda model, _, p=p: p.load()(model) for p in PASSES if not p.values}
+EDITS |= {
     "rename": renamed,
     "sort": lambda model, chance: edit.sort(shuffled(model, chance)),
-    "prune": lambda model, _: edit.prune(model),
     "set_dims": lambda model, _: edit.set_dims(model, {"N": 2}),
     "set_input_shapes": lambda model, _: edit.set_input_shapes(model, {"x": [2, 4]}),
     "set_tensors": refilled,
     "load_checkpoint": reloaded,
     "rewrite": rewritten,
-    "inline_functions": lambda model, _: edit.inline_functions(model),
     "make_batch_dynamic": rebatched,
     "hide_weight_inputs": with_weights_hidden,
     "unique_node_names": with_unique_names,
-    "set_ir_version": lambda model, _: set_ir_version(set_ir_version(model, 11), 10),
-    "fold": lambda model, _: edit.fold(model),
+    "set_ir_version": lambda model, _: edit.set_ir_version(edit.set_ir_version(model, 11), 10),
     "fold_fixed": lambda model, _: edit.fold(edit.set_input_shapes(model, {"x": [2, 4]})),
+    "map_tensors": lambda model, _: edit.map_tensors(model, lambda tensor: tensor.numpy()),
     "cut": lambda model, _: edit.cut(model),
 }
 

@@ -6,7 +6,6 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.passes.inputs_outputs import remove_outputs
 from tests.passes.test_random_models import assert_close, outputs  # noqa: F401
 from tests.random_models import feed, random_model
 
@@ -24,7 +23,7 @@ def test_an_added_output_is_what_a_cut_computes(outputs, seed):
     start = random_model(seed)
     middle = random.Random(seed).choice(start.graph.value_info).name
     bare = start.replace(graph=start.graph.replace(value_info=()))
-    exposed = remove_outputs(edit.add_outputs(bare, [middle]), names(start.graph.outputs))
+    exposed = edit.remove_outputs(edit.add_outputs(bare, [middle]), names(start.graph.outputs))
     assert_close(outputs(exposed), outputs(edit.cut(start, outputs=[middle])))
 
 

@@ -177,8 +177,8 @@ def test_declarations_follow_a_value_of_another_shape_or_type(run):
     assert square.graph.value_info["a"] == value("a", (4, 4)) and run(square)[0].shape == (4, 4)
 
 
-def test_a_node_that_cannot_take_the_new_value_gets_a_warning():
-    with pytest.warns(UserWarning, match="cannot run: MatMul node 'second'"):
+def test_a_node_that_cannot_take_the_new_value_is_refused():
+    with pytest.raises(edit.EditError, match="cannot run: MatMul node 'second'"):
         edit.rewrite(layers(), lambda node, b: b.initializer("k", X.T), op_type="Relu")
 
 
@@ -190,7 +190,7 @@ def test_a_domain_is_imported_as_the_functions_have_it():
 
 
 def test_a_node_that_the_opset_lacks_gets_a_warning():
-    with pytest.warns(UserWarning, match="needs opset 24, but 21"):
+    with pytest.raises(edit.EditError, match="needs opset 24, but 21"):
         edit.rewrite(layers(), lambda node, b: b.node("Swish", node.inputs), op_type="Relu")
 
 

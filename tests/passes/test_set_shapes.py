@@ -92,10 +92,10 @@ def test_only_a_tensor_input_has_a_shape_to_set():
         lambda start, size: edit.cut(start, ["x"], types={"x": f"float[{size}]"}),
     ],
 )
-def test_a_shape_that_the_default_of_an_input_does_not_fit_gets_a_warning(change, recwarn):
+def test_a_shape_that_the_default_of_an_input_does_not_fit_is_refused(change, recwarn):
     default = {"x": lx.Tensor.from_array([1, 2], dtype=FLOAT)}
     start = model([Node("Neg", ["x"], ["y"])], [value("x", ["N"])], [value("y", ["N"])], default)
     change(start, 2)
     assert not recwarn
-    with pytest.warns(UserWarning, match=r"will not load: .* its default is FLOAT \[2\]"):
+    with pytest.raises(edit.EditError, match=r"will not load: .* its default is FLOAT \[2\]"):
         change(start, 3)

@@ -10,6 +10,7 @@ from ...editor.builder import Builder
 from ...editor.doubts import Change
 from ...editor.editor import Editor
 from ...editor.prune import prune
+from ...editor.value_info import set_types
 from ...errors import EditError
 from ...graph.replace import materialize_generators, update_fields
 from ...graph.scopes import Scope
@@ -114,10 +115,9 @@ class _Batching:
                 site: len(batch.options[site]) for site, at in sites.items() if at <= position
             }
             return _Fault(position, message, choices, earlier)
-        editor = Editor(prune(model) if self._tidy else model)
-        for name, kind in self._types(self.name).items():
-            editor.declare(editor.main, name, kind)
-            editor.doubt(Change.SIZES, [name])
+        model, types = prune(model) if self._tidy else model, self._types(self.name)
+        editor = Editor(model.replace(graph=set_types(model.graph, types)))
+        editor.doubt(Change.SIZES, types)
         return editor.finish()
 
     def _types(self, size: int | str) -> dict[str, Type]:
