@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..errors import warn
 from ..ir.graph import Graph
 from ..schema.meaning import computes_differently
 
