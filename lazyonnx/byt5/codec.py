@@ -47,7 +47,7 @@ def id_bytes(ids: IdArray) -> bytes:
     return (ids.astype(np.uint8) - _OFFSET).tobytes()
 
 
-def without_fillers(ids: IdArray) -> IdArray:
+def drop_fillers(ids: IdArray) -> IdArray:
     """The ids other than PAD and UNK."""
     kept: IdArray = ids[(ids != PAD_ID) & (ids != UNK_ID)]
     return kept
@@ -147,4 +147,4 @@ def decode_stream(id_pieces: Iterable[Ids | int], errors: str = "replace") -> It
 def _bytes_before_eos(ids: IdArray) -> tuple[bytes, bool]:
     """The bytes before the first EOS, and whether there is one."""
     end = (ids == EOS_ID).tobytes().find(1)
-    return id_bytes(without_fillers(ids if end < 0 else ids[:end])), end >= 0
+    return id_bytes(drop_fillers(ids if end < 0 else ids[:end])), end >= 0

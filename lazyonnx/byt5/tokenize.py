@@ -13,10 +13,10 @@ from numpy.typing import DTypeLike
 
 from ..progress import Progress, Tally
 from ..storage.maps import StrPath
-from .corpus.options import Faults, Options
-from .corpus.reader import NAME, Reader, encoded, require_texts
-from .corpus.sources import CorpusError, Listing, Source
-from .tokenfiles.write import Output
+from .corpus.options import Faults, ReadOptions
+from .corpus.reader import NAME, Reader, encode_texts, require_texts
+from .corpus.sources import CorpusError, CorpusSource, Listing
+from .tokenfiles.write import TokenOutput
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -99,8 +99,8 @@ def tokenize_corpus(
         raise ValueError(f"jobs= must be at least 1, not {jobs}")
     if jobs > 1 and executor is not None:
         raise ValueError("pass jobs or executor, not both")
-    files = Output(output, dtype, shard_size, holdout, paired=target_field is not None)
-    options = Options(
+    files = TokenOutput(output, dtype, shard_size, holdout, paired=target_field is not None)
+    options = ReadOptions(
         output=files.path,
         scratch_folder=files.folder,
         errors=errors,
@@ -122,7 +122,7 @@ def tokenize_corpus(
     sizes = [source.size for source in found if source.size is not None]
     reader = Reader(options, Tally(progress, sum(sizes) if len(sizes) == len(found) else None))
     with _documents(found, reader, jobs, executor) as documents:
-        name = _some([source.name for source in found])
+        name = _name_first_few([source.name for source in found])
         return _write(documents, files, reader.faults, name)
 
 
@@ -153,18 +153,18 @@ def tokenize_texts(
     'TWO'
     """
     require_texts(texts)
-    files = Output(output, dtype, shard_size, holdout)
-    options = Options(
+    files = TokenOutput(output, dtype, shard_size, holdout)
+    options = ReadOptions(
         output=files.path, scratch_folder=files.folder, errors=errors, skip_empty=skip_empty
     )
     reader = Reader(options, Tally(progress, None))
-    documents = reader.mended(encoded(texts, options, reader.faults, reader.tally))
+    documents = reader.apply_error_policy(encode_texts(texts, options, reader.faults, reader.tally))
     return _write(documents, files, reader.faults, NAME)
 
 
 @contextlib.contextmanager
 def _documents(
-    sources: list[Source], reader: Reader, jobs: int, executor: Executor | None
+    sources: list[CorpusSource], reader: Reader, jobs: int, executor: Executor | None
 ) -> Iterator[Iterator[bytes]]:
     """The stream of documents, read by this process or by workers."""
     if jobs > 1 or executor is not None:
@@ -182,8 +182,10 @@ def _documents(
     yield reader.documents(sources)
 
 
-def _write(documents: Iterator[bytes], files: Output, faults: Faults, name: str) -> CorpusSummary:
-    files.write(_unless_nothing_is_left(documents, files, faults, name))
+def _write(
+    documents: Iterator[bytes], files: TokenOutput, faults: Faults, name: str
+) -> CorpusSummary:
+    files.write(_refuse_empty_run(documents, files, faults, name))
     for hint in (*faults.hints, *_hints_from_counts(files)):
         warnings.warn(hint, stacklevel=3)
     return CorpusSummary(
@@ -197,8 +199,8 @@ def _write(documents: Iterator[bytes], files: Output, faults: Faults, name: str)
     )
 
 
-def _unless_nothing_is_left(
-    documents: Iterator[bytes], files: Output, faults: Faults, name: str
+def _refuse_empty_run(
+    documents: Iterator[bytes], files: TokenOutput, faults: Faults, name: str
 ) -> Iterator[bytes]:
     first = next(filter(None, documents), b"")
     if not first and (dropped := faults.skipped + faults.empty):
@@ -214,20 +216,21 @@ def _unless_nothing_is_left(
     yield from documents
 
 
-def _hints_from_counts(files: Output) -> Iterator[str]:
+def _hints_from_counts(files: TokenOutput) -> Iterator[str]:
     if files.documents > 1 and files.ids == files.documents:
         yield f"all {files.documents:,} documents are empty"
     if files.strangers:
-        yield f"kept {_some(files.strangers)}, which this run did not write"
+        yield f"kept {_name_first_few(files.strangers)}, which this run did not write"
 
 
 def _hints_from_names(listing: Listing) -> Iterator[str]:
     if listing.left_out:
-        yield f"left out {_some(listing.left_out)}; --include GLOB chooses the files of a folder"
+        names = _name_first_few(listing.left_out)
+        yield f"left out {names}; --include GLOB chooses the files of a folder"
     if listing.included:
-        yield f"reading {_some(listing.included)} too, because --include matches"
+        yield f"reading {_name_first_few(listing.included)} too, because --include matches"
 
 
-def _some(paths: list[str]) -> str:
+def _name_first_few(paths: list[str]) -> str:
     more = f" and {len(paths) - 3:,} more" if len(paths) > 3 else ""
     return ", ".join(paths[:3]) + more

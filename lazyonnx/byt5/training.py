@@ -114,10 +114,10 @@ def windows(
     >>> [window.tolist() for window in byt5.windows(byt5.encode("hi"), 2)]
     [[107, 108], [1, 0]]
     """
-    return _windows(id_pieces, length, checked_stride(length, stride), drop_last)
+    return _windows(id_pieces, length, check_stride(length, stride), drop_last)
 
 
-def checked_stride(length: int, stride: int | None) -> int:
+def check_stride(length: int, stride: int | None) -> int:
     """The step between windows of `length` ids."""
     stride = length if stride is None else stride
     if not 1 <= stride <= length:

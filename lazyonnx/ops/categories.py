@@ -8,7 +8,7 @@ from ..ir.datatype import DataType
 from ..ir.tensor import Tensor
 from ..ir.types import MapType, TensorType, Type
 from ..schema import ML
-from .checks import changed, length, one_of, same_length
+from .checks import length, non_defaults, one_of, same_length
 from .declaration import alternative, attr, operator
 from .lists import Floats, Ints, Strings, TensorLike
 from .signatures import dtype_named, matrix
@@ -24,7 +24,7 @@ def _floats_by(key: DataType) -> MapType:
 
 def _two_way_input(op: object) -> dict[str, Type]:
     """For an operator that maps either way, a default string says that it maps from ints."""
-    return {"X": matrix(DataType.INT64 if changed(op, "default_string") else DataType.STRING)}
+    return {"X": matrix(DataType.INT64 if non_defaults(op, "default_string") else DataType.STRING)}
 
 
 @operator(domain=ML, inputs=1, outputs=1)
@@ -50,12 +50,12 @@ class LabelEncoder:
 
     def __post_init__(self) -> None:
         if self.classes_strings is not None:
-            if newer := changed(self, *_KEYS, *_VALUES, "default_float", "default_tensor"):
+            if newer := non_defaults(self, *_KEYS, *_VALUES, "default_float", "default_tensor"):
                 raise ValueError(f"classes_strings is of opset 1, which has no {newer[0]}")
             return
         values = one_of(self, *_VALUES)
         same_length(self, one_of(self, *_KEYS), values)
-        defaults = changed(self, *_DEFAULTS)
+        defaults = non_defaults(self, *_DEFAULTS)
         for default in defaults:
             if self._dtype(default) != self._dtype(values):
                 raise ValueError(f"{default} is not of the type of {values}")
@@ -85,7 +85,7 @@ class CategoryMapper:
 
     def __post_init__(self) -> None:
         same_length(self, "cats_int64s", "cats_strings")
-        if len(changed(self, "default_int64", "default_string")) > 1:
+        if len(non_defaults(self, "default_int64", "default_string")) > 1:
             raise ValueError("default_int64 and default_string are alternatives; give only one")
 
     def input_types(self) -> dict[str, Type]:

@@ -45,7 +45,7 @@ def same_length(op: object, *needed: str, optional: tuple[str, ...] = ()) -> int
     return lengths.get(longest, 0)
 
 
-def changed(op: object, *names: str) -> list[str]:
+def non_defaults(op: object, *names: str) -> list[str]:
     """Those of some attributes that are not at their defaults."""
     fields = schema_of(type(op)).attributes
     return [n for n in names if not fields[n].same(getattr(op, n), fields[n].default)]

@@ -1,6 +1,7 @@
 """What a node needs in order to load, although its schema calls it optional.
 
 Where the other attributes imply a value, it is filled in. Where nothing does, the user is told.
+`Scaler(scale=[2, 3])` gains `offset=[0, 0]`; `LinearRegressor()` gets a warning for `coefficients`.
 """
 
 from __future__ import annotations
@@ -40,12 +41,12 @@ _NEEDED = {
 }
 
 
-def implied(op_type: str, op: Any, inputs: Sequence[Type | None]) -> Values:
+def fill_in(op_type: str, op: Any, inputs: Sequence[Type | None]) -> Values:
     """The attributes to change in a node of a built-in operator, given its inputs' types."""
     return _RULES[op_type](op, list(map(_width, inputs))) if op_type in _RULES else {}
 
 
-def gaps(op_type: str, op: Any, filled: Values) -> Iterator[str]:
+def find_gaps(op_type: str, op: Any, filled: Values) -> Iterator[str]:
     """What the node still lacks once the values `filled` are in."""
 
     def has(name: str) -> bool:

@@ -8,7 +8,7 @@ from ..ir.types import TensorType, Type, ValueInfo
 from .checks import length
 from .declaration import Count, attr, operator
 from .lists import Ints
-from .signatures import numbered, parts, position
+from .signatures import number_inputs, parts, position
 
 
 def _arguments(body: Graph) -> list[ValueInfo]:
@@ -22,7 +22,7 @@ def _type(value: ValueInfo) -> Type:
     return value.type
 
 
-def _stacked(value: ValueInfo, axis: int) -> Type:
+def _stack_type(value: ValueInfo, axis: int) -> Type:
     """The type of one `value` for each step, along `axis`."""
     dtype, shape = parts(_type(value))
     at = position(axis, len(shape) + 1)
@@ -71,7 +71,7 @@ class Loop:
         return {
             "trip_count": TensorType(DataType.INT64, []),
             "condition": TensorType(DataType.BOOL, []),
-            **numbered(map(_type, _arguments(self.body)[2:])),
+            **number_inputs(map(_type, _arguments(self.body)[2:])),
         }
 
     def _counts(self) -> tuple[Count, Count]:
@@ -114,8 +114,8 @@ class Scan:
         states = len(arguments) - self.num_scan_inputs
         axes = self.scan_input_axes
         along = axes if axes is not None and len(axes) else [0] * self.num_scan_inputs
-        return numbered(
-            [*map(_type, arguments[:states]), *map(_stacked, arguments[states:], along)]
+        return number_inputs(
+            [*map(_type, arguments[:states]), *map(_stack_type, arguments[states:], along)]
         )
 
     def _counts(self) -> tuple[Count, Count]:

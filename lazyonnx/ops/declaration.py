@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar, dataclass_transform, overload
 
 from ..schema import OpSchema
-from .fields import AttributeField, Options, form_of
+from .fields import AttributeField, AttributeOptions, form_of
 
 T = TypeVar("T")
 
@@ -61,15 +61,15 @@ def attr(
     >>> Scale().factor
     1.0
     """
-    return field_with(Options(name, since, until, implied=bool(since or until)), default)
+    return field_with(AttributeOptions(name, since, until, implied=bool(since or until)), default)
 
 
 def alternative(default: Any) -> Any:
     """An attribute that excludes others, and so is left out at its default."""
-    return field_with(Options(implied=True), default)
+    return field_with(AttributeOptions(implied=True), default)
 
 
-def field_with(options: Options, default: Any = dataclasses.MISSING) -> Any:
+def field_with(options: AttributeOptions, default: Any = dataclasses.MISSING) -> Any:
     """The dataclass field for an attribute."""
     if default.__hash__ is None:  # dataclasses refuse a list or an array as a plain default
         return dataclasses.field(default_factory=lambda: default, metadata={_OPTIONS: options})
@@ -148,7 +148,7 @@ def _attributes(cls: type) -> dict[str, AttributeField]:
         if _OPTIONS not in field.metadata:
             continue
         where = f"{cls.__name__}.{field.name}"
-        form = form_of(_resolved(cls, field))
+        form = form_of(_resolve_annotation(cls, field))
         if form is None:
             raise TypeError(
                 f"{where} is annotated {field.type!r}; an attribute is a float, int or str, "
@@ -166,7 +166,7 @@ def _attributes(cls: type) -> dict[str, AttributeField]:
     return attributes
 
 
-def _resolved(cls: type, field: dataclasses.Field[Any]) -> Any:
+def _resolve_annotation(cls: type, field: dataclasses.Field[Any]) -> Any:
     """One field's annotation. Those of other fields may name what only a type checker imports."""
     owner = next(base for base in cls.__mro__ if field.name in getattr(base, "__annotations__", ()))
     module = getattr(sys.modules.get(owner.__module__), "__dict__", {})

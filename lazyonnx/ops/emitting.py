@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..ir.attribute import Attribute
 from ..ir.types import Type
 from .catalog import BUILT_IN, forms_of
-from .completion import Values, gaps, implied
+from .completion import Values, fill_in, find_gaps
 from .declaration import Schema, schema_of
 from .nodes import Misfit, attributes_of, bounds, check_counts, counts_of, opset_range
 from .versions import choose_form, lost_defaults
@@ -49,7 +49,7 @@ def plan_node(
             raise Misfit(form.misfit + (f"; opsets= pins the opset to {opset}" if pinned else ""))
     except Misfit as misfit:
         raise ValueError(f"cannot emit {schema.op_type}: {misfit}") from None
-    warnings = [*gaps(schema.op_type, op, {}), *lost_defaults(form.version, op)]
+    warnings = [*find_gaps(schema.op_type, op, {}), *lost_defaults(form.version, op)]
     return Emission(schema, form.attributes, len(form.outputs), *form.opsets(op), 1, warnings)
 
 
@@ -64,8 +64,8 @@ def _from_declaration(
     attributes, warnings = attributes_of(op), []
     filled: Values = {}
     if isinstance(known, BUILT_IN.get((schema.domain, schema.op_type), ())):
-        filled = implied(schema.op_type, known, types)
-        warnings = list(gaps(schema.op_type, known, filled))
+        filled = fill_in(schema.op_type, known, types)
+        warnings = list(find_gaps(schema.op_type, known, filled))
     if filled:
         fields = schema_of(type(known)).attributes
         attributes = [each for each in attributes if each.name not in filled]

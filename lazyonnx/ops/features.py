@@ -7,7 +7,7 @@ from typing import Literal
 from ..ir.datatype import DataType
 from ..ir.types import TensorType, Type
 from ..schema import ML
-from .checks import changed, length, one_of, same_length
+from .checks import length, non_defaults, one_of, same_length
 from .declaration import Count, alternative, attr, operator
 from .lists import Floats, Ints
 from .signatures import dtype_named, matrix
@@ -38,7 +38,7 @@ class Imputer:
 
     def __post_init__(self) -> None:
         imputed = self._imputed()
-        for replaced in changed(self, "replaced_value_float", "replaced_value_int64"):
+        for replaced in non_defaults(self, "replaced_value_float", "replaced_value_int64"):
             if dtype_named(replaced) != dtype_named(imputed):
                 raise ValueError(f"{replaced} does not go with {imputed}")
 

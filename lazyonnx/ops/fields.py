@@ -39,7 +39,7 @@ _ELEMENT_TYPES = ("to", "dtype", "output_dtype", "output_datatype")
 _LONG = 256
 
 
-class Options(NamedTuple):
+class AttributeOptions(NamedTuple):
     """What `attr` was told. The opsets that have the attribute are `since` <= opset < `until`."""
 
     name: str | None = None
@@ -90,7 +90,7 @@ def _is_ndarray(hint: Any) -> bool:
 class AttributeField:
     """The dataclass field `field`, which is the attribute `name`."""
 
-    def __init__(self, field: str, form: Form, options: Options, required: bool) -> None:
+    def __init__(self, field: str, form: Form, options: AttributeOptions, required: bool) -> None:
         self.field, self.name = field, options.name or field
         self.type = (_LISTS if form.listed else _SINGLE)[form.element]
         self.form, self.options, self.required = form, options, required

@@ -88,7 +88,7 @@ class _Payloads(Sequence[Typed | Raw]):
         known = {name: kind for name, kind in BUILT_IN.items() if name[0] not in self.future}
         # With STANDARD, which adds nothing, no class is made until a node needs it.
         own = [] if operators is STANDARD else [k for k in operators if not _is_standard(k)]
-        self._classes = known | by_name(map(_importable, own))
+        self._classes = known | by_name(map(_check_importable, own))
         self._standard = set() if "" in self.future else set(operator_names(""))
         self._op_types = {op_type for _, op_type in self._classes} | self._standard
         self._notes: dict[int, str] = {}
@@ -152,7 +152,7 @@ def _is_standard(kind: type) -> bool:
     return not schema.domain and standard_class(schema.op_type) is kind
 
 
-def _importable(kind: type) -> type:
+def _check_importable(kind: type) -> type:
     attributes = {field.field for field in schema_of(kind).attributes.values()}
     for field in dataclasses.fields(kind):
         required = field.default is field.default_factory is dataclasses.MISSING

@@ -12,7 +12,7 @@ from ..ir.opsets import domain_of
 from ..schema import OpSchema, find_schema
 from ..schema.fit import misfits, no_such_attribute, wrong_count
 from .declaration import Count, Schema, schema_of
-from .fields import AttributeField, Options
+from .fields import AttributeField, AttributeOptions
 from .versions import attributes_in, default_in, value_in
 
 
@@ -20,20 +20,20 @@ class Misfit(ValueError):
     """A node is not what an operator class describes."""
 
 
-def _written(op: object) -> Iterator[tuple[AttributeField, Any]]:
+def _written_fields(op: object) -> Iterator[tuple[AttributeField, Any]]:
     for field in schema_of(type(op)).attributes.values():
         if field.is_written(value := getattr(op, field.field)):
             yield field, value
 
 
 def attributes_of(op: object) -> list[Attribute]:
-    return [field.write(value) for field, value in _written(op)]
+    return [field.write(value) for field, value in _written_fields(op)]
 
 
 def opset_range(forms: Sequence[Any]) -> tuple[int, int | None]:
     """The first opset that can hold each form of an operator with its attributes, and the last."""
-    limits: list[Schema | Options] = [schema_of(type(op)) for op in forms]
-    limits += [field.options for op in forms for field, _ in _written(op)]
+    limits: list[Schema | AttributeOptions] = [schema_of(type(op)) for op in forms]
+    limits += [field.options for op in forms for field, _ in _written_fields(op)]
     firsts = [op._first_opset() for op in forms if hasattr(op, "_first_opset")]
     first = max([*firsts, *(limit.since or 1 for limit in limits)])
     return first, min((limit.until - 1 for limit in limits if limit.until), default=None)

@@ -20,7 +20,7 @@ def matrix(dtype: DataType = DataType.FLOAT) -> TensorType:
     return TensorType(dtype, (None, None))
 
 
-def numbered(types: Iterable[Type]) -> dict[str, Type]:
+def number_inputs(types: Iterable[Type]) -> dict[str, Type]:
     """Inputs called X, X1, X2 and so on."""
     return {f"X{at or ''}": type for at, type in enumerate(types)}
 

@@ -9,7 +9,6 @@ from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType, Type
 from ..schema.fit import first_opset_giving
-from .checks import changed
 from .declaration import attr, operator
 from .lists import Floats, Ints, Strings, TensorLike
 from .signatures import matrix
@@ -78,7 +77,7 @@ class Constant:
     value_strings: Strings | None = attr(default=None, since=12)
 
     def __post_init__(self) -> None:
-        if len(given := self._given()) != 1:
+        if len(given := non_defaults(self, *vars(self))) != 1:
             found = " and ".join(given) or "none"
             raise ValueError(f"exactly one value attribute is needed, but it has {found}")
 
@@ -87,6 +86,3 @@ class Constant:
         if not isinstance(tensor, (Tensor, SparseTensor)):
             return 1
         return first_opset_giving("", "Constant", tensor.dtype) or 1
-
-    def _given(self) -> list[str]:
-        return changed(self, *vars(self))

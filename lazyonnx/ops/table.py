@@ -13,7 +13,7 @@ from ..schema import OpSchema, Parameter, operator_names, schema_versions
 from ..schema.choices import choices_of
 from .catalog import BUILT_IN
 from .declaration import Count, field_with, operator, schema_of
-from .fields import Options, annotation_for
+from .fields import AttributeOptions, annotation_for
 
 _made: dict[str, type] = {name: kind for (domain, name), kind in BUILT_IN.items() if not domain}
 
@@ -59,7 +59,7 @@ def _make_class(versions: Sequence[OpSchema]) -> type:
         # An attribute that the newest version lacks has no default: giving it asks for an old one.
         default = newest.default(key)
         required = key in newest.attributes and newest.attributes[key].required
-        options = Options(
+        options = AttributeOptions(
             since=having[0].since if having[0] is not versions[0] else None,
             until=having[-1].until,
             implied=all(each.default(key) == default for each in having),
@@ -89,7 +89,9 @@ def _describe(versions: Sequence[OpSchema]) -> str:
     lines: list[str] = []
     last = ""
     for each in versions:
-        if (signature := f"{_listed(each.inputs)} -> {_listed(each.outputs)}") != last:
+        if (
+            signature := f"{_format_parameters(each.inputs)} -> {_format_parameters(each.outputs)}"
+        ) != last:
             lines.append(f"From opset {each.since}: {signature}")
             last = signature
     if versions[-1].until:
@@ -97,6 +99,6 @@ def _describe(versions: Sequence[OpSchema]) -> str:
     return "\n".join([f"The `ai.onnx` operator {versions[0].name}.", "", *lines])
 
 
-def _listed(formals: Sequence[Parameter]) -> str:
+def _format_parameters(formals: Sequence[Parameter]) -> str:
     names = (each.name + "?" * each.optional + "..." * each.variadic for each in formals)
     return f"({', '.join(names)})"

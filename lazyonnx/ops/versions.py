@@ -1,4 +1,8 @@
-"""A class from the schema table stands for every version of its operator. This picks among them."""
+"""A class from the schema table stands for every version of its operator. This picks among them.
+
+`ReduceMean(axes=[1])` fits the versions before opset 18, where `axes` became an input. So a model
+that would have opset 21 gets 17, and one that pins 21 refuses the operator.
+"""
 
 from __future__ import annotations
 

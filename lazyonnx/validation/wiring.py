@@ -1,4 +1,10 @@
-"""Rules for names: each is assigned once, before it is used."""
+"""Rules for names: each is assigned once, before it is used.
+
+    y = Add(a, b); a = Relu(x)
+
+Add misses `a` and `b`. Only when the body has been read can `close` say why: `a` is defined later,
+and `b` never. A subgraph hands the names that it lacks to its outer graph, which decides.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +30,7 @@ def listed_twice(code: Code, place: str, name: str) -> Problem:
     return Problem(code.value, place, f"there is already an {noun} named {quoted(name)}")
 
 
-class _Use(NamedTuple):
+class _MissingName(NamedTuple):
     """A name that had no value when a node used it."""
 
     name: str
@@ -42,7 +48,7 @@ class Wiring:
         self.damaged = False
         """Whether a part that may define names was unreadable."""
         self._report, self._field, self._outer = report, field, outer
-        self._missing: list[_Use] = []
+        self._missing: list[_MissingName] = []
 
     def suspects(self) -> set[int]:
         """The nodes to pass to `check_inputs` and `check_outputs`. The others are wired right."""
@@ -61,7 +67,7 @@ class Wiring:
         for name in filter(None, dict.fromkeys(node.inputs)):
             if not self.index.defines(name, position) and not self.scope.sees_outer(name):
                 place = f"{self._field}[{position}]"
-                self._missing.append(_Use(name, position, place, titled(node)))
+                self._missing.append(_MissingName(name, position, place, titled(node)))
 
     def check_outputs(self, node: Node, position: int) -> None:
         own: set[str] = set()
@@ -99,7 +105,7 @@ class Wiring:
         if late:
             self._explain(late)
 
-    def _explain(self, late: list[_Use]) -> None:
+    def _explain(self, late: list[_MissingName]) -> None:
         """Sorting would mend some of the uses that come too early. The others are in cycles."""
         index, field = self.index, self._field
         edges = predecessors(index)

@@ -11,8 +11,10 @@ from ..ir.types import TensorType, Type, as_type
 from ..ops.catalog import BUILT_IN, forms_of
 from ..ops.declaration import schema_of
 from ..ops.nodes import bounds, counts_of, version_at
-from ..ops.signatures import matrix, numbered
+from ..ops.signatures import matrix, number_inputs
 from ..ops.versions import choose_form
+from ..validation import validate
+from ..validation.enforcement import enforce
 from .builder import GraphBuilder, ModelFields
 
 # Operators whose inputs are all of one type, but not all of two dims.
@@ -81,7 +83,7 @@ def _build_one_node(
     elif inputs is None:
         declared = next((f.input_types() for f in forms if hasattr(f, "input_types")), None)
         nullary = counts_of(forms[-1])[0] == 0
-        default = numbered([matrix()] * (0 if nullary else least_inputs or 1))
+        default = number_inputs([matrix()] * (0 if nullary else least_inputs or 1))
         inputs = default if declared is None else declared
     for types in (inputs, outputs if isinstance(outputs, Mapping) else {}):
         if not isinstance(types, Mapping) or not all(isinstance(t, Type) for t in types.values()):
@@ -120,7 +122,7 @@ def _default_inputs(builder: GraphBuilder, op: object) -> dict[str, Type]:
         names = ", ".join(formal.name for formal in required)
         raise ValueError(f"give inputs= with the types of {schema.op_type}'s inputs: {names}")
     dtype = next((each for each in (DataType.FLOAT, DataType.INT64) if each in dtypes), min(dtypes))
-    return numbered([matrix(dtype)] * len(required))
+    return number_inputs([matrix(dtype)] * len(required))
 
 
 def _infer_types(model: Model, names: Iterable[str]) -> list[Type]:
@@ -132,6 +134,7 @@ def _infer_types(model: Model, names: Iterable[str]) -> list[Type]:
     for name in names:
         kind = found.graph[name].to_type()
         if kind is None or (isinstance(kind, TensorType) and kind.shape is None):
+            enforce(validate(model))  # a faulty node is the likelier cause
             raise ValueError(f"the type or rank of {name!r} is not known; give outputs= with types")
         types.append(kind)
     return types

@@ -76,7 +76,7 @@ def test_forty_levels_of_subgraphs_with_typed_outputs_are_valid():
         )
         graph = lx.Graph("g", [node], [], output(level))
     built = lx.Model(graph.replace(inputs=[lx.ValueInfo("x", "bool[1]")]), opsets={"": 21})
-    assert lx.validate(lx.decode_model(lx.encode_model(built)), shapes=True) == []
+    assert lx.validate(lx.decode_model(lx.encode_model(built))) == []
 
 
 def test_nesting_is_read_to_the_stated_limit_and_refused_past_it():

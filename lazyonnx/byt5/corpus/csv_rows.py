@@ -21,7 +21,7 @@ from typing import Literal
 
 from ..codec import END, SIDE
 from . import jsonl
-from .options import Faults, Options
+from .options import Faults, ReadOptions
 from .sources import CorpusError
 from .utf8 import SourceText
 
@@ -57,10 +57,10 @@ class _LongCells:
 _long_cells = _LongCells()
 
 
-class Rows:
+class TableReader:
     """Reads the rows of one source."""
 
-    def __init__(self, text: SourceText, options: Options, faults: Faults) -> None:
+    def __init__(self, text: SourceText, options: ReadOptions, faults: Faults) -> None:
         self._text, self._options, self._faults = text, options, faults
         self._name, self._format = text.source.name, text.format
         self._fields = [field.encode().decode("latin-1") for field in options.fields]
@@ -75,7 +75,7 @@ class Rows:
         """The text of each row and an `END`, with a `SIDE` before any target."""
         blocks = self._blocks()
         if self._format == "tsv":
-            blocks = self._with_quotes_checked(blocks)
+            blocks = self._check_quotes(blocks)
         with _long_cells:
             yield from self._texts(itertools.chain.from_iterable(map(self._lines, blocks)))
 
@@ -112,7 +112,7 @@ class Rows:
                     ):
                         texts.append(text)
                     else:
-                        texts += self._careful(row, skipped + done + 1)
+                        texts += self._read_any_row(row, skipped + done + 1)
                     done = reader.line_num
                     if self._new_block:
                         self._new_block = False
@@ -122,7 +122,7 @@ class Rows:
             except csv.Error as error:
                 is_at_cut = self._text.is_cut_off and "end of data" in str(error)
                 is_one_row = is_at_cut or reader.line_num == done + 1
-                self._bad_quotes(error, skipped + done + 1, is_one_row)
+                self._refuse_quotes(error, skipped + done + 1, is_one_row)
                 done = reader.line_num
         yield _END.join([*texts, ""]).encode("latin-1")
 
@@ -143,7 +143,7 @@ class Rows:
                 raise CorpusError(jsonl.over_limit("row"), self._name, self._text.lines + 1)
         yield bytes(held)
 
-    def _with_quotes_checked(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    def _check_quotes(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         """The same blocks, unless a TSV file's quotes seem to be text, which `csv` would drop."""
         is_first, hinted = self._options.header, False
         for block in blocks:
@@ -190,8 +190,9 @@ class Rows:
         found = [each for rows in tops.values() for each in rows]
         row, line = max(found, key=lambda each: len(each[0]), default=([], 1))
         missing = next((f for f in self._fields if not _columns_named(row, f)), self._fields[0])
+        names = ", ".join(map(_quote_cell, row[:10]))
         raise CorpusError(
-            f"no column {_shown(missing)} (the header has {', '.join(map(_shown, row[:10]))}); "
+            f"no column {_quote_cell(missing)} (the header has {names}); "
             "choose one with --field NAME, or with --no-header and --field NUMBER (from 0), "
             "or read whole lines with --format text",
             self._name,
@@ -243,12 +244,12 @@ class Rows:
             return False
         for field, columns in zip(self._fields, found, strict=True):
             if len(columns) > 1:
-                reason = f"{len(columns)} columns are named {_shown(field)}; rename one"
+                reason = f"{len(columns)} columns are named {_quote_cell(field)}; rename one"
                 raise CorpusError(reason, self._name, line)
         self._header, self._columns = row, [columns[0] for columns in found]
         return True
 
-    def _careful(self, row: list[str], line: int) -> list[str]:
+    def _read_any_row(self, row: list[str], line: int) -> list[str]:
         """The text of any row, or nothing if it is blank, faulty or the header again."""
         width = len(self._header)
         if not row or (width > 1 and not any(cell.strip(" \t") for cell in row)):
@@ -269,7 +270,7 @@ class Rows:
             return []
         return [_SIDE.join(texts)]
 
-    def _bad_quotes(self, error: csv.Error, line: int, is_one_row: bool) -> None:
+    def _refuse_quotes(self, error: csv.Error, line: int, is_one_row: bool) -> None:
         if "field limit" in str(error):
             raise CorpusError(jsonl.over_limit("cell"), self._name, line) from None
         reason = "a cell opens with a quote, and does not end with one"
@@ -292,17 +293,17 @@ def _after_a_bom(name: str) -> tuple[str, str]:
 def _columns_named(header: list[str], field: str) -> list[int]:
     """The columns with exactly this name or, if there is none, with it in another case."""
     exact = [at for at, name in enumerate(header) if name == field]
-    wanted = _plain(field)
-    return exact or [at for at, name in enumerate(header) if _plain(name) == wanted]
+    wanted = _fold_name(field)
+    return exact or [at for at, name in enumerate(header) if _fold_name(name) == wanted]
 
 
-def _plain(cell: str) -> str:
-    return _text_of(cell).strip(' \t"').casefold()
+def _fold_name(cell: str) -> str:
+    return _decode_cell(cell).strip(' \t"').casefold()
 
 
-def _text_of(cell: str) -> str:
+def _decode_cell(cell: str) -> str:
     return cell.encode("latin-1").decode("utf-8", "replace")
 
 
-def _shown(cell: str) -> str:
-    return repr(_text_of(cell)[:40])
+def _quote_cell(cell: str) -> str:
+    return repr(_decode_cell(cell)[:40])

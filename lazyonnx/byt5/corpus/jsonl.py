@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ..codec import END, SIDE
-from .options import Faults, Options
+from .options import Faults, ReadOptions
 from .utf8 import MARK_BAD
 
 RECORD_LIMIT = 64 << 20
@@ -33,10 +33,10 @@ _POSITION = re.compile("-?[0-9]{1,9}")
 _KINDS = {dict: "an object", list: "an array", str: "a string", float: "a number"}
 
 
-class Records:
+class JsonLinesReader:
     """Reads the records of one source."""
 
-    def __init__(self, name: str, options: Options, faults: Faults) -> None:
+    def __init__(self, name: str, options: ReadOptions, faults: Faults) -> None:
         self._name = name
         self._options = options
         self._fields = options.fields
@@ -61,11 +61,11 @@ class Records:
                 end = rest.rfind(b"\n") + 1
                 whole = b"".join((held, newline, memoryview(rest)[:end]))
                 held, too_long = bytearray(rest[end:]), False
-                yield self._texts_of(whole)
+                yield self._read_block(whole)
 
-    def _texts_of(self, lines: bytes) -> bytes:
+    def _read_block(self, lines: bytes) -> bytes:
         # This loop bounds the speed of JSON Lines, so it takes only the usual record. Any other,
-        # good or bad, is read again by _text_of, which gives the same text.
+        # good or bad, is read again by _read_any_line, which gives the same text.
         parse, field = _DECODER.raw_decode, self._fields[0]
         is_one_key = len(self._fields) == 1 and "." not in field
         # UTF-8 passes through the parser unchanged as Latin-1, for which decoding and encoding are
@@ -85,22 +85,24 @@ class Records:
                         texts.append(record[field].encode(encoding))
                     else:
                         sides = [_find(record, each).encode(encoding) for each in self._fields]
-                        texts += self._joined(sides)
+                        texts += self._join_sides(sides)
                     continue
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
                 pass
-            texts += self._text_of(line[:-1].decode("utf-8", "surrogateescape"), number)
+            texts += self._read_any_line(line[:-1].decode("utf-8", "surrogateescape"), number)
         self._lines_done = number
         return END.join([*texts, b""])
 
-    def _text_of(self, line: str, number: int) -> list[bytes]:
+    def _read_any_line(self, line: str, number: int) -> list[bytes]:
         line = line.removeprefix("\ufeff")  # files that were joined with cat keep their BOMs
         if not line.strip():
             return []
         try:
-            record, errors = _record_of(line), "strict" if self._strict else MARK_BAD
+            record, errors = _parse_record(line), "strict" if self._strict else MARK_BAD
             flags = zip(self._fields, ("--field", "--target-field"), strict=False)
-            return self._joined([_text(record, *each).encode("utf-8", errors) for each in flags])
+            return self._join_sides(
+                [_find_text(record, *each).encode("utf-8", errors) for each in flags]
+            )
         except UnicodeEncodeError as error:
             reason = (
                 f"the text holds the lone surrogate \\u{ord(error.object[error.start]):04x}; "
@@ -111,7 +113,7 @@ class Records:
         self._refuse(reason, number)
         return []
 
-    def _joined(self, sides: list[bytes]) -> list[bytes]:
+    def _join_sides(self, sides: list[bytes]) -> list[bytes]:
         """The text or the pair as one document, or nothing if it is dropped as empty."""
         return [] if self._faults.drops_as_empty(self._options, sides) else [SIDE.join(sides)]
 
@@ -134,7 +136,7 @@ def _has_unicode_escape(lines: bytes) -> bool:
     return bool((data[np.flatnonzero(data[:-1] == ord("\\")) + 1] == ord("u")).any())
 
 
-def _record_of(line: str) -> dict[str, object]:
+def _parse_record(line: str) -> dict[str, object]:
     """The record on a line, or a ValueError with the cause and the remedy."""
     try:
         record = _DECODER.decode(line)
@@ -154,12 +156,12 @@ def _record_of(line: str) -> dict[str, object]:
     return record
 
 
-def _text(record: dict[str, object], field: str, flag: str) -> str:
+def _find_text(record: dict[str, object], field: str, flag: str) -> str:
     """The text of a field, or a ValueError with the cause and the remedy."""
     try:
         text = _find(record, field)
     except KeyError:
-        names = ", ".join(repr(name[:40]) for name in itertools.islice(_names(record), 10))
+        names = ", ".join(repr(name[:40]) for name in itertools.islice(_list_fields(record), 10))
         raise ValueError(
             f"no field {field!r} (the record has {names or 'none'}); choose one with {flag}"
         ) from None
@@ -195,7 +197,7 @@ def _find(record: Any, field: str) -> Any:
     raise KeyError(field)
 
 
-def _names(record: dict[str, object]) -> Iterator[str]:
+def _list_fields(record: dict[str, object]) -> Iterator[str]:
     """The fields to choose from, down to one level inside."""
     for key, value in record.items():
         if isinstance(value, dict) and value:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...storage.decompress import has_zstd
-from .sources import CorpusError, Source
+from .sources import CorpusError, CorpusSource
 
 SPLITS = ("line", "file")
 FORMATS = ("text", "jsonl", "csv", "tsv", "unquoted-tsv")
@@ -30,7 +30,7 @@ _MOST_HINTS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ReadOptions:
     """The arguments of `tokenize_corpus` that a worker needs."""
 
     output: str
@@ -66,7 +66,7 @@ class Options:
         field = "text" if self.field is None else self.field
         return [field] if self.target_field is None else [field, self.target_field]
 
-    def format_of(self, source: Source) -> str:
+    def format_of(self, source: CorpusSource) -> str:
         """How a source is read. One whose name leaves a doubt is refused."""
         suffix = source.suffix
         if self.format is None and suffix in _CONTAINERS:
@@ -82,7 +82,7 @@ class Options:
             raise CorpusError("--no-header is for tables; pass --format csv or tsv", source.name)
         return format
 
-    def _format_by_name(self, source: Source) -> str:
+    def _format_by_name(self, source: CorpusSource) -> str:
         suffix = source.suffix
         if self.field is not None or self.target_field is not None:
             return "text" if suffix == ".txt" else _BY_SUFFIX.get(suffix, "jsonl")
@@ -93,13 +93,13 @@ class Options:
             return "text"
         return _BY_SUFFIX.get(suffix, "text")
 
-    def can_divide(self, source: Source) -> bool:
+    def can_divide(self, source: CorpusSource) -> bool:
         """Whether a document begins after every LF byte of the stored file."""
         format = self.format_of(source)
         by_line = format == "jsonl" or (format == "text" and self.split == "line")
         return by_line and self.is_utf8 and not source.archive
 
-    def pipe_command(self, tool: str, source: Source) -> str:
+    def pipe_command(self, tool: str, source: CorpusSource) -> str:
         """A shell command that has `tool` decompress a source, and tokenizes the result."""
         suffixes = [f".{part}" for part in os.path.basename(source.name).lower().split(".")[1:]]
         named = [{**_BY_SUFFIX, ".json": "jsonl"}.get(suffix) for suffix in suffixes]
@@ -149,13 +149,13 @@ class Faults:
         if len(self.hints) < _MOST_HINTS:
             self.hints.append(text)
 
-    def drops_as_empty(self, options: Options, sides: Iterable[str | bytes]) -> bool:
+    def drops_as_empty(self, options: ReadOptions, sides: Iterable[str | bytes]) -> bool:
         """Whether a text or a pair is dropped for having an empty side. If so, it is counted."""
         dropped = options.skip_empty and not all(sides)
         self.empty += dropped
         return dropped
 
-    def drop(self, options: Options, reason: str, name: str, line: int | None) -> None:
+    def drop(self, options: ReadOptions, reason: str, name: str, line: int | None) -> None:
         """Count a bad record as skipped or, if errors are strict, raise."""
         if options.errors == "strict":
             raise CorpusError(f"{reason}, or drop such records with --errors skip", name, line)

@@ -1,4 +1,9 @@
-"""Sources as one stream of documents: valid UTF-8 with an `END` after each."""
+"""Sources as one stream of documents: valid UTF-8 with an `END` after each.
+
+A file of the lines `a`, an empty one and `b` becomes `a END END b END`. The stream comes in pieces
+that may be cut anywhere, so a document of any length takes the same memory. Undecodable bytes
+arrive as `BAD`, and `errors` decides whether that becomes U+FFFD or drops its document.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +15,11 @@ import numpy as np
 
 from ...progress import Tally
 from ..codec import END, PIECE
-from .csv_rows import Rows
-from .jsonl import Records
-from .options import Faults, Options
-from .sources import CorpusError, Source
-from .utf8 import BAD, MARK_BAD, SourceText, lf_lines
+from .csv_rows import TableReader
+from .jsonl import JsonLinesReader
+from .options import Faults, ReadOptions
+from .sources import CorpusError, CorpusSource
+from .utf8 import BAD, MARK_BAD, SourceText, normalize_newlines
 
 NAME = "<texts>"
 """What an error calls a caller's strings."""
@@ -25,17 +30,17 @@ _HELD_IN_MEMORY = 8 << 20
 class Reader:
     """Reads sources, and keeps count. `lines` is how many the latest source had."""
 
-    def __init__(self, options: Options, tally: Tally) -> None:
+    def __init__(self, options: ReadOptions, tally: Tally) -> None:
         self.options = options
         self.tally = tally
         self.faults = Faults()
         self.lines = 0
 
-    def documents(self, sources: Iterable[Source]) -> Iterator[bytes]:
+    def documents(self, sources: Iterable[CorpusSource]) -> Iterator[bytes]:
         """The documents, in pieces that may begin and end anywhere."""
-        return self.mended(piece for source in sources for piece in self._split(source))
+        return self.apply_error_policy(piece for source in sources for piece in self._split(source))
 
-    def mended(self, documents: Iterable[bytes]) -> Iterator[bytes]:
+    def apply_error_policy(self, documents: Iterable[bytes]) -> Iterator[bytes]:
         """Documents that may hold `BAD`, after what `errors` and `skip_empty` ask for."""
         pieces: Iterator[bytes] = filter(None, documents)
         if self.options.errors == "replace":
@@ -44,14 +49,16 @@ class Reader:
             pieces = self._skip_bad(pieces)
         return self._skip_empty(pieces) if self.options.skip_empty else pieces
 
-    def _split(self, source: Source) -> Iterator[bytes]:
+    def _split(self, source: CorpusSource) -> Iterator[bytes]:
         text = SourceText(source, self.options, self.faults, self.tally)
         if text.format == "jsonl":
-            yield from Records(source.name, self.options, self.faults).texts(lf_lines(text))
+            yield from JsonLinesReader(source.name, self.options, self.faults).texts(
+                normalize_newlines(text)
+            )
         elif text.format != "text":
-            yield from Rows(text, self.options, self.faults).texts()
+            yield from TableReader(text, self.options, self.faults).texts()
         elif self.options.split == "line":
-            yield from (piece.replace(b"\n", END) for piece in lf_lines(text))
+            yield from (piece.replace(b"\n", END) for piece in normalize_newlines(text))
         else:
             yield from itertools.chain(text, [END])
         self.lines = text.lines
@@ -82,13 +89,13 @@ class Reader:
                     held.seek(0)
                     yield from iter(lambda: held.read(PIECE), b"")
                 whole, end, tail = rest.rpartition(END)
-                yield self._good_of(whole + end)
+                yield self._drop_bad(whole + end)
                 held.seek(0)
                 held.truncate()
                 held.write(tail)
                 held_is_bad = BAD in tail
 
-    def _good_of(self, documents: bytes) -> bytes:
+    def _drop_bad(self, documents: bytes) -> bytes:
         if BAD not in documents:
             return documents
         good = [text for text in documents.split(END) if BAD not in text]
@@ -115,8 +122,8 @@ def require_texts(texts: object) -> None:
         raise TypeError(f"texts must be one column of strings, not a {type(texts).__name__}")
 
 
-def encoded(
-    texts: Iterable[str], options: Options, faults: Faults, tally: Tally
+def encode_texts(
+    texts: Iterable[str], options: ReadOptions, faults: Faults, tally: Tally
 ) -> Iterator[bytes]:
     """The UTF-8 of each string and an `END`, in pieces of bounded size."""
     batch: list[bytes] = []
@@ -136,13 +143,13 @@ def encoded(
         tally.add(size - len(batch))
         batch, size = [], 0
         if data is None:
-            yield from _unusual(text, number, options, faults, tally)
+            yield from _encode_unusual(text, number, options, faults, tally)
     yield END.join([*batch, b""])
     tally.add(size - len(batch))
 
 
-def _unusual(
-    text: object, number: int, options: Options, faults: Faults, tally: Tally
+def _encode_unusual(
+    text: object, number: int, options: ReadOptions, faults: Faults, tally: Tally
 ) -> Iterator[bytes]:
     """An item that is long, holds a lone surrogate, or is no string."""
     strict = options.errors == "strict"

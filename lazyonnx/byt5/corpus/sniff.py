@@ -10,8 +10,8 @@ import itertools
 import re
 
 from ...storage.magic_bytes import identify
-from .options import COLUMNAR, UNPACK, Options
-from .sources import Source
+from .options import COLUMNAR, UNPACK, ReadOptions
+from .sources import CorpusSource
 
 HEAD = 16 << 10
 """How many bytes of a source are looked at."""
@@ -35,7 +35,9 @@ _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _COLUMN_NAME = re.compile(r"([^\W\d][\w.:/()-]{0,30}( [\w.:/()-]{1,20}){0,2})?(?<!\.)")
 
 
-def why_not_text(head: bytes, source: Source, options: Options, format: str) -> str | None:
+def why_not_text(
+    head: bytes, source: CorpusSource, options: ReadOptions, format: str
+) -> str | None:
     """Why a source that starts with `head` cannot be text, with the remedy. None if it can."""
     found = identify(head, (*_COMPRESSED, *_OTHERS))
     controls = len(head) - len(head.translate(None, _CONTROLS))

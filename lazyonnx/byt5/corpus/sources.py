@@ -32,7 +32,7 @@ class CorpusError(FormatError):
 
 
 @dataclass(slots=True)
-class Source:
+class CorpusSource:
     """A file or a stream, or the lines of a file that begin from byte `start` to before `stop`."""
 
     name: str
@@ -63,7 +63,7 @@ def suffix_of(name: str) -> str:
     return os.path.splitext(name)[1].lower()
 
 
-def stream_source(file: Any) -> Source:
+def stream_source(file: Any) -> CorpusSource:
     if not hasattr(file, "read") or isinstance(file, io.TextIOBase):
         raise TypeError(
             f"a source must be a path or a binary file, not {type(file).__name__}; "
@@ -71,19 +71,21 @@ def stream_source(file: Any) -> Source:
         )
     # The brackets hide any extension: the caller may have decompressed the stream already.
     name = getattr(file, "name", None)
-    return Source(f"<{name.strip('<>')}>" if name and isinstance(name, str) else "<stream>", file)
+    return CorpusSource(
+        f"<{name.strip('<>')}>" if name and isinstance(name, str) else "<stream>", file
+    )
 
 
-def file_source(path: str) -> Source:
+def file_source(path: str) -> CorpusSource:
     status = os.stat(path)
     # Workers have their own working directory and descriptors.
     real = os.path.realpath(path)
     if os.path.isfile(real) and not real.startswith("/dev/fd/"):
-        return Source(path, real, status.st_size)
-    return Source(path, path)
+        return CorpusSource(path, real, status.st_size)
+    return CorpusSource(path, path)
 
 
-def read_source(source: Source) -> Iterator[tuple[bytes, int]]:
+def read_source(source: CorpusSource) -> Iterator[tuple[bytes, int]]:
     """Pieces of a source, decompressed, each with the number of stored bytes that it took."""
     if not isinstance(source.origin, str):
         yield from _read_plain(source.origin)
@@ -156,7 +158,7 @@ class Listing:
         include: str | Iterable[str] | None,
     ) -> None:
         self._globs = [include] if isinstance(include, str) else list(include or ())
-        self.sources: list[Source] = []
+        self.sources: list[CorpusSource] = []
         self.left_out: list[str] = []
         """The descriptions that were found in folders, and are not read."""
         self.included: list[str] = []
@@ -218,7 +220,7 @@ def _walk(folder: str) -> Iterator[tuple[str, int]]:
             yield path, mode
 
 
-def _named_file(item: StrPath) -> Source:
+def _named_file(item: StrPath) -> CorpusSource:
     try:
         return file_source(os.fsdecode(item))
     except OSError as error:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ...progress import Tally
 from ...storage.decompress import DamagedArchiveError
-from .options import Faults, Options
+from .options import Faults, ReadOptions
 from .sniff import HEAD, apparent_format, why_not_text
-from .sources import CorpusError, Source, read_source
+from .sources import CorpusError, CorpusSource, read_source
 
 BAD = b"\xff"
 """Stands for each undecodable sequence or lone surrogate. UTF-8 never uses this byte."""
@@ -43,7 +43,9 @@ codecs.register_error(MARK_BAD, _mark_bad)
 class SourceText:
     """A source as UTF-8 without a BOM, in whole characters. `lines` counts the LFs so far."""
 
-    def __init__(self, source: Source, options: Options, faults: Faults, tally: Tally) -> None:
+    def __init__(
+        self, source: CorpusSource, options: ReadOptions, faults: Faults, tally: Tally
+    ) -> None:
         self.source = source
         self.format = options.format_of(source)
         self.lines = 0
@@ -56,20 +58,20 @@ class SourceText:
         strict, encoding = self._options.errors == "strict", self._options.encoding
         read = self._read()
         if not self.source.start:
-            read = _looked_at(read, self._refuse_binary)
-        pieces = checked_utf8(read) if self._options.is_utf8 else _recoded(read, encoding)
+            read = _peek(read, self._refuse_binary)
+        pieces = check_utf8(read) if self._options.is_utf8 else _recode(read, encoding)
         if not self.source.start:
-            pieces = _looked_at(_without_bom(pieces), self._doubt_format)
+            pieces = _peek(_strip_bom(pieces), self._doubt_format)
         try:
             for piece in pieces:
                 if strict and BAD in piece:
                     # A bad record on an earlier line is reported first.
-                    yield self._counted(piece[: piece.index(BAD)])
+                    yield self._count_lines(piece[: piece.index(BAD)])
                     raise self._error(
                         f"not valid {encoding}; name the right encoding with --encoding, "
                         "or go on with --errors replace or --errors skip"
                     )
-                yield self._counted(piece)
+                yield self._count_lines(piece)
         except EOFError:
             if strict:
                 raise self._error(
@@ -127,7 +129,7 @@ class SourceText:
             raise CorpusError(doubt, name)
         self._faults.hint(f"{name} was read by lines, but {doubt}")
 
-    def _counted(self, piece: bytes) -> bytes:
+    def _count_lines(self, piece: bytes) -> bytes:
         # Several times faster than bytes.count.
         self.lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
         return piece
@@ -136,7 +138,7 @@ class SourceText:
         return CorpusError(reason, self.source.name, self.lines + 1)
 
 
-def _looked_at(pieces: Iterator[bytes], look: Callable[[bytes], None]) -> Iterator[bytes]:
+def _peek(pieces: Iterator[bytes], look: Callable[[bytes], None]) -> Iterator[bytes]:
     """The same pieces, once `look` has seen their first bytes."""
     first: list[bytes] = []
     size = 0
@@ -156,15 +158,15 @@ def _looked_at(pieces: Iterator[bytes], look: Callable[[bytes], None]) -> Iterat
     yield from pieces
 
 
-def _recoded(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+def _recode(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     decoder = codecs.getincrementaldecoder(encoding)(MARK_BAD)
     for piece in pieces:
         yield decoder.decode(piece).encode("utf-8", MARK_BAD)
     yield decoder.decode(b"", final=True).encode("utf-8", MARK_BAD)
 
 
-def checked_utf8(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """What `_recoded` gives for UTF-8, without the cost of encoding a valid piece again."""
+def check_utf8(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """What `_recode` gives for UTF-8, without the cost of encoding a valid piece again."""
     rest = b""
     for piece in pieces:
         piece, used = rest + piece, 0
@@ -177,15 +179,15 @@ def checked_utf8(pieces: Iterable[bytes]) -> Iterator[bytes]:
             valid = text.encode("utf-8", MARK_BAD)
         rest = piece[used:]
         yield valid
-    yield from _recoded([rest], "utf-8")
+    yield from _recode([rest], "utf-8")
 
 
-def _without_bom(pieces: Iterator[bytes]) -> Iterator[bytes]:
+def _strip_bom(pieces: Iterator[bytes]) -> Iterator[bytes]:
     yield next(filter(None, pieces), b"").removeprefix(codecs.BOM_UTF8)
     yield from pieces
 
 
-def lf_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
+def normalize_newlines(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """The same text with one LF at the end of every line, the last one included."""
     held = b""
     line_is_open = False

@@ -3,6 +3,8 @@
 A task is a range of a large file or a run of small ones. A worker reads it into a scratch file
 beside the output, and the caller takes those in order. So the stream is the one that a single
 process would read, and the first fault in the corpus is the one that is reported.
+
+A file of 40 MiB is three tasks, from 0, 16 and 32 MiB. Each reads the lines that begin in it.
 """
 
 from __future__ import annotations
@@ -24,9 +26,9 @@ from ...errors import SaveError
 from ...progress import Tally
 from ...storage.output.atomic_file import temporary_name
 from ..codec import PIECE
-from .options import Faults, Options
+from .options import Faults, ReadOptions
 from .reader import Reader
-from .sources import CorpusError, Source
+from .sources import CorpusError, CorpusSource
 
 TASK_SIZE = 16 << 20
 """The stored bytes in a task, where the sources allow it."""
@@ -38,12 +40,12 @@ _AHEAD = 1024
 # Workers give up when this file is gone: an executor cannot stop a task that has begun.
 _WANTED = "wanted"
 
-Task = list[Source]
+Task = list[CorpusSource]
 Done = tuple[str, Faults, int]
 """A task's scratch file, its faults, and the lines of its last source."""
 
 
-def plan_tasks(sources: list[Source], options: Options) -> list[Task]:
+def plan_tasks(sources: list[CorpusSource], options: ReadOptions) -> list[Task]:
     """Divide large files and gather small ones. A pipe or stream is a task of its own."""
     tasks: list[Task] = []
     room = 0
@@ -127,7 +129,7 @@ def read_tasks(tasks: list[Task], reader: Reader, executor: Executor) -> Generat
         _remove(folder)
 
 
-def _work(task: Task, options: Options, folder: str) -> Done:
+def _work(task: Task, options: ReadOptions, folder: str) -> Done:
     def stop_if_unwanted(done: int, total: int | None) -> None:
         os.stat(os.path.join(folder, _WANTED))
 

@@ -56,13 +56,13 @@ def _complete(writers: list[TokenWriter], asides: Iterable[str]) -> None:
     remove(asides)
 
 
-# A hidden list of the shards, targets and holdouts that the last run wrote for an output.
-#
-# A later run removes them only on its word: `train.target.npy` may be the output of a run of its
-# own. A reader learns from it that the last shards are missing, which no gap in the numbers shows.
+class RunFileList:
+    """A hidden list of the shards, targets and holdouts that the last run wrote for an output.
 
+    A later run removes only the files listed: `train.target.npy` may be the output of another run.
+    The list also tells a reader that the last shards are missing, which no gap in numbers shows.
+    """
 
-class Receipt:
     def __init__(self, output: str) -> None:
         folder, name = os.path.split(output)
         self._output = output

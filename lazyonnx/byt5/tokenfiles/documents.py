@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 
 from ...errors import FormatError
 from ...storage.maps import StrPath
-from ..codec import BYTE_OFFSET, END, EOS_ID, PAD_ID, UNK_ID, IdArray, id_bytes, without_fillers
+from ..codec import BYTE_OFFSET, END, EOS_ID, PAD_ID, UNK_ID, IdArray, drop_fillers, id_bytes
 from ..corpus.options import require_choice
-from ..corpus.utf8 import BAD, checked_utf8
-from ..training import checked_stride
+from ..corpus.utf8 import BAD, check_utf8
+from ..training import check_stride
 from . import names
-from .commit import Receipt
+from .commit import RunFileList
 from .mapped_file import REPLACED, TokenFile
 
 
@@ -71,7 +71,7 @@ def _missing_shard(path: str, shards: list[str]) -> str | None:
         if shard != names.shard_of(path, number):
             return names.shard_of(path, number)
     following = names.shard_of(path, len(shards))
-    receipts = map(Receipt, {path, names.without_role(path)})
+    receipts = map(RunFileList, {path, names.without_role(path)})
     return following if any(r.wrote_together(shards[-1], following) for r in receipts) else None
 
 
@@ -169,9 +169,6 @@ def utf8_text(documents: Documents, format: Literal["text", "jsonl"]) -> Iterato
     return as_utf8(unchecked_text(documents._pieces(), format))
 
 
-# Fixed-length windows over token files, by number.
-
-
 Part = tuple[TokenFile, int, int]
 """A file, and where a run of its ids starts and ends."""
 
@@ -180,7 +177,7 @@ class Windows(Sequence[NDArray[np.int64]]):
     """What `Documents.windows` returns. It pickles as a reference to the files."""
 
     def __init__(self, parts: list[Part], length: int, stride: int | None, drop_last: bool) -> None:
-        stride = checked_stride(operator.index(length), stride)
+        stride = check_stride(operator.index(length), stride)
         self._parts, self._length = parts, length
         self._ends = list(itertools.accumulate(stop - start for _, start, stop in parts))
         total = self._ends[-1] if parts else 0
@@ -229,9 +226,6 @@ class Windows(Sequence[NDArray[np.int64]]):
         return window
 
 
-# Pieces of a token file as text: lines, or JSON Lines.
-
-
 _OPENING = b'{"text": "'
 # The backslash comes first, since the other escapes bring in more.
 _ESCAPES = {
@@ -255,7 +249,7 @@ def as_strings(text: Iterable[bytes]) -> Iterator[str]:
 
 def as_utf8(text: Iterable[bytes]) -> Iterator[bytes]:
     """What `as_strings` gives, encoded, in two thirds of the time."""
-    return (piece.replace(BAD, "\ufffd".encode()) for piece in checked_utf8(text))
+    return (piece.replace(BAD, "\ufffd".encode()) for piece in check_utf8(text))
 
 
 def _records(pieces: Iterable[IdArray]) -> Iterator[bytes]:
@@ -275,7 +269,7 @@ def _marked(ids: IdArray) -> bytes:
     if ids.min() >= EOS_ID and ids.max() < ord(END) + BYTE_OFFSET and not (ids == UNK_ID).any():
         return id_bytes(ids)
     # Ids that another program wrote. One that wraps to END is broken UTF-8, as BAD is.
-    ids = without_fillers(ids)
+    ids = drop_fillers(ids)
     data = bytearray(id_bytes(ids).replace(END, BAD))
     for at in (ids == EOS_ID).nonzero()[0].tolist():
         data[at] = ord(END)

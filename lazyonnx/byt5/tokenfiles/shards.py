@@ -1,4 +1,9 @@
-"""Writing one token file with its index, and a series of them that is cut into shards."""
+"""Writing token files with their indexes, and choosing the file for each document.
+
+With room for 8 ids in a shard, documents of 4, 4, 6 and 20 ids go to the shards 0, 0, 1 and 2. The
+choice of shard, and of the holdout, takes the whole document. So the one that is still open waits:
+in memory if it is short, or else on the disk.
+"""
 
 from __future__ import annotations
 
@@ -138,11 +143,6 @@ class Series:
         if self._size is not None:
             paths = [names.shard_of(path, number) for path in paths]
         self.shards.append([TokenWriter(path, self._dtype, self._create) for path in paths])
-
-
-# Sending each document to its file: source or target, kept or held out, and which shard.
-#
-# That takes the whole document, so the open one waits: in memory if it is short, else on the disk.
 
 
 class Router:

@@ -19,13 +19,13 @@ from ...storage.output.journal import Journal, dead_saves
 from ...storage.output.locks import folder_lock
 from ...write.save import save_tensor
 from ..codec import END, IdArray, byte_ids, slices
-from ..corpus.sources import Source
+from ..corpus.sources import CorpusSource
 from . import names, npy
-from .commit import Receipt, commit
+from .commit import RunFileList, commit
 from .shards import Router, Series
 
 
-class Output:
+class TokenOutput:
     """The files that a corpus goes to, and the count of what went there."""
 
     def __init__(
@@ -62,10 +62,10 @@ class Output:
         self.strangers: list[str] = []
         """Files that are named as this output's shards, targets or holdout, but are not."""
 
-    def refuse_overwriting(self, sources: list[Source]) -> None:
+    def refuse_overwriting(self, sources: list[CorpusSource]) -> None:
         paths = [self.path]
         if self._layout is not None:
-            old = self._existing()[0]
+            old = self._find_earlier_files()[0]
             indexes = [names.index_of(path) for path in self._own_paths()]
             for path in self._own_paths() if self._shard_size else ():
                 indexes += names.existing_shards(path, self._layout.INDEX_SUFFIX)
@@ -80,12 +80,12 @@ class Output:
 
     def replaces_files(self) -> bool:
         """Whether an earlier output is there."""
-        return bool(self._existing()[0])
+        return bool(self._find_earlier_files()[0])
 
     def write(self, documents: Iterable[bytes]) -> None:
         """Write UTF-8 that has an `END` after each document, and commit it."""
         if self._layout is None:
-            chunks = self._counted(documents)
+            chunks = self._count_ids(documents)
             tensor = Tensor.from_chunks(chunks, "input_ids", dtype=DataType.INT64, shape=(None,))
             save_tensor(tensor, self.path)
             self.written = [self.path]
@@ -113,9 +113,9 @@ class Output:
             writers = [writer for sides in by_name for shards in sides for writer in shards]
             self.written = [writer.path for writer in writers]
             with folder_lock(self.folder):
-                old, self.strangers = self._existing()
+                old, self.strangers = self._find_earlier_files()
                 commit(writers, old, journal)
-                Receipt(self.path).write(self.written)
+                RunFileList(self.path).write(self.written)
                 list(dead_saves(entry_path(self.path)))  # removes what killed runs left
         self.documents = sum(each.documents for each in series)
         self.held_out = self.documents - series[0].documents
@@ -131,7 +131,7 @@ class Output:
         own = self._paths(self._holdout is not None, self._paired)
         return [path for paths in own for path in paths]
 
-    def _existing(self) -> tuple[list[str], list[str]]:
+    def _find_earlier_files(self) -> tuple[list[str], list[str]]:
         """The related token files that this run replaces or removes, and those that it leaves."""
         own = self._own_paths()
         replaced: list[str] = []
@@ -142,10 +142,10 @@ class Output:
                 (replaced if is_own else others).append(path)
             shards = filter(os.path.isfile, names.existing_shards(path))
             (replaced if is_own and self._shard_size else others).extend(shards)
-        listed = set(Receipt(self.path).listed(others))
+        listed = set(RunFileList(self.path).listed(others))
         return replaced + sorted(listed), [path for path in others if path not in listed]
 
-    def _counted(self, documents: Iterable[bytes]) -> Iterator[IdArray]:
+    def _count_ids(self, documents: Iterable[bytes]) -> Iterator[IdArray]:
         for piece in slices(documents):
             self.ids += len(piece)
             self.documents += piece.count(END)
