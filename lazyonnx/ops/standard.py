@@ -9,6 +9,7 @@ from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType, Type
 from ..schema.fit import first_opset_giving
+from .checks import non_defaults
 from .declaration import attr, operator
 from .lists import Floats, Ints, Strings, TensorLike
 from .signatures import matrix

@@ -221,7 +221,10 @@ class TableReader:
         self._header = [""] * widths[delimiter][0]
         self._columns = [int(field) for field in self._options.fields]
         if max(self._columns) >= len(self._header):
-            reason = f"no column {max(self._columns)}; they are 0 to {len(self._header) - 1}"
+            reason = (
+                f"no column {max(self._columns)}: the first row has only 0 to "
+                f"{len(self._header) - 1}; remove any title above the table"
+            )
             raise CorpusError(reason, self._name, line)
         return delimiter
 
