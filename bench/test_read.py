@@ -1,20 +1,52 @@
-"""Reading. Every time includes opening the file."""
+"""Reading. Every time includes opening the file.
+
+Kokoro and Piper are downloaded. LAZYONNX_MODELS may name a folder that has the `EXPORTS`.
+"""
 
 import json
 import os
 import subprocess
 import sys
 from collections import Counter, deque
+from itertools import zip_longest
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lazyonnx as lx
-from bench import measure
+from bench import measure, readers
+from lazyonnx import edit
 
 onnx = pytest.importorskip("onnx")
 LAST = "layers.449.weight"
 cold = pytest.mark.skipif(sys.platform != "linux", reason="evicts pages and counts disk reads")
+EXPERT = "model.layers.20.mlp.experts.125.gate_proj.weight"
+EXPORTS = {"SmolLM2": "smollm2_optimum/model.onnx", "distilgpt2": "distilgpt2_dynamo.onnx"}
+DOWNLOADS = {
+    "Kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "Piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+
+
+@pytest.fixture(scope="module")
+def experts(made, models):
+    return made("experts.onnx", models.write_experts)
+
+
+@pytest.fixture(scope="module", params=[*EXPORTS, *DOWNLOADS, "NODES", "EXPERTS"])
+def graph(request, made, models):
+    """The name and path of a model of which `onnx` reads no large weight."""
+    name = request.param
+    if name in EXPORTS:
+        source = Path(os.environ.get("LAZYONNX_MODELS", ""), EXPORTS[name])
+        if not source.exists():
+            pytest.skip(f"LAZYONNX_MODELS has no {EXPORTS[name]}")
+    elif name in DOWNLOADS:
+        source = pytest.importorskip("huggingface_hub").hf_hub_download(*DOWNLOADS[name])
+    else:
+        return name, request.getfixturevalue(name.lower())
+    return name, made(f"{name}_external.onnx", lambda path: models.write_external(path, source))
 
 
 def load(path):
@@ -37,6 +69,88 @@ def race_walk(race, work, path, faster, rounds):
 
     ours, theirs = (lambda rows=rows: deque(rows(path), 0) for rows in (our_rows, their_rows))
     race(work, ours, theirs, faster=faster, rounds=rounds, same=same)
+
+
+def plain(row):
+    """A row of `readers`, with each tensor and graph in a form that both libraries give."""
+    if isinstance(row, dict):
+        return {key: plain(value) for key, value in row.items()}
+    if isinstance(row, (lx.Tensor, onnx.TensorProto)):
+        values = row.numpy() if isinstance(row, lx.Tensor) else onnx.numpy_helper.to_array(row)
+        return values.dtype, values.shape, values.tobytes()
+    if isinstance(row, (lx.Graph, onnx.GraphProto)):
+        return row.name
+    return tuple(map(plain, row)) if isinstance(row, tuple) else row
+
+
+@pytest.mark.parametrize("work", readers.ROWS)
+def test_every_field(race, graph, work):
+    (name, path), (ours, theirs) = graph, readers.ROWS[work]
+    if work == "value_info" and not lx.open(path).graph.value_info:
+        pytest.skip(f"{name} declares no inner values")
+
+    def same(*_):
+        rows = zip_longest(ours(lx.open(path).graph), theirs(load(path).graph))
+        return all(plain(mine) == plain(other) for mine, other in rows)
+
+    race(
+        f"{name}: {work}; onnx",
+        lambda: deque(ours(lx.open(path).graph), 0),
+        lambda: deque(theirs(load(path).graph), 0),
+        faster=1.3 if work == "attributes" else 1,
+        rounds=3 if name.isupper() else 15,
+        same=same,
+    )
+
+
+def test_every_field_in_a_new_process(race, graph):
+    name, path = graph
+    ours, theirs = (
+        lambda library=library: measure.python(readers.__file__, library, path)
+        for library in ("lazyonnx", "onnx")
+    )
+    race(f"{name}: all four, whole process; onnx", ours, theirs, faster=1, rounds=3)
+
+
+def test_one_expert(race, experts):
+    def ours():
+        return lx.open(experts).graph.initializers[EXPERT].numpy()
+
+    def theirs():
+        tensor = next(each for each in load(experts).graph.initializer if each.name == EXPERT)
+        return onnx.numpy_helper.to_array(tensor, str(experts.parent))
+
+    work = "One tensor of EXPERTS by name; onnx"
+    assert race(work, ours, theirs, faster=3, rounds=9, same=np.array_equal)[0, 1] == 396
+
+
+def test_commands_on_experts(resident, experts, out):
+    def run(command, *more):
+        return resident(f"`{command}` on EXPERTS", ["-m", "lazyonnx", command, experts, *more], 100)
+
+    assert run("nodes").count("\n") == 50_040 and run("tensors").count("\n") == 30_000
+    run("extract", EXPERT, "-o", out / "w.npy")
+    assert np.load(out / "w.npy")[0, 1] == 396
+
+
+def count_nodes(model):
+    return sum(1 for body in (model.graph, *model.functions) for _ in body.walk())
+
+
+@pytest.mark.parametrize("bodies", ["20,000 functions", "5,000 Ifs"])
+@pytest.mark.parametrize("work", ["Read", "Validate", "Sort"])
+def test_many_small_bodies(race, made, models, work, bodies):
+    write = models.write_ifs if "Ifs" in bodies else models.write_functions
+    nested = made(f"{write.__name__}.onnx", write)
+    flat = made(f"{write.__name__}_flat.onnx", lambda path: write(path, flat=True))
+    run, expected = {
+        "Read": (count_nodes, 55_000 if "Ifs" in bodies else 120_000),
+        "Validate": (lx.validate, []),
+        "Sort": (lambda model: edit.sort(model) is model, True),
+    }[work]
+    ours, theirs = (lambda path=path: run(lx.open(path)) for path in (nested, flat))
+    title = f"{work} {bodies}; as many nodes in one graph"
+    assert race(title, ours, theirs, at_most=3, rounds=3) == expected
 
 
 def test_walk_weights(race, weights):
@@ -92,7 +206,7 @@ def their_last(path):
 
 def test_last_tensor(race, weights):
     ours, theirs = (lambda: our_last(weights)), (lambda: their_last(weights))
-    race("Last tensor of WEIGHTS by name; ztensor", ours, theirs, at_most=1.25, rounds=40)
+    race("Last tensor of WEIGHTS by name; ztensor", ours, theirs, at_most=1, rounds=40)
 
 
 def evict(path):

@@ -46,6 +46,7 @@ FIELD_BY_FIELD = [
 IN_BULK = [
     (scan, "BULK_AFTER", 1),
     (outline, "_PLAIN_WINDOW", 8),
+    (outline, "_FEWEST_BYTES_IN_BULK", 0),
     (outline, "_MANY_IN_A_WINDOW", 1),
 ]
 

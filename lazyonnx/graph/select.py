@@ -10,7 +10,6 @@ from typing import NamedTuple
 from ..errors import MissingNameError
 from ..ir.bulk.find_tensors import Found, locate_tensors
 from ..ir.graph import Function
-from ..ir.internals import attribute_list
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.proto.message import Path
@@ -51,7 +50,13 @@ def listed_tensors(model: Model) -> Iterator[Found]:
 
 def select_tensors(model: Model, patterns: Sequence[str]) -> dict[str, Tensor]:
     """The tensors that the names or globs pick. An exact name is never read as a glob."""
-    return pick_tensors({found.name: found.tensor for found in listed_tensors(model)}, patterns)
+    known, missing = dict[str, Tensor](), set(patterns)
+    for name, tensor, _ in listed_tensors(model):
+        known[name] = tensor
+        missing.discard(name)
+        if patterns and not missing:
+            break
+    return pick_tensors(known, patterns)
 
 
 def pick_tensors(known: Mapping[str, Tensor], patterns: Sequence[str]) -> dict[str, Tensor]:
@@ -102,7 +107,7 @@ def _list_body(
     for position, node in visited:
         if chosen is None or position in chosen:
             yield PlacedNode(label, position, node, scope)
-        for inner in scope.inside(position, node) if attribute_list(node) else ():
+        for inner in scope.inside(position, node) if node.subgraphs() else ():
             assert inner.attribute is not None
             step = f"{position}.{inner.attribute.name}"
             yield from _list_body(f"{label}.{step}" if label else step, inner, reads, writes)

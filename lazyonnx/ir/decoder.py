@@ -40,6 +40,8 @@ MOST_SHARED = 2048
 DEEPEST = MAX_DEPTH - 8
 """Below this depth, a part of a message may be too deep to read."""
 _LONGEST_SHARED = 512
+# The header of a larger tensor may be alone on its page, which is not mapped until it is read.
+_OWN_PAGE = 1 << 12
 
 # Fields that may follow those that a loop decodes.
 _NODE_OPERATOR = frozenset([0x2A, 0x3A])
@@ -168,7 +170,7 @@ class Decoder:
             start, end = span
             size = end - start
             try:
-                data = buffer[start:end] if size < SMALL_RECORD else b""
+                data = buffer[start:end] if size < _OWN_PAGE else b""
                 # The header usually ends at the first byte that could be the key of the name.
                 header = headers.get(data[: (at := data.index(0x42))])
                 if header is None:

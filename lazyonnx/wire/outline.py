@@ -22,7 +22,8 @@ FEWEST_IN_BULK = 24
 _REGION_BITS = 22
 _SMALL_IN_A_ROW = 6
 _PLAIN_WINDOW = 1 << 16
-# numpy finds records sooner than a loop does if they are this close, and a window is left.
+# numpy finds records twice as fast as a loop, if they are this close and this many bytes are left.
+_FEWEST_BYTES_IN_BULK = 1 << 21
 _MANY_IN_A_WINDOW = 256
 _BULK_WINDOW = 1 << 19
 
@@ -78,7 +79,8 @@ def _small_runs(source: Input, at: int, end: int) -> Generator[Run, None, int]:
         if at < stop:
             continue
         source.need(at, min(end, at + _PLAIN_WINDOW))
-        if len(ends) >= _MANY_IN_A_WINDOW and "numpy" in sys.modules:
+        is_long = len(ends) >= _MANY_IN_A_WINDOW and end - at >= _FEWEST_BYTES_IN_BULK
+        if is_long and "numpy" in sys.modules:
             at = yield from _bulk_runs(source, key, at, end)
     return at
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 IN_BULK_FROM = 128
 # Importing numpy takes as long as reading this many nodes singly.
-_IN_BULK_IF_UNIMPORTED = 8000
+_IN_BULK_IF_UNIMPORTED = 20_000
 
 
 def in_bulk(*lists: Sequence[Any]) -> bool:

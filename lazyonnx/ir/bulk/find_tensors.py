@@ -96,6 +96,8 @@ def _locate(
             elif isinstance(message, Attribute) and isinstance(child, (Tensor, SparseTensor)):
                 name = (label or message.name) + (f".{position}" if field.repeated else "")
                 yield from _locate(child, lists, inner, name, role if label else "attribute")
+            elif isinstance(child, Tensor):  # an initializer, of which there may be very many
+                yield inner, Found(child.name, child, "initializer")
             else:
                 yield from _locate(child, lists, inner)
 
