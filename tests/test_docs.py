@@ -38,7 +38,7 @@ def test_the_python_of_a_page_runs(page, monkeypatch):
     monkeypatch.setitem(sys.modules, "example", module)
     for block in blocks(page, "python"):
         for peer in re.findall(
-            r"^(?:import|from) (onnx\w*|dask|pyarrow|sklearn)", block, re.MULTILINE
+            r"^(?:import|from) (onnx\w*|torch|dask|pyarrow|sklearn)", block, re.MULTILINE
         ):
             pytest.importorskip(peer)
         exec(compile(block, page.name, "exec"), vars(module))

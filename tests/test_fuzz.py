@@ -39,10 +39,12 @@ COMMANDS = [
 FIELD_BY_FIELD = [
     (decoder, "DEEPEST", -1),
     (outline, "_PLAIN_WINDOW", 0),
+    (outline, "hop", lambda *run: ([], [])),
     (scan, "_plain_index", lambda *span: None),
     (small_bodies, "is_small", lambda body: False),
     (message_fields, "text_pairs", lambda data, key: {}),
 ]
+BY_HOPS = [(outline, "_PLAIN_WINDOW", 0)]
 IN_BULK = [
     (scan, "BULK_AFTER", 1),
     (outline, "_PLAIN_WINDOW", 8),
@@ -147,7 +149,7 @@ def check_library(data, monkeypatch, onnx):
     if isinstance(model := attempt(lambda: lx.decode_model(data)), str):
         return False
     singly = touch(model)
-    for settings in (FIELD_BY_FIELD, IN_BULK):
+    for settings in (FIELD_BY_FIELD, BY_HOPS if len(data) % 2 else IN_BULK):
         with monkeypatch.context() as patches:
             for setting in settings:
                 patches.setattr(*setting)

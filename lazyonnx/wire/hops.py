@@ -7,7 +7,6 @@ under 3. As in `bulk`, whatever is not plainly well formed is left to `scan`.
 from __future__ import annotations
 
 import re
-from collections.abc import Generator
 from functools import lru_cache
 
 from .scalars import LENGTH, VARINT, Input, padded_varint
@@ -16,6 +15,7 @@ FAR = 1 << 10
 """From this size a record is worth hopping over."""
 
 _MOST_SMALL_IN_A_ROW = 4
+_MOST_AT_ONCE = 256
 
 
 _VARINT_KEYS, _LENGTH_KEYS = (bytes(range(8 + kind, 0x80, 8)) for kind in (VARINT, LENGTH))
@@ -43,21 +43,26 @@ def _spellings(size: int) -> tuple[bytes, ...]:
     return tuple(padded_varint(size - width, width) for width in widths)
 
 
-def hop(source: Input, at: int, end: int) -> Generator[tuple[int, int, int, int], None, int]:
-    """Yield length-delimited records while large ones keep coming; return where that stopped."""
+def hop(source: Input, key: int, at: int, end: int) -> tuple[list[int], list[int]]:
+    """The starts and ends of the payloads of records with `key`, while large ones keep coming."""
+    starts: list[int] = []
+    ends: list[int] = []
     small = 0
-    while at < end and small < _MOST_SMALL_IN_A_ROW:
+    for _ in range(_MOST_AT_ONCE):
+        if at == end or small == _MOST_SMALL_IN_A_ROW:
+            break
         head, place = source.peek(at)
-        if (header := _HEADER.match(head, place)) is None:
+        if (header := _HEADER.match(head, place)) is None or head[place] != key:
             break
         start = at + header.end() - place
         after = start + _length(header[1])
         if after > end:
             break
-        yield head[place], at, start, after
+        starts.append(start)
+        ends.append(after)
         small = small + 1 if after - at < FAR else 0
         at = after
-    return at
+    return starts, ends
 
 
 def text_from_head(source: Input, start: int, end: int, key: int) -> str | None:

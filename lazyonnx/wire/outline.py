@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import ints
 from ..ints import Ints
+from .hops import hop
 from .scalars import LENGTH, Buffer, Input
 from .scan import SMALL_RECORD, Index, Spans, ranges, scan
 
@@ -20,7 +21,6 @@ SLAB = 1 << 14
 """Passes over long lists take this many records at a time."""
 FEWEST_IN_BULK = 24
 _REGION_BITS = 22
-_SMALL_IN_A_ROW = 6
 _PLAIN_WINDOW = 1 << 16
 # numpy finds records twice as fast as a loop, if they are this close and this many bytes are left.
 _FEWEST_BYTES_IN_BULK = 1 << 21
@@ -33,16 +33,15 @@ Run = tuple[int, int, Any, Any]
 
 
 def runs(source: Input, spans: Spans) -> Iterator[Run]:
-    """The records of a message, in order. Small ones come many at a time."""
+    """The records of a message, in order. Those that hold messages come many at a time."""
     for at, end in ranges(spans):
         # What a server is asked for follows from the order in which `scan` reads.
         present = not source.partial or source.has(at, end)
         while at < end:
             if present:
-                at = yield from _small_runs(source, at, end)
+                at = yield from _plain_runs(source, at, end)
                 if at == end:
                     break
-            small = 0
             for key, head, value, at in scan(source, (at, end)):  # noqa: B020
                 if type(value) is int:
                     yield key, head, [value], [at]
@@ -50,8 +49,7 @@ def runs(source: Input, spans: Spans) -> Iterator[Run]:
                     yield key, head, value[0], value[1]
                 else:  # numbers in bulk, of which only the last counts, and that comes alone
                     yield key, head, [0], [at]
-                small = small + 1 if at - head < SMALL_RECORD else 0
-                if present and small == _SMALL_IN_A_ROW:
+                if present and key < 0x80:
                     break
 
 
@@ -63,8 +61,8 @@ def one_run(source: Input, spans: Spans, key: int) -> tuple[list[int], ...] | No
     return (starts, ends) if ends and ends[-1] == spans[1] else None
 
 
-def _small_runs(source: Input, at: int, end: int) -> Generator[Run, None, int]:
-    """Yield the small, length-delimited records from `at`, and return where they end."""
+def _plain_runs(source: Input, at: int, end: int) -> Generator[Run, None, int]:
+    """Yield the length-delimited records that have one-byte keys, and return where they stop."""
     while at < end:
         source.visit(at)
         buffer = source.buffer
@@ -72,15 +70,18 @@ def _small_runs(source: Input, at: int, end: int) -> Generator[Run, None, int]:
             break
         stop = at + _PLAIN_WINDOW
         starts, ends = _small_run(buffer, key, at, end, stop)
+        is_dense = len(ends) >= _MANY_IN_A_WINDOW
         if not ends:
-            break
+            starts, ends = hop(source, key, at, end)
+            if not ends:
+                break
+            stop = end + 1  # what lies between large records is not read ahead
         yield key, at, starts, ends
         at = ends[-1]
         if at < stop:
             continue
         source.need(at, min(end, at + _PLAIN_WINDOW))
-        is_long = len(ends) >= _MANY_IN_A_WINDOW and end - at >= _FEWEST_BYTES_IN_BULK
-        if is_long and "numpy" in sys.modules:
+        if is_dense and end - at >= _FEWEST_BYTES_IN_BULK and "numpy" in sys.modules:
             at = yield from _bulk_runs(source, key, at, end)
     return at
 

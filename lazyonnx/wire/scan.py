@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .hops import hop
 from .scalars import FIXED_WIDTH, LENGTH, VARINT, Buffer, Input, read_varint
 
 Spans = Sequence[int]
@@ -32,7 +31,7 @@ SMALL_RECORD = 1 << 14
 # 100,000 of them, so a process that has not yet done so waits longer.
 BULK_AFTER = 24
 _BULK_AFTER_IF_UNIMPORTED = 20_000
-_HOP_AFTER = 1 << 16
+_LARGE_RECORD = 1 << 16
 # numpy's temporaries for a window must stay in the cache, and off fresh pages.
 _WINDOW = 1 << 19
 _RECORDS_IN_A_WINDOW = 1 << 16
@@ -85,15 +84,12 @@ def scan(source: Input, spans: Spans) -> Iterator[Record]:
             if after > end:
                 raise source.error(_overrun(key, after - value, end - value), at)
             if partial:
-                if after - at < _HOP_AFTER:
+                if after - at < _LARGE_RECORD:
                     source.need(at, after)
                 else:
                     source.skip(at, after, end)
-                yield key, at, value, after
-                at = after
-                continue
             yield key, at, value, after
-            at = after if after - at < _HOP_AFTER else (yield from hop(source, after, end))
+            at = after
 
 
 def index(source: Input, spans: Spans) -> Index:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
-from itertools import repeat
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -192,25 +191,6 @@ class Table:
         for place, byte in enumerate(text):
             found = found[data.take(starts.take(found) + place) == byte]
         return found
-
-    def all_texts(self, key: int) -> Iterable[tuple[str, ...]]:
-        """Each message's repeated string field."""
-        found = self._with_key(key)
-        if not found:
-            return [()] * self.count
-        owners, starts, ends = map(np.concatenate, zip(*found, strict=True))
-        counts = np.bincount(owners, minlength=self.count)
-        order = (counts[owners] * self.count + owners).argsort(kind="stable")
-        texts = cut_texts(self.buffer, starts[order], ends[order])
-        # `texts` now has the strings of all messages with one, then of all with two, and so on.
-        # `zip` cuts each of those groups into tuples, and every message takes the next tuple of
-        # its group. No Python code runs for a message, where slicing in a loop would.
-        tuples: list[Iterator[tuple[str, ...]]] = [repeat(())]
-        at = 0
-        for length, messages in enumerate(np.bincount(counts).tolist()[1:], 1):
-            group = iter(texts[at : (at := at + length * messages)])
-            tuples.append(zip(*[group] * length, strict=False))
-        return map(next, map(tuples.__getitem__, counts.tolist()))
 
     def _with_key(self, key: int) -> list[tuple[Array, ...]]:
         found: list[tuple[Array, ...]] = []

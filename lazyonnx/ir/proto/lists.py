@@ -124,10 +124,15 @@ class Views(Lazy[M]):
         self._kept: dict[int, M] = {}
 
     def __iter__(self) -> Iterator[M]:
-        if self._outline.is_scanned:
+        spans: Iterable[Span]
+        if self._kept:
             return self.at(range(len(self)))
-        run = one_run(self.source, self._spans, self.key)
-        spans = zip(*run, strict=True) if run else chain.from_iterable(self._span_batches())
+        if self._outline.is_scanned:
+            spans = self._visiting(zip(self.records.starts, self.records.ends, strict=True))
+        elif run := one_run(self.source, self._spans, self.key):
+            spans = zip(*run, strict=True)
+        else:
+            spans = chain.from_iterable(self._span_batches())
         return self._decoder.views(self.kind, spans, self.depth)
 
     def __len__(self) -> int:
@@ -188,7 +193,7 @@ class Views(Lazy[M]):
         """Names are read from the bytes, without making the messages."""
         source, key = self.source, self.kind._field_map["name"].key
         if type(starts) is list:
-            if len(starts) > 1:
+            if len(starts) > 1 and _are_near(starts, ends):
                 views = self._decoder.views(self.kind, zip(starts, ends, strict=True), self.depth)
                 return [message.name for message in views]  # type: ignore[attr-defined]
             return [read_last_text(source, *span, key) for span in zip(starts, ends, strict=True)]
@@ -208,15 +213,25 @@ class Views(Lazy[M]):
         for starts, ends in self._runs():
             if type(starts) is not list:
                 starts, ends = starts.tolist(), ends.tolist()
+            spans = zip(starts, ends, strict=True)
             self.source.visit(starts[0])
-            yield zip(starts, ends, strict=True)
+            yield spans if _are_near(starts, ends) else self._visiting(spans)
 
     def _spans_at(self, positions: Iterable[int]) -> Iterator[Span]:
-        source, starts, ends = self.source, self.records.starts, self.records.ends
-        for position in positions:
-            if (start := starts[position]) >> STOP_BITS != source.last_stop:
-                source.visit(start)
-            yield start, ends[position]
+        starts, ends = self.records.starts, self.records.ends
+        return self._visiting((starts[at], ends[at]) for at in positions)
+
+    def _visiting(self, spans: Iterable[Span]) -> Iterator[Span]:
+        source = self.source
+        for span in spans:
+            if span[0] >> STOP_BITS != source.last_stop:
+                source.visit(span[0])
+            yield span
+
+
+def _are_near(starts: Sequence[int], ends: Sequence[int]) -> bool:
+    """Whether a run lies on so few pages that it counts as one visit."""
+    return ends[-1] - starts[0] < 1 << STOP_BITS - 1
 
 
 class Spliced(Lazy[M]):
