@@ -21,7 +21,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-from ..wire.scalars import signed
+from ..wire.scalars import LENGTH, signed
 from ..wire.scan import SMALL_RECORD
 from .attribute import Attribute, AttributeType
 from .datatype import LAYOUTS, DataType, data_type
@@ -38,18 +38,18 @@ _Header = tuple[tuple[int, ...], DataType]
 MOST_SHARED = 2048
 """How many entries a cache takes before it starts again."""
 DEEPEST = MAX_DEPTH - 8
-"""Below this depth, a part of a message may be too deep to read."""
+"""Past this depth, a part of a message may be too deep to read."""
 _LONGEST_SHARED = 512
 # The header of a larger tensor may be alone on its page, which is not mapped until it is read.
 _OWN_PAGE = 1 << 12
 
-# Fields that may follow those that a loop decodes.
-_NODE_OPERATOR = frozenset([0x2A, 0x3A])
+# The keys of the fields that a loop passes over.
+_NODE_OPERATOR = frozenset(Node._field_map[name].key for name in ("attributes", "domain"))
 _NODE_NOTES = frozenset(
     Node._field_map[name].key for name in ("doc_string", "overload", "metadata")
 )
 _VALUE_NOTES = frozenset([ValueInfo.doc_string.key, ValueInfo.metadata.key])
-_TENSOR_DATA = frozenset([0x22, 0x2A, 0x32, 0x3A, 0x4A, 0x52, 0x5A, 0x62, 0x6A])
+_TENSOR_DATA = frozenset(number << 3 | LENGTH for number in (4, 5, 6, 7, 9, 10, 11, 12, 13))
 _DATA_LOCATIONS = (b"", b"\x70\x00", b"\x70\x01")
 
 _ATTRIBUTE_TYPES = {kind.value: kind for kind in AttributeType}

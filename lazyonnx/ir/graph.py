@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Never
 
 from .attribute import Attribute, attributes_from
-from .decoder import Decoder, decoder_of
 from .node import Node
 from .proto.message import Message
 from .proto.message_fields import Many, Metadata, Named, Opsets, Pairs
@@ -44,15 +43,7 @@ class TensorAnnotation(Message):
         )
 
 
-class WithLongLists(Message):
-    __slots__ = ()
-
-    def _list_decoder(self) -> Decoder:
-        assert self._source is not None
-        return decoder_of(self._source)
-
-
-class _Body(WithLongLists):
+class _Body(Message):
     __slots__ = ()
     nodes: Many[Node]
 

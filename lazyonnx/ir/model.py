@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Never, Self
 
 from .devices import DeviceConfiguration
-from .graph import Function, Graph, WithLongLists
+from .graph import Function, Graph
 from .proto.message import Message
 from .proto.message_fields import Many, Metadata, One, Opsets, Pairs
 from .proto.scalar_fields import Integer, Text
@@ -57,7 +57,7 @@ class _IrVersion(Integer[int]):
         return super().__get__(model, owner)
 
 
-class Model(WithLongLists):
+class Model(Message):
     """A main `graph`, and the `opsets` that its nodes come from: a ModelProto.
 
     `lx.open` gives one from a file. One built without `ir_version` has the lowest that its content

@@ -17,9 +17,6 @@ from ...wire.scalars import LENGTH, varint
 from ...wire.scan import SMALL_RECORD, Index, Spans, clip, index
 from .source import STOP_BITS, Source
 
-if TYPE_CHECKING:
-    from ..decoder import Decoder
-
 T = TypeVar("T")
 
 MAX_DEPTH = 128
@@ -245,10 +242,6 @@ class Message:
         source = self._source
         assert source is not None
         return self._remembered("outline", lambda: Outline(source, self._spans, self._long_keys))
-
-    def _list_decoder(self) -> Decoder:
-        """What makes the messages of this one's long lists."""
-        raise NotImplementedError
 
     def _remembered(self, name: str, make: Callable[[], T]) -> T:
         if self._cache is None:

@@ -67,8 +67,10 @@ class _Repeated(Holder[T]):
             return NO_MESSAGES
         kind, depth = self.kind, message._inner_depth()
         if self.long:
+            from ..decoder import decoder_of  # which imports the messages that use this module
+
             outline = outline or Outline(source, spans, self.keys)
-            return Views(message._list_decoder(), spans, self.key, kind, depth, outline)
+            return Views(decoder_of(source), spans, self.key, kind, depth, outline)
         return Listed(
             [kind._view(source, span, depth) for span in payloads(source, spans, self.key)]
         )
