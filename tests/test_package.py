@@ -35,7 +35,8 @@ PUBLIC = {
         Difference EditError add_outputs cut dedupe diff draw fold freeze_inputs hide_weight_inputs
         infer_shapes inline_functions load_checkpoint make_batch_dynamic map_tensors merge open_npy
         open_safetensors prune remove_outputs rename replace_uses rewrite set_dims set_input_shapes
-        set_ir_version set_metadata set_tensors shrink skeleton sort split unique_node_names
+        set_ir_version set_metadata set_opset set_tensors shrink skeleton sort split
+        unique_node_names
     """,
     "lazyonnx.byt5": """
         BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID corrupt_spans

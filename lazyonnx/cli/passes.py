@@ -72,6 +72,8 @@ PASSES = (
          "make inner values outputs, with inferred types", Values("GLOB")),
     Pass("--remove-output", "passes.inputs_outputs:remove_outputs",
          "remove an output; --prune drops what only it needed", Values("NAME")),
+    Pass("--opset", "passes.set_opset.set_opset:set_opset",
+         "convert to this opset of ai.onnx", Values("N", int, None)),
     Pass("--dynamic-batch", "passes.dynamic_batch.dynamic_batch:make_batch_dynamic",
          "take a batch of any size", Values("SYMBOL", parse_symbol, None)),
     Pass("--set-dim", "passes.set_shapes:set_dims", "fix a symbolic dim everywhere",

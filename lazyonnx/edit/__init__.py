@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from ..passes.rename import rename, unique_node_names
     from ..passes.rewrite import replace_uses, rewrite
     from ..passes.set_metadata import set_metadata
+    from ..passes.set_opset.set_opset import set_opset
     from ..passes.set_shapes import set_dims, set_input_shapes
     from ..passes.set_tensors import map_tensors, set_tensors
     from ..passes.shrink.shrink import shrink
@@ -69,6 +70,7 @@ _HOMES = {
     "set_input_shapes": "passes.set_shapes",
     "set_ir_version": "editor.ir_version",
     "set_metadata": "passes.set_metadata",
+    "set_opset": "passes.set_opset.set_opset",
     "set_tensors": "passes.set_tensors",
     "shrink": "passes.shrink.shrink",
     "skeleton": "write.skeleton",
@@ -105,6 +107,7 @@ __all__ = [
     "set_input_shapes",
     "set_ir_version",
     "set_metadata",
+    "set_opset",
     "set_tensors",
     "shrink",
     "skeleton",

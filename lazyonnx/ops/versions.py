@@ -13,21 +13,14 @@ from ..ir.attribute import Attribute
 from ..schema import OpSchema
 from ..schema.choices import choices_of
 from ..schema.fit import misfits
-from ..schema.meaning import has_new_meaning
+from ..schema.meaning import GRID_MODES_20, IMPLIED, NEGATIVE_AXES, has_new_meaning
 from .declaration import schema_of
 from .fields import AttributeField
 
 # How old versions behave where their schemas have no such attribute yet, or misspell its default.
-_BEHAVIOUR = {
-    ("GRU", 1, "direction"): "forward",
-    ("Resize", 10, "coordinate_transformation_mode"): "asymmetric",
-    ("RoiAlign", 10, "coordinate_transformation_mode"): "output_half_pixel",
-}
+_BEHAVIOUR = {**IMPLIED, ("GRU", 1, "direction"): "forward"}
 
-_NEGATIVE_AXES = 11  # the opset that they came in
-
-_GRID_MODES_16 = {"linear": "bilinear", "cubic": "bicubic"}
-_GRID_MODES_20 = {old: new for new, old in _GRID_MODES_16.items()}
+_GRID_MODES_16 = {new: old for old, new in GRID_MODES_20.items()}
 
 
 def default_in(version: OpSchema, field: AttributeField) -> Any:
@@ -41,7 +34,7 @@ def value_in(version: OpSchema, field: AttributeField, op: object) -> Any:
     """The value of a field of `op`, as this version spells it."""
     value = getattr(op, field.field)
     if (version.name, field.name) == ("GridSample", "mode"):
-        return (_GRID_MODES_16 if version.since == 16 else _GRID_MODES_20).get(value, value)
+        return (_GRID_MODES_16 if version.since == 16 else GRID_MODES_20).get(value, value)
     return value
 
 
@@ -96,7 +89,7 @@ class Form:
     def _may_precede(self, version: OpSchema) -> bool:
         """Whether the node means the same before `version`, as far as no schema shows."""
         axes = (each.numpy() for each in self.attributes if each.name in ("axis", "axes"))
-        if version.since == _NEGATIVE_AXES and any((each < 0).any() for each in axes):
+        if version.since == NEGATIVE_AXES and any((each < 0).any() for each in axes):
             return False
         return not has_new_meaning(version)
 

@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from ..editor.editor import Editor
-from ..editor.ir_version import raise_ir_version
-from ..editor.opsets import common_opsets, set_imports
 from ..editor.prune import drop_unused_functions
 from ..errors import EditError
 from ..graph.bodies import Body
@@ -22,11 +20,11 @@ from ..ir.attribute import Attribute
 from ..ir.bulk import flags
 from ..ir.display.text import node_text, quoted
 from ..ir.graph import Function
-from ..ir.ir_version import opsets_need
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.opsets import FunctionKey, call_key, function_key, imported_opsets
 from ..schema import find_schema
+from .set_opset.set_opset import unify_opsets
 
 MOST_NODES = 2_000_000
 """How many nodes inlining may make. A few kilobytes of nested calls can stand for billions."""
@@ -36,9 +34,9 @@ def inline_functions(model: Model) -> Model:
     """The model with every call of a function replaced by the function's nodes, and no functions.
 
     Attribute references take the call's value or else the function's default. A node of a function
-    is named `call/node`. Raises EditError if functions call each other in a cycle, if one imports
-    an opset in which its operators mean something else than in the model's, or if the result would
-    have more than two million new nodes.
+    is named `call/node`. A function of another opset is converted as by `set_opset`, or else the
+    model is. Raises EditError if neither can be, if functions call each other in a cycle, or if the
+    result would have more than two million new nodes.
 
     >>> edit.inline_functions(lx.open("model.onnx")).functions
     ()
@@ -46,8 +44,8 @@ def inline_functions(model: Model) -> Model:
     if not model.functions:
         return model
     materialize_generators(model)
-    model, own = drop_unused_functions(model), imported_opsets(model)
-    opsets = common_opsets([model], own)
+    (model,) = unify_opsets([drop_unused_functions(model)], imported_opsets(model))
+    opsets = imported_opsets(model)
     # Runtimes take a standard operator as it is, even if the model has a function of its name.
     functions = {
         key: function
@@ -55,8 +53,7 @@ def inline_functions(model: Model) -> Model:
         if find_schema(*(key := function_key(function))[:2], opsets.get(key[0], 0)) is None
     }
     depth = _depth_of_calls(model, functions)
-    model = set_imports(model.replace(functions=None), opsets)
-    model = raise_ir_version(model, opsets_need(dict(opsets.items() - own.items())))
+    model = model.replace(functions=None)
     for _ in range(depth):
         editor = Editor(model)
         _inline_calls(editor, functions)

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from .. import ints
 from ..editor.editor import Editor
 from ..editor.ir_version import raise_ir_version
-from ..editor.opsets import common_opsets, set_imports
 from ..editor.value_info import DEFINING, drop_named, map_declarations
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import Body, input_names, output_names
@@ -29,6 +28,7 @@ from ..ir.opsets import call_key, function_key
 from ..ir.proto.lists import joined
 from ..ir.proto.message_fields import message_fields
 from ..ir.types import Dim, Type, ValueInfo, _ContainerType, _ShapedType
+from .set_opset.set_opset import unify_opsets
 from .set_shapes import set_dims
 
 FIRST, SECOND = "first_", "second_"
@@ -52,8 +52,9 @@ def merge(
     node, function or symbolic dim that both have gets the prefix `second_`, or `first_` if that
     saves the name of an input or output.
 
-    Raises KeyError for a name that is no such input or output. Raises EditError if connected types
-    contradict each other, or if there is no opset in which all operators keep their meaning.
+    The model with the older opset is raised as by `set_opset`, with a warning if that rewrites
+    nodes. Raises KeyError for a name that is no such input or output. Raises EditError if connected
+    types contradict each other, or if there is no opset to which both models can be converted.
 
     >>> first, second = edit.split(lx.open("model.onnx"), after="relu")
     >>> edit.merge(first, second, {"activated": "activated"}).graph.op_counts()
@@ -94,8 +95,9 @@ def _unify_versions(*models: Model) -> list[Model]:
         materialize_generators(model)
         if model.training_info:
             raise EditError("a model with training_info cannot be merged")
-    opsets, version = common_opsets(models, {}), max(model.ir_version for model in models)
-    return [set_imports(raise_ir_version(model, version), opsets) for model in models]
+    unified = unify_opsets(models, {})
+    version = max(model.ir_version for model in unified)
+    return [raise_ir_version(model, version) for model in unified]
 
 
 def _sources(

@@ -50,6 +50,7 @@ EDITS = {each.name: each.load() for each in PASSES if each.values is None} | {
     "set_input_shapes": lambda m: edit.set_input_shapes(m, {"x": [1, 4]}),
     "set_ir_version": lambda m: edit.set_ir_version(m, 11),
     "set_metadata": lambda m: edit.set_metadata(m, {"k": "v"}),
+    "set_opset": lambda m: edit.set_opset(m, 23),
     "set_tensors": lambda m: edit.set_tensors(m, {"w": matrix(7)}),
     "shrink": shrunk,
     "split": lambda m: halves(m)[1],

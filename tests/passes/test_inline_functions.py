@@ -100,11 +100,19 @@ def test_the_model_imports_what_its_functions_did():
     assert edit.inline_functions(start).opsets == {"": 21, "local": 1, "com.microsoft": 1}
 
 
-def test_a_function_whose_opset_means_something_else_is_refused():
-    old = function("F", [Node("Softmax", ["in"], ["out"])]).replace(opsets={"": 11})
-    start = model([call("F", "x", "h"), Node("Softmax", ["h"], ["y"])], functions=[old])
-    with pytest.raises(edit.EditError, match=r"Softmax \(in opset 21, it computes something else"):
-        edit.inline_functions(start)
+def test_a_function_of_an_older_opset_is_converted(run_model):
+    softmax = Node("Softmax", ["in"], ["out"], attributes={"axis": 0})
+    old = function("F", [softmax]).replace(opsets={"": 11})
+    with pytest.warns(UserWarning, match="meet in 21, for which 1 node is rewritten"):
+        flat = edit.inline_functions(model([call("F", "x", "y")], functions=[old]))
+    (found,) = run_model(lx.encode_model(flat), {"x": X})
+    np.testing.assert_allclose(found, np.exp(X) / np.exp(X).sum(), rtol=1e-5)
+
+
+def test_the_model_is_raised_for_a_function_that_needs_a_newer_opset():
+    new = function("F", [Node("Swish", ["in"], ["out"])]).replace(opsets={"": 24})
+    flat = edit.inline_functions(model([call("F", "x", "y")], functions=[new]))
+    assert (flat.opsets[""], flat.ir_version) == (24, 12)
 
 
 def test_cycles_and_billions_of_nodes_are_refused():

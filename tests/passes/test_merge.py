@@ -99,14 +99,30 @@ def test_external_weights_come_from_both_folders(run_model, tmp_path):
     [
         (single("Relu", 9), single("Softmax"), 21),
         (single("Softmax", 11, axis=-1), single("Softmax"), 21),
-        (single("Add", inputs=["x", "x"]), single("ReduceMax", 13, axes=[1]), 17),
     ],
 )
-def test_opsets_meet_where_every_operator_means_the_same(run, first, second, opset):
-    second = second.replace(graph=second.graph.replace(outputs=[value("y", ("N", None))]))
+def test_the_older_model_is_raised(run, first, second, opset):
     merged = edit.merge(first, second, {"y": "x"})
     assert merged.opsets == {"": opset}
     assert np.array_equal(run(merged, x=X), run(second, x=run(first, x=X)[0]))
+
+
+def test_a_warning_tells_of_nodes_that_are_rewritten(run):
+    first, second = single("Softmax", 11, axis=0), single("Gelu")
+    with pytest.warns(UserWarning, match="11 and 21 of ai.onnx meet in 21, for which 1 node is"):
+        merged = edit.merge(first, second, {"y": "x"})
+    assert np.array_equal(run(merged, x=X), run(second, x=run(first, x=X)[0]))
+
+
+def masked(opset):
+    nodes = [Node("Dropout", ["x"], ["a", "mask"]), Node("Mul", ["a", "mask"], ["y"])]
+    return lx.Model(graph(nodes, "x", "y"), opsets={"": opset})
+
+
+def test_the_newer_model_is_lowered_if_the_older_cannot_be_raised(run):
+    merged = edit.merge(masked(7), single("Neg", 13), {"y": "x"})
+    assert merged.opsets == {"": 9}
+    assert np.array_equal(run(merged, x=X)[0], -run(masked(7), x=X)[0])
 
 
 INT8 = lx.DataType.INT8
@@ -115,11 +131,8 @@ INT8 = lx.DataType.INT8
 @pytest.mark.parametrize(
     ("first", "second", "message"),
     [
-        (single("Softmax", 11), single("Gelu"), r"Softmax \(in opset 21, .*Gelu \(in opset 11"),
-        (single("Split", 13), single("Gelu"), "Split .* needs the attribute 'num_outputs'"),
-        (single("ReduceMax", 13, axes=[1]), single("Gelu"), "'axes' became an input in opset 18"),
-        (single("Squeeze", 12, INT8, axes=[0]), single("Relu", 14, INT8), "Relu .* takes no INT8"),
-        (single("A", 1, domain="d"), single("B", 2, domain="d"), "A .* versions are not known"),
+        (masked(7), single("Gelu"), r"21, Dropout .* another type .* 7, Gelu .* does not exist"),
+        (single("A", 1, domain="d"), single("B", 2, domain="d"), "A .* no such operator"),
         (
             single("Neg"),
             single("Neg", dtype=INT8),
