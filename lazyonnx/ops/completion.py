@@ -1,7 +1,7 @@
 """What a node needs in order to load, although its schema calls it optional.
 
-Where the other attributes imply a value, it is filled in. Where nothing does, the user is told.
-`Scaler(scale=[2, 3])` gains `offset=[0, 0]`; `LinearRegressor()` gets a warning for `coefficients`.
+Where the other attributes imply a value, it is filled in. Where nothing does, the node is refused.
+`Scaler(scale=[2, 3])` gains `offset=[0, 0]`; `LinearRegressor()` is refused for `coefficients`.
 """
 
 from __future__ import annotations

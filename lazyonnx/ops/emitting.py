@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..ir.attribute import Attribute
@@ -23,7 +23,6 @@ class Emission(NamedTuple):
     """The node fits the opsets from `first` to `last`."""
     wanted: int
     """The first opset that has its element type. Unlike `first`, a conflict is no error."""
-    warnings: list[str]
 
 
 def plan_node(
@@ -37,7 +36,7 @@ def plan_node(
     """Work out the node for `op`. `types` are those of the inputs, where they are known.
 
     `opset` is the model's `ai.onnx` opset unless an operator moves it. ValueError if the operator
-    cannot have these inputs and outputs.
+    cannot have these inputs and outputs, or if the node would not load or mean what `op` says.
     """
     schema = schema_of(type(op))
     names = ["_"] * outputs if isinstance(outputs, int) else outputs
@@ -47,10 +46,11 @@ def plan_node(
         form = choose_form(op, inputs, names, opset, pinned)
         if form.misfit:
             raise Misfit(form.misfit + (f"; opsets= pins the opset to {opset}" if pinned else ""))
+        _refuse(find_gaps(schema.op_type, op, {}))
+        _refuse(lost_defaults(form.version, op))
     except Misfit as misfit:
         raise ValueError(f"cannot emit {schema.op_type}: {misfit}") from None
-    warnings = [*find_gaps(schema.op_type, op, {}), *lost_defaults(form.version, op)]
-    return Emission(schema, form.attributes, len(form.outputs), *form.opsets(op), 1, warnings)
+    return Emission(schema, form.attributes, len(form.outputs), *form.opsets(op), 1)
 
 
 def _from_declaration(
@@ -61,14 +61,19 @@ def _from_declaration(
     count = bounds(counts_of(known)[1])[0] if outputs is None else len(outputs)
     for form in forms:
         check_counts(counts_of(form), inputs, count)
-    attributes, warnings = attributes_of(op), []
+    attributes = attributes_of(op)
     filled: Values = {}
     if isinstance(known, BUILT_IN.get((schema.domain, schema.op_type), ())):
         filled = fill_in(schema.op_type, known, types)
-        warnings = list(find_gaps(schema.op_type, known, filled))
+        _refuse(find_gaps(schema.op_type, known, filled))
     if filled:
         fields = schema_of(type(known)).attributes
         attributes = [each for each in attributes if each.name not in filled]
         attributes += [fields[name].write(new) for name, new in filled.items() if new is not None]
     wanted = known._wanted_opset() if hasattr(known, "_wanted_opset") else 1
-    return Emission(schema, attributes, count, *opset_range(forms), wanted, warnings)
+    return Emission(schema, attributes, count, *opset_range(forms), wanted)
+
+
+def _refuse(reasons: Iterable[str]) -> None:
+    if text := "; ".join(reasons):
+        raise Misfit(text)

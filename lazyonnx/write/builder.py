@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypedDict, Unpack
 
-from ..errors import warn
 from ..graph.fresh_names import FreshNames
 from ..graph.replace import map_children
 from ..graph.scopes import Scope
@@ -181,8 +180,8 @@ class GraphCalls:
 
         `outputs` are the names, or a count to generate them; by default the operator decides.
         `name` is the node's. Attributes that runtimes need are filled in where the others imply
-        them, and there is a UserWarning where nothing does. Raises ValueError if the counts are
-        wrong, or if no opset fits the operator and those before it.
+        them. Raises ValueError where nothing does, if the counts are wrong, or if no opset fits
+        the operator and those before it.
 
         >>> lx.GraphBuilder().emit(ops.Softmax(axis=1), ["x"], ["y"])
         ('y',)
@@ -197,8 +196,6 @@ class GraphCalls:
         op_type, domain = plan.schema.op_type, plan.schema.domain
         self._opsets.require(domain, op_type, plan.first, plan.last)
         self._opsets.want(domain, plan.wanted)
-        for reason in plan.warnings:
-            warn(f"{op_type} may not load or run as meant: {reason}")
         outputs = plan.output_count if outputs is None else outputs
         return self.node(
             op_type, inputs, outputs, name=name, domain=domain or None, attributes=plan.attributes

@@ -1,6 +1,4 @@
-"""Operators with the least that their classes accept: each loads in onnxruntime, or warns."""
-
-import warnings
+"""Operators with the least that their classes accept: each loads in onnxruntime, or is refused."""
 
 import numpy as np
 import pytest
@@ -8,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import lazyonnx as lx
 from lazyonnx import ops
+from lazyonnx.ops import emitting
 from lazyonnx.ops.catalog import BUILT_IN
 from lazyonnx.ops.declaration import schema_of
 from lazyonnx.schema import find_schema
@@ -94,10 +93,9 @@ def test_a_class_that_redeclares_an_operator_is_completed_too(run):
         (ops.ZipMap(classlabels_int64s=[]), "classlabels_int64s or classlabels_strings"),
     ],
 )
-def test_what_nothing_implies_is_warned_of_at_the_callers_line(op, words):
-    with pytest.warns(UserWarning, match=f"it needs .*{words}") as caught:
+def test_what_nothing_implies_is_refused(op, words):
+    with pytest.raises(ValueError, match=f"it needs .*{words}"):
         lx.GraphBuilder().emit(op, ["x"])
-    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_saturate_stays_where_it_matters():
@@ -160,7 +158,9 @@ def some_type(formal):
 @pytest.mark.parametrize(
     "kind", dict.fromkeys([*ops.STANDARD, *BUILT_IN.values()]), ids=lambda kind: kind.__name__
 )
-def test_every_class_with_the_least_that_it_accepts_loads_or_warns(kind, ensemble):
+def test_every_class_with_the_least_that_it_accepts_loads_or_is_refused(
+    kind, ensemble, monkeypatch
+):
     onnxruntime = pytest.importorskip("onnxruntime")
     name, domain = kind.__name__, schema_of(kind).domain
     required = (field for field in schema_of(kind).attributes.values() if field.required)
@@ -175,9 +175,13 @@ def test_every_class_with_the_least_that_it_accepts_loads_or_warns(kind, ensembl
 
     outer = lx.GraphBuilder()
     builder = outer.subgraph("main")  # which asks for no ranks
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        outputs = builder.emit(op, [builder.input(f"x{at}", t) for at, t in enumerate(types)])
+    inputs, refused = [builder.input(f"x{at}", t) for at, t in enumerate(types)], False
+    try:
+        outputs = builder.emit(op, inputs)
+    except ValueError:
+        refused = True
+        monkeypatch.setattr(emitting, "find_gaps", lambda *_: ())
+        outputs = builder.emit(op, inputs)
     graph = builder.build().replace(outputs=map(lx.ValueInfo, outputs))
     model = lx.Model(graph, opsets=outer.build().opsets)
     options = onnxruntime.SessionOptions()
@@ -187,6 +191,6 @@ def test_every_class_with_the_least_that_it_accepts_loads_or_warns(kind, ensembl
     except Exception as error:
         if "NOT_IMPLEMENTED" in str(error) or "official" in str(error):
             pytest.skip("onnxruntime lacks this operator or its opset")
-        assert caught, error
+        assert refused, error
     else:
-        assert not caught
+        assert not refused

@@ -127,8 +127,9 @@ def test_an_operator_that_fits_no_allowed_opset_is_refused(step, pin, words):
         emitted(step, opset=pin)
 
 
-def test_a_default_that_an_old_version_cannot_follow_is_pointed_out():
-    with pytest.warns(UserWarning, match="is 'output_half_pixel', not 'half_pixel'"):
+def test_a_default_that_an_old_version_cannot_follow_is_refused():
+    emitted((ops.RoiAlign(coordinate_transformation_mode="output_half_pixel"), "xxx"), opset=13)
+    with pytest.raises(ValueError, match="is 'output_half_pixel', not 'half_pixel'"):
         emitted((ops.RoiAlign(), "xxx"), opset=13)
 
 
@@ -183,7 +184,6 @@ def test_a_node_that_does_not_fit_its_opset_is_explained(node, opset, kind, word
     assert [words in warning for warning in found.warnings] == [True]
 
 
-@pytest.mark.filterwarnings("ignore:.*may not load or run as meant")
 def test_every_backend_node_is_typed_and_is_emitted_as_the_same_operator(backend_cases):
     seen = set()
     for case in backend_cases:
