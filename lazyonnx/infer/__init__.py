@@ -21,6 +21,8 @@ inner shape. `infer(model, declarations=False)` ignores `value_info` and the out
 default those are checked, and believed only for a value of which not even the rank follows, as
 after an unknown operator; once one is found to be out of date, no declared shape is believed.
 `equal_symbols=False` gives each open dim of the inputs a symbol of its own, whatever its name.
+`confirm=True` keeps the names, but makes None of each number that rests on them: for what is
+to be written into a model.
 `infer(model, adjust=fn)` lets `fn` change the inputs of each `Call` before its rule sees them, to
 foresee an edit. Of calls that are alike, it may be shown only the first.
 

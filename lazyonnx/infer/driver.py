@@ -13,11 +13,12 @@ from ..ir.model import Model
 from ..ir.opsets import FunctionKey, function_key, imported_opsets
 from ..ir.types import Type
 from .call import Call
+from .confirm import keep_confirmed, repeats_a_symbol
 from .declarations import Mismatch
 from .dims import symbol
 from .plan import Plan
 from .results import Inference
-from .values import from_type, map_dims
+from .values import Value, from_type, map_dims
 from .visit import Shared, Visit
 
 
@@ -27,6 +28,7 @@ def infer(
     inputs: Mapping[str, Type] | None = None,
     declarations: bool = True,
     equal_symbols: bool = True,
+    confirm: bool = False,
     adjust: Callable[[Call], None] | None = None,
 ) -> Inference:
     """Infer every value of `model`. The package's docstring describes the arguments."""
@@ -44,20 +46,25 @@ def infer(
         from_type(overrides[name], symbol) if name in overrides else declared
         for name, declared in zip(names, plan.declared_inputs, strict=True)
     ]
-    if not equal_symbols:
-        given = [
-            map_dims(each, lambda dim: dim if isinstance(dim, int) else None) for each in given
-        ]
-    doubt = Mismatch.TYPE if not declarations else Mismatch.SHAPE if inputs else Mismatch.NONE
-    while True:
+    unnamed = [map_dims(each, lambda d: d if isinstance(d, int) else None) for each in given]
+
+    def run(values: list[Value], doubt: Mismatch) -> Visit:
         shared = Shared(model, functions, doubt, declarations)
         shared.adjust = adjust
         visit = Visit(shared, plan, None, imported_opsets(model), {}, "graph", 0)
-        visit.run([shared.symbols.of_input(value) for value in given])
+        visit.run([shared.symbols.of_input(value) for value in values])
+        return visit
+
+    doubt = Mismatch.TYPE if not declarations else Mismatch.SHAPE if inputs else Mismatch.NONE
+    while True:
+        visit = run(given if equal_symbols else unnamed, doubt)
+        shared = visit.shared
         if shared.worst <= doubt or not shared.believed:
             break
         # One declaration is out of date, so those that were believed may be too.
         doubt = max(shared.worst, Mismatch.SHAPE)
+    if confirm and equal_symbols and repeats_a_symbol(given):
+        keep_confirmed(visit, run(unnamed, doubt))
     return Inference(
         visit.types,
         {} if shared.skipped_a_call else shared.calls,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..ir.datatype import DataType
-from ..schema import NEWEST, OpSchema, Parameter, find_schema, is_future
+from ..schema import NEWEST, OpSchema, Parameter, find_schema, is_future, is_runtimes_own
 from . import rules as rules  # importing them registers them
 from .call import RULES, Call, ContradictionError, NotKnownError, Rule
 from .dims import Dim, Expr, at_least, short
@@ -20,9 +20,6 @@ MALFORMED: tuple[type[Exception], ...] = (
 
 _HIGHEST_RANK, _DEEPEST_TYPE = 64, 4
 
-_WITHOUT_SCHEMA = ("Affine", "ImageScaler", "LayerNormalization", "SimplifiedLayerNormalization")
-"""onnxruntime has these in the default domain, in opsets that do not list them."""
-
 
 def find_rule(
     domain: str, op_type: str, opset: int, ir_version: int
@@ -31,7 +28,7 @@ def find_rule(
     schema = find_schema(domain, op_type, opset)
     if domain in NEWEST and is_future(domain, opset, ir_version):
         return None, None
-    if domain in NEWEST and schema is None and op_type not in _WITHOUT_SCHEMA:
+    if domain in NEWEST and schema is None and not is_runtimes_own(domain, op_type, opset):
         return None, None
     return RULES.get((domain, op_type)), schema
 
@@ -66,7 +63,12 @@ def _bind_types(call: Call, bound: dict[str, DataType]) -> None:
     first: dict[str, Value] = {}
     for index, value in enumerate(call.inputs if call.schema else ()):
         formal = call.schema and call.schema.input_at(index)
-        if value and value.dtype and value.kind == "tensor" and formal and formal.homogeneous:
+        if not (value and value.dtype and value.kind == "tensor" and formal):
+            continue
+        if formal.dtypes and value.dtype not in formal.dtypes:
+            bound.clear()
+            raise ContradictionError(f"cannot take {value} as {formal.name} in opset {call.opset}")
+        if formal.homogeneous:
             other = first.setdefault(formal.type, value)
             if other.dtype != value.dtype:
                 bound.clear()

@@ -91,8 +91,13 @@ class BodyTypes:
         return value
 
     def absorb(self, other: BodyTypes) -> None:
-        """Keep only what also holds in `other`, which is another call of the same function."""
+        """Keep only what also holds in `other`, which is another call of the same function.
+
+        A contradiction in either call counts.
+        """
         values = self.table.values
+        if all(each.declared for each in self.contradictions):
+            self.contradictions = other.contradictions or self.contradictions
         for id, (a, b) in enumerate(zip(self.numbers, other.numbers, strict=True)):
             if a != b:
                 joined = _either(values[a], values[b])

@@ -1,7 +1,15 @@
 """What each operator of `ai.onnx` and `ai.onnx.ml` takes, by domain, name and opset, as data."""
 
 from .signature import AttributeSchema, OpSchema, Parameter
-from .table import ML, NEWEST, find_schema, is_future, operator_names, schema_versions
+from .table import (
+    ML,
+    NEWEST,
+    find_schema,
+    is_future,
+    is_runtimes_own,
+    operator_names,
+    schema_versions,
+)
 
 __all__ = [
     "ML",
@@ -11,6 +19,7 @@ __all__ = [
     "Parameter",
     "find_schema",
     "is_future",
+    "is_runtimes_own",
     "operator_names",
     "schema_versions",
 ]

@@ -53,6 +53,12 @@ def is_future(domain: str, opset: int, ir_version: int) -> bool:
     return opset > NEWEST[domain] and not (domain == ML and ir_version < _IR_OF_NEWEST_ML)
 
 
+def is_runtimes_own(domain: str, op_type: str, opset: int) -> bool:
+    """Whether onnxruntime has an operator in the default domain, in an opset that lacks it."""
+    own = ("Affine", "ImageScaler", "LayerNormalization", "SimplifiedLayerNormalization")
+    return not domain and op_type in own and find_schema(domain, op_type, opset) is None
+
+
 @cache
 def _lines() -> dict[tuple[str, str], tuple[list[int], list[str]]]:
     """For each operator, the first opset and the unparsed facts of each version."""

@@ -125,12 +125,10 @@ def test_the_items_of_an_input_sequence_may_differ_under_one_name(s):
     assert (s.type_of(first), s.type_of(second)) == ("FLOAT [n0, 3]", "FLOAT [n1, 3]")
 
 
-@pytest.mark.parametrize(
-    "model", [single("Cast", "a", to=2**40), single("SplitToSequence", "3", [1.5, 1.5])]
-)
-def test_a_type_that_no_file_can_hold_is_not_declared(model):
+def test_a_type_that_no_file_can_hold_is_not_declared():
+    model = single("Cast", "a", to=2**40)
     (output,) = lx.decode_model(lx.encode_model(edit.infer_shapes(model))).graph.outputs
-    assert output.type in (None, lx.SequenceType(kind("?")))
+    assert output.type is None
 
 
 @pytest.mark.parametrize(("op_type", "attributes"), [("Concat", {"axis": 0}), ("Sum", {})])

@@ -67,7 +67,6 @@ def batch_normalization(call: Call) -> Outputs:
     return [call.input(0).shape, *[call.input(3).shape] * 4]
 
 
-# onnxruntime has the simplified one in the default domain, where no opset lists it.
 @rule("LayerNormalization SimplifiedLayerNormalization")
 @rule("SimplifiedLayerNormalization", "com.microsoft")
 def layer_normalization(call: Call) -> Outputs:
@@ -76,5 +75,5 @@ def layer_normalization(call: Call) -> Outputs:
         axis = call.axis(call.attribute("axis", -1), len(shape))
         statistics = shape[:axis] + (1,) * (len(shape) - axis)
     stash = Value(DataType(call.attribute("stash_type", 1)), statistics)
-    simplified = call.op_type != "LayerNormalization"
-    return [Value(call.input(1 if simplified else 0).dtype, shape), stash, stash]
+    # onnxruntime's own forms, which have no schema, give the type of the scale.
+    return [Value(call.input(0 if call.schema else 1).dtype, shape), stash, stash]

@@ -49,14 +49,14 @@ def _scales(call: Call, count: int) -> Shape:
 
 
 def _scaled(size: Dim, scale: Any) -> Dim | None:
-    """`size * scale` rounded down, as runtimes compute it in float32."""
+    """`size * scale` rounded down, unless float32 and float64 give different sizes."""
     if not isinstance(scale, float):
         return size * scale if isinstance(scale, Expr) else None
     if isinstance(size, int):
-        return int(float32(float32(size) * scale))
+        return new if (new := int(size * scale)) == int(float32(float32(size) * scale)) else None
     ratio = Fraction(scale).limit_denominator(1024)
     # A scale just under its ratio could round a whole product down.
-    if float32(float(ratio)) != scale or Fraction(scale) < ratio * (1 - Fraction(1, 2**25)):
+    if float32(float(ratio)) != scale or Fraction(scale) < ratio:
         return None
     whole = size * ratio.numerator % ratio.denominator == 0
     return size * ratio.numerator // ratio.denominator if whole or rounds_true(ratio) else None

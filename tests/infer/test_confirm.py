@@ -1,0 +1,103 @@
+"""No edit declares a number that a run, or `onnx`, may contradict."""
+
+import numpy as np
+import pytest
+
+import lazyonnx as lx
+from lazyonnx import Node, edit
+from tests.edit.models import X, branch, graph, matrix, model, value
+
+INT64 = lx.DataType.INT64
+INPUTS = [value("ids", ["batch", "sequence"]), value("mask", ["batch", "sequence"])]
+LENGTHS = [
+    Node("Shape", ["ids"], ["new"], attributes={"start": 1}),
+    Node("Shape", ["mask"], ["total"], attributes={"start": 1}),
+]
+FEED = {"ids": X[:, :1].copy(), "mask": X}
+
+
+def past_length():
+    nodes = [
+        *LENGTHS,
+        Node("Sub", ["total", "new"], ["past"]),
+        Node("ConstantOfShape", ["past"], ["zeros"]),
+        Node("Shape", ["zeros"], ["y"]),
+    ]
+    return model(nodes, INPUTS, [value("y", [1], INT64)], value_info=[value("zeros", [None])])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        edit.infer_shapes,
+        lambda start: edit.set_dims(start, {"batch": 2}),
+        lambda start: edit.add_outputs(start, ["zeros"]),
+    ],
+)
+def test_dims_of_one_name_do_not_cancel(change, run_model):
+    edited = change(past_length())
+    (zeros,) = (v for v in (*edited.graph.value_info, *edited.graph.outputs) if v.name == "zeros")
+    assert zeros.type.shape == (None,)
+    assert run_model(lx.encode_model(edited), FEED)[0].tolist() == [3]
+
+
+def test_dims_of_one_name_choose_no_branch(run_model):
+    then = graph([Node("Identity", ["w"], ["t"])], outputs=[value("t", None)])
+    otherwise = graph(
+        [Node("Concat", ["w", "w"], ["e"], attributes={"axis": 0})], outputs=[value("e", None)]
+    )
+    nodes = [
+        *LENGTHS,
+        Node("Equal", ["total", "new"], ["c"]),
+        branch("c", "r", then, otherwise),
+        Node("Shape", ["r"], ["y"]),
+    ]
+    start = model(nodes, INPUTS, [value("y", [2], INT64)], {"w": X})
+    assert run_model(lx.encode_model(edit.infer_shapes(start)), FEED)[0].tolist() == [4, 4]
+
+
+def test_dims_of_one_name_cause_no_refusal(run_model):
+    nodes = [
+        Node("Concat", ["ids", "column"], ["longer"], attributes={"axis": 1}),
+        Node("Concat", ["longer", "mask"], ["y"], attributes={"axis": 0}),
+    ]
+    start = model(nodes, INPUTS, [value("y", None)], {"column": matrix(0, (2, 3))})
+    assert run_model(lx.encode_model(edit.infer_shapes(start)), FEED)[0].shape == (4, 4)
+
+
+def test_a_width_that_a_product_demands_is_declared():
+    nodes = [
+        Node("Shape", ["ids"], ["leading"]),
+        Node("Concat", ["leading", "rest"], ["target"], attributes={"axis": 0}),
+        Node("Reshape", ["heads", "target"], ["joined"]),
+        Node("MatMul", ["joined", "w"], ["y"]),
+    ]
+    inputs = [INPUTS[0], value("heads", ["batch", "sequence", 2, 2])]
+    start = model(nodes, inputs, [value("y", None)], {"rest": np.array([-1]), "w": matrix(0)})
+    declared = edit.infer_shapes(start).graph.value_info["joined"]
+    assert declared.type.shape == ("batch", "sequence", 4)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes", "weights"),
+    [
+        ("MaxPool", {"kernel_shape": [1], "strides": [2], "ceil_mode": 1}, {}),
+        (
+            "AveragePool",
+            {"kernel_shape": [1], "strides": [2], "ceil_mode": 1, "auto_pad": "SAME_UPPER"},
+            {},
+        ),
+        (
+            "ConvTranspose",
+            {"strides": [2], "auto_pad": "SAME_UPPER", "output_padding": [1]},
+            {"w": matrix(0, (1, 1, 3))},
+        ),
+        ("Resize", {}, {"roi": np.zeros(0, "f4"), "scales": np.array([1, 1, 1.3], "f4")}),
+    ],
+)
+def test_a_size_that_onnx_and_onnxruntime_dispute_is_a_symbol(op_type, attributes, weights, onnx):
+    node = Node(op_type, ["x", *weights], ["y"], attributes=attributes)
+    start = model([node], [value("x", [1, 1, "W"])], [value("y", [1, 1, None])], weights)
+    edited = edit.infer_shapes(edit.set_dims(edit.infer_shapes(start), {"W": 20}))
+    assert isinstance(edited.graph.outputs["y"].type.shape[2], str)
+    onnx.checker.check_model(lx.encode_model(edited), full_check=True)
