@@ -22,7 +22,7 @@ from ..graph.bodies import Body, output_names
 from ..graph.fresh_names import FreshNames, node_name_ids
 from ..graph.index import Index, index_of
 from ..graph.rename import rename_within
-from ..graph.replace import map_children, map_children_at
+from ..graph.replace import map_children, map_children_at, update_fields
 from ..graph.scopes import Scope, walk
 from ..graph.uses import rename_uses
 from ..ir.datatype import DataType
@@ -66,7 +66,11 @@ class Shared:
             found = self.bodies[scope.model_path] = BodyChanges(self, scope)
         return found
 
-    def resolve_late_reads(self) -> None:
+    def resolve_reads(self) -> None:
+        """Refuse a name that nothing defines, and note if a node may come before what it reads."""
+        for changes in self.bodies.values():
+            redefined = changes.gone.intersection(changes.made)
+            self.out_of_order |= any(changes.made[name] > FRONT for name in redefined)
         for changes, name in self.late_reads:
             if changes.runs_before(name, FRONT) is None:
                 raise MissingNameError(name, "value", changes.scope.index.defined_names)
@@ -131,7 +135,8 @@ class BodyChanges:
             if name in made:
                 self.shared.out_of_order = True
             elif name in outputs:
-                nodes = [old, *nodes]
+                spare = [self.shared.names.like(n) if n and n in made else n for n in outputs]
+                nodes = [update_fields(old, outputs=(*spare,)), *nodes]
                 made.update(outputs)
             else:
                 self._read(name, position)
@@ -157,15 +162,13 @@ class BodyChanges:
         self._add(position, self._name_nodes(nodes, old.name), after=False)
 
     def insert(self, nodes: Sequence[NewNode]) -> None:
-        index, position = self.scope.index, FRONT
+        position = FRONT
         for node in self._name_nodes(nodes, ""):
             reads = [*filter(None, reads_of(node))]
             sources = [at for at in map(self._position_of, reads) if at is not None]
             position = max([position, *sources])
             for name in reads:
                 self._read(name, position + 1)
-            for value in filter(None, map(index.names.find, node.outputs)):
-                self.shared.out_of_order |= any(at <= position for at in index.consumers(value))
             self._add(position, [node], after=True)
 
     def remove(self, position: int, outputs: Iterable[str]) -> None:
@@ -178,7 +181,9 @@ class BodyChanges:
         self._updates.setdefault(position, {}).update(fields)
         for name in filter(None, fields.get("inputs", ())):
             self._read(name, position)
-        self.made.update(dict.fromkeys(fields.get("outputs", ()), position))
+        if "outputs" in fields:
+            self.made.update(dict.fromkeys(fields["outputs"], position))
+            self.shared.out_of_order = True
         if "domain" in fields:
             self.domains.add(Model.opsets.spell(fields["domain"] or ""))
 
@@ -212,6 +217,10 @@ class BodyChanges:
     def declare(self, name: str, kind: Type | DataType) -> None:
         self.declared[name] = kind
         self._need(ir_version_of(kind))
+
+    def substitutes(self) -> dict[str, str]:
+        """For each value whose consumers get another one, that one."""
+        return self._aliases | self._rewired
 
     def runs_before(self, name: str, position: int | None) -> bool | None:
         """Whether a value is defined before the node at `position` runs. None if it never is."""

@@ -16,7 +16,7 @@ from ..graph.rename import rename_within
 from ..graph.scopes import NodeRef, Scope
 from ..infer import BodyTypes, Inference
 from ..ir.datatype import DataType
-from ..ir.graph import Graph
+from ..ir.graph import Function, Graph
 from ..ir.model import Model
 from ..ir.opsets import domain_of
 from .editor import Editor
@@ -59,6 +59,7 @@ def drop_unrunnable_branches(model: Model, found: Inference, *, even_if_open: bo
     """The model without the branches in which `found` has a node that cannot run.
 
     Such a branch goes if the condition is known or, with `even_if_open`, if the other can run.
+    In a function it must be known, since another call may need the branch.
     """
     editor = Editor(model)
     for ref in editor.nodes("If"):
@@ -70,7 +71,7 @@ def drop_unrunnable_branches(model: Model, found: Inference, *, even_if_open: bo
         if condition in ((0,), (1,)):
             if any(each and each.contradictions for each in branches):
                 inline_branch(editor, ref, condition == (1,))
-        elif even_if_open:
+        elif even_if_open and not isinstance(ref.scope.root.body, Function):
             runs = [*map(_can_run, branches)]
             tensors = all(types.named(name).kind == "tensor" for name in ref.node.outputs)
             if tensors and runs.count(True) == 1:

@@ -19,7 +19,7 @@ from ..ir.proto.message import Holder, Message
 from ..ir.proto.scalar_fields import is_array
 from ..ir.tensor import Tensor
 from ..ir.types import Type
-from ..schema import OpSchema, find_schema
+from ..schema import OpSchema, find_schema, is_runtimes_own
 from ..schema.attributes import attribute_of, input_slot
 from ..validation import validate
 from ..validation.problems import Code
@@ -56,6 +56,10 @@ class BuilderState:
     def require_fit(self, model: Model) -> None:
         """Refuse new nodes that the model's opsets do not have, or forbid."""
         nodes = [each.node() if isinstance(each, Draft) else each for each in self.samples.values()]
+        opset = imported_opsets(model).get("", 0)
+        nodes = [
+            node for node in nodes if not is_runtimes_own(domain_of(node), node.op_type, opset)
+        ]
         sample = Model(Graph("new", nodes), opsets=model.opsets, ir_version=model.ir_version)
         found = (each for each in (validate(sample) if nodes else ()) if each.code in _OF_OPERATORS)
         refuse([f"the model will not load: {each.message}" for each in found], self.editor.force)
@@ -147,6 +151,8 @@ class Builder(GraphCalls):
         if not isinstance(values, _LISTS):
             return self._add_weight("constant", values)
         key = (*values,)  # packing them needs no numpy
+        if any(isinstance(each, (float, *_LISTS)) for each in key):
+            raise TypeError(f"a list stands for int64 values; give an array for {values!r:.80}")
         if key not in self._state.small_weights:
             tensor = Tensor(None, DataType.INT64, [len(key)], struct.pack(f"<{len(key)}q", *key))
             self._state.small_weights[key] = self._add_weight("constant", tensor)
@@ -155,7 +161,8 @@ class Builder(GraphCalls):
     def commit(self, values: Sequence[str] | str = ()) -> None:
         """Hand the new nodes to the editor. `values` replace the outputs of the builder's node."""
         for node in self.nodes:
-            form = node.op_type, node.domain, len(node.inputs), *(node.attributes or ())
+            counts = len(node.inputs), len(node.outputs)
+            form = node.op_type, node.domain, counts, *(node.attributes or ())
             self._state.samples.setdefault(form, node)
         if isinstance(self._place, Scope):
             self._editor.insert(self._place, *self.nodes)

@@ -8,7 +8,7 @@ from ..errors import EditError, warn
 from ..graph.constants import stored_value
 from ..graph.operators import nodes_of
 from ..graph.scopes import Scope, walk
-from ..infer import Inference, Value, product, symbol
+from ..infer import BodyTypes, Inference, Value, product, symbol
 from ..infer.declarations import Mismatch, mismatch
 from ..infer.values import from_type
 from ..ir.display.text import names_text, node_text, quoted, tensor_text, type_text
@@ -21,17 +21,19 @@ def require_runnable(
     model: Model, found: Inference, original: Callable[[], Inference] | None, force: bool
 ) -> None:
     """Refuse a model that is known not to run. `original` is given if fixed sizes have changed."""
-    if (postponed := POSTPONED.get()) is not None:
-        if found.contradictions or original is not None or any(_unfit_defaults(model, found)):
-            postponed.append(original is not None)
-        return
     # A runtime checks every subgraph when it loads a model, whether or not that will be entered.
     stuck = sorted((c for c in found.contradictions if not c.declared), key=lambda c: c.conditional)
     reasons = [
         f"{'a subgraph' if each.conditional else 'the model'} cannot run: {each.message}"
         for each in stuck
     ]
+    for function in found.functions.values():
+        reasons += _unrunnable_in_a_call(function)
     reasons += _unfit_defaults(model, found)
+    if (postponed := POSTPONED.get()) is not None:
+        if reasons or original is not None:
+            postponed.append(original is not None)
+        return
     if not reasons and original is not None:
         reasons += _rigid_reshapes(model, found, original)
     refuse(reasons, force)
@@ -60,6 +62,18 @@ def warn_of_lost_types(old: Iterable[ValueInfo], new: Iterable[ValueInfo]) -> No
 
 def _has_rank(value: ValueInfo) -> bool:
     return getattr(value.type, "shape", None) is not None
+
+
+def _unrunnable_in_a_call(body: BodyTypes) -> Iterator[str]:
+    """A function keeps a branch that one call cannot run, if the calls do not all avoid it."""
+    for inner in body.subgraphs.values():
+        for each in inner.contradictions:
+            if not each.declared:
+                yield (
+                    f"a function's subgraph cannot run in one of its calls: {each.message}; "
+                    "after edit.inline_functions each call has its own"
+                )
+        yield from _unrunnable_in_a_call(inner)
 
 
 def _unfit_defaults(model: Model, found: Inference) -> Iterator[str]:
@@ -107,7 +121,7 @@ def _misplaced_size(
     (source, result), (new_source, new_result) = ([each.shape for each in p] for p in (old, new))
     if source is None or result is None or new_source is None or new_result is None:
         return ""
-    if len(source) != len(new_source) or None in source + result:
+    if len(source) != len(new_source) or None in source + result + new_source + new_result:
         return ""
     free = target.index(-1) if -1 in target else None
     for axis, (was, now) in enumerate(zip(source, new_source, strict=True)):

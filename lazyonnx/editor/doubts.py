@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 from ..graph.order import MAIN
+from ..graph.scopes import Scope
 from ..ir.proto.message import Path
 from ..ir.types import Type, _ShapedType
 
@@ -51,6 +52,8 @@ class Doubts:
         """The other bodies in which a value changed."""
         self.anything = False
         """Whether only a comparison with the original can tell what changed."""
+        self.substitutes: list[tuple[Scope, str, str]] = []
+        """For that comparison: each value whose consumers now read another, and that other."""
 
     def __bool__(self) -> bool:
         return self.change is not None or self.anything

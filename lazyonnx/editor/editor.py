@@ -286,7 +286,7 @@ class Editor:
             return body
 
         if shared.bodies:
-            shared.resolve_late_reads()
+            shared.resolve_reads()
             model = self._import_domains(rewrite_bodies(model, apply))
         if shared.ir_version > OLDEST:
             model = raise_ir_version(model, shared.ir_version)
@@ -299,6 +299,12 @@ class Editor:
         if self._doubts and not (self._doubts.anything and model is self._source):
             from .update_types import update_types
 
+            if self._doubts.anything:
+                self._doubts.substitutes = [
+                    (changes.scope, *pair)
+                    for changes in shared.bodies.values()
+                    for pair in changes.substitutes().items()
+                ]
             model = update_types(model, self._source, self._doubts, self.force, self._trust)
         return model
 

@@ -41,7 +41,8 @@ def check_only_the_result() -> Iterator[Callable[[Model, Model, bool], None]]:
             from .check import require_runnable
 
             before = cache(partial(infer, original, declarations=False))
-            require_runnable(result, infer(result), before if any(postponed) else None, force)
+            found = infer(result, confirm=True)
+            require_runnable(result, found, before if any(postponed) else None, force)
 
     token = POSTPONED.set(postponed)
     try:

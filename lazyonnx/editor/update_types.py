@@ -11,6 +11,7 @@ a custom operator, it loses as much as the change puts in doubt. With x declared
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache, partial
 
@@ -28,6 +29,7 @@ from ..ir.graph import Function
 from ..ir.ir_version import OLDEST
 from ..ir.model import Model
 from ..ir.opsets import domain_of
+from ..ir.proto.message import Path
 from ..ir.types import MapType, Type, ValueInfo, _ContainerType, _ShapedType
 from .branches import drop_unrunnable_branches
 from .check import require_runnable, warn_of_lost_types
@@ -49,8 +51,8 @@ def update_types(model: Model, original: Model, doubts: Doubts, force: bool, tru
             _find_changes(original, model, found, doubts)
     change = doubts.change or Change.NARROWED
     believing = change == Change.NARROWED and trust
-    infer_edited = partial(infer, declarations=believing, equal_symbols=trust)
-    if found is None or not believing:
+    infer_edited = partial(infer, declarations=believing, equal_symbols=trust, confirm=True)
+    if found is None or doubts.change or doubts.names or found.contradictions or not trust:
         found = infer_edited(model)
 
     declared = model.graph.outputs
@@ -58,9 +60,9 @@ def update_types(model: Model, original: Model, doubts: Doubts, force: bool, tru
     narrows = change == Change.NARROWED and not doubts.anything and model is not original
     while (simpler := drop_unrunnable_branches(model, found, even_if_open=narrows)) is not model:
         model, found = simpler, infer_edited(simpler)
-        if doubts.bodies:  # their paths may lead elsewhere now
-            doubts.bodies = {scope.model_path for scope in walk(model) if not scope.is_main}
-            doubts.names.update(Scope(model.graph).index.defined_names())
+    if doubts.bodies and (paths := _paths(model)) != _paths(original):
+        doubts.bodies = paths  # nodes have moved, so the old paths may lead elsewhere
+        doubts.names.update(Scope(model.graph).index.defined_names())
     require_runnable(model, found, infer_original if change > Change.NARROWED else None, force)
     if not doubts.names and not doubts.bodies:
         return model
@@ -88,28 +90,48 @@ def _is_as_declared(model: Model, found: Inference) -> bool:
     )
 
 
+def _paths(model: Model) -> set[Path]:
+    return {scope.model_path for scope in walk(model) if not scope.is_main}
+
+
 def _find_changes(original: Model, model: Model, found: Inference, doubts: Doubts) -> None:
     """Add to `doubts` each value whose inferred type is not that of its name in `original`."""
 
-    def made_values(model: Model, found: Inference) -> Iterator[tuple[Scope, str, Type | None]]:
-        @cache
-        def comparable(number: int) -> Type | None:
-            """Other symbols than the inputs' are numbered anew in each inference."""
-            value, given = found.graph.table.values[number], found.input_symbols
-            return map_dims(bare(value), lambda d: d if symbols_of(d) <= given else None).to_type()
+    def compare(was: Type | None, kind: Type | None, scope: Scope, *names: str) -> None:
+        known = kind is not None and getattr(kind, "shape", ()) is not None
+        if kind is not None and known and (change := change_between(was, kind)):
+            doubts.add(change, names, scope.model_path)
 
-        for scope, known in _inferred_bodies(model, found):
-            index = known.plan.index
-            for value in filter(None, index.node_outputs.items):
-                yield scope, index.names.text(value), comparable(known.numbers[value])
+    before = infer(original)
+    old = {key: kind for _, key, kind in _made_values(original, before)}
+    for scope, key, kind in _made_values(model, found):
+        compare(old.get(key), kind, scope, key[1])
+    # A node without a rule shows no change in its outputs when it is given another input.
+    for scope, *names in doubts.substitutes if found.believed else ():
+        if (known := before.of(scope)) is not None:
+            was, kind = (_comparable(known.named(name), before) for name in names)
+            compare(was, kind, scope, *names)
 
-    old = {(s.root.path, name): kind for s, name, kind in made_values(original, infer(original))}
-    for scope, name, kind in made_values(model, found):
-        was = old.get((scope.root.path, name))
-        if kind is None or was is None or getattr(kind, "shape", ()) is None:
-            continue
-        if change := change_between(was, kind):
-            doubts.add(change, [name], scope.model_path)
+
+def _made_values(
+    model: Model, found: Inference
+) -> Iterator[tuple[Scope, tuple[Path, str, int], Type | None]]:
+    """Each output of a node. Subgraphs may use one name, so its key counts the earlier uses."""
+    type_of = cache(lambda number: _comparable(found.graph.table.values[number], found))
+    uses = Counter[tuple[Path, str]]()
+    for scope, known in _inferred_bodies(model, found):
+        index, root = known.plan.index, scope.root.path
+        for value in filter(None, index.node_outputs.items):
+            key = root, index.names.text(value)
+            yield scope, (*key, uses[key]), type_of(known.numbers[value])
+            if scope.outer is not None:
+                uses[key] += 1
+
+
+def _comparable(value: Value, found: Inference) -> Type | None:
+    """Other symbols than the inputs' are numbered anew in each inference, so they are left out."""
+    given = found.input_symbols
+    return map_dims(bare(value), lambda dim: dim if symbols_of(dim) <= given else None).to_type()
 
 
 def _change_seen_by_unknown_nodes(old: Inference, new: Inference, dependents: Dependents) -> Change:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from .. import ints
 from ..editor.doubts import Change, change_between
 from ..editor.editor import Editor
-from ..editor.ir_version import ir_version_of
+from ..editor.ir_version import ir_version_of, raise_ir_version
 from ..editor.prune import drop_unused_functions, keep_live
 from ..editor.value_info import set_types
 from ..errors import EditError, MissingNameError, warn
@@ -18,14 +18,14 @@ from ..graph.constants import stored_value
 from ..graph.fresh_names import FreshNames
 from ..graph.index import UNDEFINED
 from ..graph.order import Liveness, liveness
-from ..graph.replace import map_children, map_children_at
+from ..graph.replace import map_children, map_children_at, materialize_generators
 from ..graph.scopes import Scope
 from ..graph.uses import rename_sharding
 from ..ir.display.text import names_text, node_text, quoted
 from ..ir.graph import Graph
+from ..ir.ir_version import WEIGHTS_APART
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.tensor import Tensor
 from ..ir.types import TensorType, Type, ValueInfo, _ShapedType, as_type
 from ..wire.names import EMPTY
 from ..write.skeleton import with_own_weights
@@ -55,11 +55,25 @@ def cut(
     >>> head.graph.inputs[0].type.shape
     ('N', 32)
     """
+    return cut_part(model, inputs, outputs, types, force=force)
+
+
+def cut_part(
+    model: Model,
+    inputs: Iterable[str] | None,
+    outputs: Iterable[str] | None,
+    types: Mapping[str, Type | str] | None,
+    *,
+    force: bool = False,
+    as_stage: bool = False,
+) -> Model:
+    """`cut`. The inputs of a stage hold what the rest of the model computes, and nothing else."""
+    starts = [] if inputs is None else _distinct(inputs, "inputs")
+    model = _allow_feeding(model, starts)
     editor = Editor(model, force=force)
     graph = model.graph
     scope = Scope(graph)
     index, find = scope.index, scope.index.names.add
-    starts = [] if inputs is None else _distinct(inputs, "inputs")
     ends = _distinct(output_names(graph) if outputs is None else outputs, "outputs")
     if not ends:
         raise EditError("a cut needs at least one output")
@@ -87,7 +101,7 @@ def cut(
         )
 
     kinds = {name: as_type(kind) for name, kind in (types or {}).items()}
-    boundary = Boundary(model, scope, starts, ends, kinds)
+    boundary = Boundary(model, scope, starts, ends, kinds, as_stage)
     undeclared = {*map(find, [*starts, *ends])}
     part = keep_live(_rename_fed_outputs(scope, fed, live), index, live, undeclared, fed)
     part = part.replace(inputs=boundary.declarations(starts), outputs=boundary.declarations(ends))
@@ -101,6 +115,19 @@ def _distinct(names: Iterable[str], role: str) -> list[str]:
     if isinstance(names, str):
         raise TypeError(f"{role} takes a list of names, not str")
     return list(dict.fromkeys(names))
+
+
+def _allow_feeding(model: Model, names: list[str]) -> Model:
+    """Make defaults of the weights in `names`. Before IR version 4, no weight can be fed."""
+    materialize_generators(model)
+    if model.ir_version >= WEIGHTS_APART or not any(
+        map(model.graph.initializers.__contains__, names)
+    ):
+        return model
+    newer = raise_ir_version(model, WEIGHTS_APART)
+    kept = {*names, *input_names(newer.graph)}
+    inputs = [value for value in model.graph.inputs if value.name in kept]
+    return newer.replace(graph=newer.graph.replace(inputs=inputs))
 
 
 def _unknown(name: str, main: Scope) -> Exception:
@@ -144,6 +171,7 @@ class Boundary:
         starts: Sequence[str],
         ends: Sequence[str],
         given: Mapping[str, Type],
+        as_stage: bool,
     ) -> None:
         self._model, self._given, self._ends = model, given, ends
         self._values = _stored_declarations(scope, [*starts, *ends])
@@ -167,10 +195,9 @@ class Boundary:
             elif name not in self._inputs and self._lacks(name):
                 self._fill(name, self._whole)
         self._require([name for name in starts if name not in given])
-        self._unfixed = [
-            name for name in starts if name not in self._inputs and _may_fix_shapes(scope, name)
-        ]
-        """The inputs that were constants, from which declared shapes may follow."""
+        new = [] if as_stage else [name for name in starts if name not in self._inputs]
+        self._unfixed = [name for name in new if _may_fix_shapes(self._values[name].type)]
+        """The new inputs from whose old values declared shapes may follow, as from a target."""
 
     def declarations(self, names: Sequence[str]) -> list[ValueInfo]:
         return [self._values[name] for name in names]
@@ -240,18 +267,23 @@ class Boundary:
             )
 
 
-def _may_fix_shapes(scope: Scope, name: str) -> bool:
-    if not isinstance(tensor := stored_value(scope, name), Tensor):
+def _may_fix_shapes(kind: Type | None) -> bool:
+    if not isinstance(kind, TensorType):
+        return False
+    shape = kind.shape or ()
+    if len(shape) > 1 and not (kind.dtype.is_integer and all(type(d) is int for d in shape)):
         return False
     from ..infer.contents import may_decide_a_shape
 
-    return may_decide_a_shape(tensor.dtype, tensor.shape)
+    return may_decide_a_shape(
+        kind.dtype, tuple(d if type(d) is int and d > 0 else 1 for d in shape)
+    )
 
 
 def _infer(model: Model) -> Inference:
     from ..infer import infer
 
-    return infer(model)
+    return infer(model, confirm=True)
 
 
 def _stored_declarations(scope: Scope, names: list[str]) -> dict[str, ValueInfo]:

@@ -38,9 +38,9 @@ def infer_shapes(model: Model, *, force: bool = False) -> Model:
     ('N', 32)
     """
     materialize_generators(model)
-    found = infer(model)
+    found = infer(model, confirm=True)
     while (simpler := drop_unrunnable_branches(model, found, even_if_open=False)) is not model:
-        model, found = simpler, infer(simpler)
+        model, found = simpler, infer(simpler, confirm=True)
     require_runnable(model, found, None, force)
     if wrong := [each.message for each in found.contradictions if each.declared]:
         warn(f"replaced what was declared: {first_of(wrong)}")

@@ -11,6 +11,7 @@ from ..editor.prune import drop_unused_functions
 from ..errors import EditError
 from ..graph.bodies import Body
 from ..graph.fresh_names import FreshNames
+from ..graph.index import index_of
 from ..graph.operators import nodes_of
 from ..graph.order import spell_cycle
 from ..graph.rename import rename_in_body
@@ -95,6 +96,7 @@ def _inline_calls(editor: Editor, functions: Mapping[FunctionKey, Function]) -> 
             continue
         if any(call.inputs[len(function.inputs) :] + call.outputs[len(function.outputs) :]):
             raise EditError(f"{node_text(call)} has more inputs or outputs than its function")
+        _refuse_ambiguous_captures(call, function)
         body = _bind_values(function, call, editor.names)
         arguments = {**body.attribute_defaults, **call.attributes}
         prefix = f"{call.name or function.name}/"
@@ -103,6 +105,24 @@ def _inline_calls(editor: Editor, functions: Mapping[FunctionKey, Function]) -> 
             for node in _bind_attributes(body, arguments).nodes
         ]
         editor.replace(ref, made, body.outputs)
+
+
+def _refuse_ambiguous_captures(call: Node, function: Function) -> None:
+    """A graph that a call passes in may read a name that the function has too.
+
+    By the rules of scope it means the caller's value, and onnxruntime gives it the function's.
+    """
+    captured = [name for graph in call.subgraphs() for name in index_of(graph).captures().reads]
+    passed = dict(zip(function.inputs, call.inputs, strict=False))
+    captured = [name for name in captured if passed.get(name) != name]
+    if not captured:
+        return
+    for scope in Scope(function).walk():
+        for name in filter(scope.index.defines, captured):
+            raise EditError(
+                f"a graph that {node_text(call)} passes to its function reads {quoted(name)}, "
+                "which both have; give the caller's value another name with edit.rename"
+            )
 
 
 def _bind_values(function: Function, call: Node, fresh: FreshNames) -> Function:

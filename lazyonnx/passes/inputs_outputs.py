@@ -118,8 +118,8 @@ def add_outputs(model: Model, names: Iterable[str]) -> Model:
         chosen.pop(name, None)
     if not chosen:
         return model
-    index = main.index
-    added = _declare_outputs(graph, infer(model).graph, ints.vector(map(index.names.add, chosen)))
+    index, types = main.index, infer(model, confirm=True).graph
+    added = _declare_outputs(graph, types, ints.vector(map(index.names.add, chosen)))
     if untyped := [value.name for value in added if not value.type]:
         warn(f"no type is known for {names_text(untyped)}, which onnxruntime accepts")
     graph = drop_named(graph, index, chosen, "value_info")

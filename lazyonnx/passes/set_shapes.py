@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from ..editor.check import require_true_output
 from ..editor.doubts import Change, change_between
 from ..editor.editor import Editor
+from ..editor.refusals import refuse
 from ..editor.value_info import inner_field, map_declarations, set_shape
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import B, output_names
@@ -19,13 +20,13 @@ from ..graph.replace import (
     update_fields,
 )
 from ..graph.scopes import Scope, rewrite_bodies
-from ..infer import declared_dim, parse_dim, substitute, symbol
+from ..infer import declared_dim, infer, parse_dim, substitute, symbol
 from ..infer.dims import symbols_of
 from ..infer.values import from_type, symbols_in
 from ..ir.attribute import Attribute
 from ..ir.bulk import flags
 from ..ir.devices import NodeDeviceConfiguration, SimpleShardedDim
-from ..ir.display.text import quoted, shape_text, type_text
+from ..ir.display.text import names_text, quoted, shape_text, type_text
 from ..ir.graph import Function
 from ..ir.model import Model
 from ..ir.node import Node
@@ -58,7 +59,12 @@ def set_dims(model: Model, dims: Mapping[str, int | str], *, force: bool = False
     fixed = editor.finish()
     # Exporters write expressions that hold only for some inputs. So they are worked out last, and
     # inferred sizes win.
-    return rewrite_bodies(fixed, fixing.rest().body) if fixing.postponed else fixed
+    if fixing.postponed:
+        fixed = rewrite_bodies(fixed, fixing.rest().body)
+    others = [name for name in dims if name not in fixing.of_inputs]
+    if others and infer(fixed).stale and not infer(model).stale:
+        refuse([f"the inputs do not give {names_text(others)} that size; set their dims"], force)
+    return fixed
 
 
 class _Fixing:

@@ -17,7 +17,7 @@ from ..ints import Ints
 from ..ir.display.text import quoted
 from ..ir.model import Model
 from ..ir.types import Type
-from .cut import cut
+from .cut import cut_part
 from .inputs_outputs import not_in_main_graph
 
 # Computing one of these in both stages would give two results.
@@ -67,8 +67,8 @@ def split(
     late = [text(v) for v in index.outputs if v not in made or rest.values[v]]
     fed = [v for v in index.inputs if rest.values[v] and not index.is_initializer(v)]
     return (
-        cut(model, None, [*map(text, early + crossing)], types=types),
-        cut(model, [*map(text, fed + crossing)], late, types=types),
+        cut_part(model, None, [*map(text, early + crossing)], types),
+        cut_part(model, [*map(text, fed + crossing)], late, types, as_stage=True),
     )
 
 

@@ -240,3 +240,89 @@ def test_silero_takes_fixed_shapes(corpus, run_model):
     for edited in (fixed, edit.fold(reread(fixed))):
         found = run_model(lx.encode_model(edited), feed)
         assert all(map(np.allclose, found, run_model(path, feed)))
+
+
+def test_a_node_that_stays_gives_up_an_output_that_a_new_node_makes(run_model):
+    halves = Node("Split", ["x"], ["p", "q"], attributes={"num_outputs": 2, "axis": 1})
+    start = model([halves], outputs=[value("p", ["N", 2]), value("q", ["N", 2])])
+    edited = edit.rewrite(start, lambda node, b: [*b.node("Neg", ["q"], ["p"]), "q"])
+    p, q = run_model(lx.encode_model(edited), {"x": X})
+    assert np.array_equal(q, X[:, 2:]) and np.array_equal(p, -q)
+
+
+def test_a_new_node_follows_a_value_that_is_defined_again_later():
+    editor = Editor(layers())
+    (relu,) = editor.nodes("Relu")
+    editor.insert(editor.main, Node("Neg", ["a"], ["seen"]))
+    editor.set_output(relu, 0, "before")
+    editor.insert(editor.main, Node("Abs", ["before"], ["a"]))
+    assert operators(editor.finish().graph)[:4] == ["MatMul", "Relu", "Abs", "Neg"]
+
+
+def test_a_list_of_floats_is_not_taken_for_ints():
+    with pytest.raises(TypeError, match=r"give an array for \[0.5\]"):
+        edit.rewrite(layers(), lambda node, b: b.op("Mul", node.inputs[0], [0.5]))
+
+
+@pytest.mark.parametrize("op_type", ["LayerNormalization", "SimplifiedLayerNormalization"])
+def test_onnxruntimes_own_operators_may_be_built_and_give_the_type_of_their_scale(
+    op_type, run_model
+):
+    half = lx.DataType.FLOAT16
+    start = model([Node("Relu", ["x"], ["y"])], [value("x", dtype=half)], [value("y", dtype=half)])
+    gain = np.ones(4, "f4")
+    edited = edit.rewrite(start.replace(opsets={"": 13}), lambda n, b: b.op(op_type, "x", gain))
+    assert edited.graph.outputs["y"].type.dtype == lx.DataType.FLOAT
+    assert run_model(lx.encode_model(edited), {"x": X.astype("f2")})[0].dtype == "f4"
+
+
+def test_an_element_type_that_an_operator_lacks_is_refused():
+    with pytest.raises(edit.EditError, match=r"Sigmoid node .*cannot take INT64 \[N, 4\] as X"):
+        edit.cut(model([Node("Sigmoid", ["x"], ["y"])]), ["x"], types={"x": "int64[N,4]"})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda start: edit.replace_uses(start, {"a": "wide"}),
+        lambda start: edit.rewrite(start, lambda node, b: "wide", op_type="Relu"),
+    ],
+)
+def test_an_unknown_operator_that_gets_a_wider_input_loses_its_declared_sizes(change):
+    nodes = [Node("Relu", ["x"], ["a"]), call("Unknown", "a", "y")]
+    edited = change(model(nodes, ["x", value("wide", ["N", 8])]))
+    assert edited.graph.outputs["y"].type.shape == (None, None)
+
+
+def test_a_change_is_seen_where_both_branches_use_one_name():
+    doubled = Node("Concat", ["x", "x"], ["t"], attributes={"axis": 1})
+    branches = [
+        graph([Node("Relu", ["x"], ["t"])], outputs=["t"]),
+        graph([doubled], outputs=[value("t", ["N", 8])]),
+    ]
+    nodes = [branch("c", "r", *branches), Node("Shape", ["r"], ["y"])]
+    start = model(nodes, ["x", FLAG], [value("y", [2], lx.DataType.INT64)])
+    edited = edit.rewrite(start, lambda n, b: b.op("Concat", "x", "x", axis=1), op_type="Relu")
+    shapes = [each.outputs[0].type.shape for each in edited.graph.nodes[0].subgraphs()]
+    assert shapes == [("N", 8), ("N", 8)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_function_keeps_a_branch_that_one_call_needs_and_another_cannot_run(order, run_model):
+    body = squeezing(IS_ONE).graph.nodes
+    total = lx.Function("Total", body, ["x"], ["y"], domain="local", opsets={"": 21})
+    calls = [call("Total", "a", "p"), call("Total", "b", "q")][::order]
+    inputs = [value("a", ["N", "S"]), value("b", ["N", "T"])]
+    start = model(calls, inputs, [value("p", ()), value("q", ())], functions=[total])
+    with pytest.raises(edit.EditError, match="inline_functions"):
+        edit.set_dims(start, {"S": 4, "T": 1})
+    edited = edit.set_dims(edit.inline_functions(start), {"S": 4, "T": 1})
+    found = run_model(lx.encode_model(edited), {"a": X, "b": X[:, :1].copy()})
+    assert found == [X.sum(), X[:, 0].sum()]
+
+
+def test_a_symbol_of_an_output_takes_no_size_that_the_inputs_deny():
+    start = model([Node("Relu", ["x"], ["y"])], outputs=[value("y", ["N", "M"])])
+    assert edit.set_dims(start, {"M": 4}).graph.outputs["y"].type.shape == ("N", 4)
+    with pytest.raises(edit.EditError, match="the inputs do not give 'M' that size"):
+        edit.set_dims(start, {"M": 7})

@@ -124,3 +124,25 @@ def test_names_that_cannot_be_a_boundary_say_why():
         edit.cut(layers(), outputs=[])
     with pytest.raises(TypeError, match="list of names"):
         edit.cut(layers(), outputs="a")
+
+
+def test_a_cut_at_a_computed_target_takes_any_target_and_a_stage_keeps_its_sizes(run_model):
+    nodes = [
+        Node("Shape", ["like"], ["target"]),
+        Node("Reshape", ["x", "target"], ["r"]),
+        Node("Shape", ["r"], ["y"]),
+    ]
+    inputs = [value("x", [12]), value("like", [3, 4])]
+    whole = edit.infer_shapes(model(nodes, inputs, [value("y", [2], lx.DataType.INT64)]))
+    feed = {"x": np.ones(12, "f4"), "target": np.array([2, 6])}
+    assert run_model(lx.encode_model(edit.cut(whole, feed)), feed)[0].tolist() == [2, 6]
+    assert edit.cut(whole, feed, ["r"]).graph.outputs["r"].type.shape == (None, None)
+    assert edit.split(whole, "target")[1].graph.value_info["r"].type.shape == (3, 4)
+
+
+def test_a_weight_of_ir_version_3_can_be_fed_once_it_is_named(run_model):
+    inputs = ["x", value("w", [2, 4]), value("k", [2, 4])]
+    old = model([Node("Sum", ["x", "w", "k"], ["y"])], inputs, weights={"w": X, "k": X})
+    part = edit.cut(old.replace(ir_version=3, opsets={"": 8}), ["x", "w"])
+    assert [each.name for each in part.graph.inputs] == ["x", "w"]
+    assert np.array_equal(run_model(lx.encode_model(part), {"x": X, "w": 0 * X})[0], 2 * X)

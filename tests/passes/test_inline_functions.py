@@ -81,6 +81,9 @@ def test_graphs_as_arguments_and_as_defaults_see_their_own_values(inlined):
         ["x", value("c", (), lx.DataType.BOOL)],
         functions=[either.replace(inputs=["in", "c"])],
     )
+    with pytest.raises(edit.EditError, match="reads 'h', which both have"):
+        edit.inline_functions(start)
+    start = edit.rename(start, {"h": "own"})
     assert np.array_equal(inlined(start, c=np.array(True)), [-X])
     assert np.array_equal(inlined(start, c=np.array(False)), [abs(X)])
 
