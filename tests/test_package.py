@@ -56,7 +56,7 @@ FLAGS = {
     "edit": """
         --add-output --base --cast --checkpoint --data-dir --data-name --dedupe --dynamic-batch
         --fold --force --freeze-input --hide-weight-inputs --infer-shapes --inline-functions
-        --ir-version --output --prune --remove-metadata --remove-output --rename --set-dim
+        --ir-version --opset --output --prune --remove-metadata --remove-output --rename --set-dim
         --set-metadata --set-shape --set-tensor --set-tensors --shard-size --sort
         --unique-node-names --weights
     """,

@@ -139,6 +139,19 @@ def test_the_two_parts_of_a_cut_compute_the_whole(outputs, seed):
     assert_close(found, outputs(start))
 
 
+@pytest.mark.parametrize("seed", SEEDS[:10])
+def test_lowering_and_raising_keep_the_outputs(outputs, seed):
+    def with_old_forms(node, b):
+        y = b.op("Unsqueeze", b.op("Softmax", node.inputs[0], axis=0), axes=[0])
+        return b.op("ReduceMean", y, axes=[0], keepdims=0)
+
+    start = random_model(seed)
+    lowered = edit.set_opset(start, 11)
+    assert_close(outputs(lowered), outputs(start))
+    old = edit.rewrite(lowered, with_old_forms, op_type=["Tanh", "Relu", "Neg"])
+    assert_close(outputs(edit.set_opset(old, 21)), outputs(old))
+
+
 def test_the_models_reuse_outer_names_in_subgraphs():
     def reuses(model):
         main, *others = walk(model)
