@@ -29,7 +29,7 @@ def old_nodes(made, nodes):
 def contenders(source, out):
     def ours():
         with lx.open(source) as model:
-            lx.save(edit.set_opset(model, 21), out / "ours.onnx", weights="embedded")
+            lx.save(edit.set_opset(model, 21), out / "ours.onnx", weights="inline")
         return out / "ours.onnx"
 
     def theirs():

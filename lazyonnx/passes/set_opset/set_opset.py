@@ -227,5 +227,7 @@ def _require_fit(converted: Conversion, old: OpSchema, new: OpSchema) -> None:
     # A step gives its own inputs the right types.
     kept = [name if name == name_at(node.inputs, at) else "" for at, name in enumerate(inputs)]
     reason = next(misfits(new, [*converted.attributes.values()], inputs, outputs), "")
-    if reason := reason or next(lost_types(kept, outputs, old, new, converted.values), ""):
+    if not reason and not converted.values.is_never_called():
+        reason = next(lost_types(kept, outputs, old, new, converted.values), "")
+    if reason:
         raise Unconvertible(reason)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...editor.editor import Editor
+from ...editor.prune import drop_unused_functions
 from ...graph.scopes import Scope
 from ...ir.datatype import DataType
 from ...ir.graph import Function
 from ...ir.model import Model
-from ...ir.opsets import call_key, function_key
+from ...ir.opsets import FunctionKey, call_key, function_key
 from ...schema.meaning import Values
 
 if TYPE_CHECKING:
@@ -61,6 +63,15 @@ class KnownValues(Values):
                 for caller, each in passed
             )
         return self._given[key, attribute]
+
+    def is_never_called(self) -> bool:
+        """Whether the scope is in a function that no node calls, whose values have no types."""
+        function = self.scope.root.body
+        return isinstance(function, Function) and function_key(function) not in self._called
+
+    @cached_property
+    def _called(self) -> set[FunctionKey]:
+        return {*map(function_key, drop_unused_functions(self._inferred.model).functions)}
 
     def _value(self, name: str) -> Value:
         self.questions += 1
