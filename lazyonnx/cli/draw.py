@@ -13,8 +13,15 @@ from .arguments import add_model, open_model
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add = parser.add_argument
+    add("--modules", action="store_true", help="draw modules, with repeated layers folded")
+    add("--module", metavar="GLOB", help="draw only the inside of this module")
     add("--around", metavar="NAME", help="draw only what lies near this node or value")
-    add("--depth", type=int, default=2, metavar="N", help="steps from --around (default: 2)")
+    add(
+        "--depth",
+        type=int,
+        metavar="N",
+        help="levels of --modules (default: what fits a page), or steps from --around (default: 2)",
+    )
     add("--format", choices=("dot", "mermaid"), default="dot", help="the language (default: dot)")
     add(
         "--max-nodes",
@@ -30,6 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
         text = edit.draw(
             model,
             arguments.around,
+            modules=arguments.modules,
+            module=arguments.module,
             format=arguments.format,
             depth=arguments.depth,
             max_nodes=arguments.max_nodes,

@@ -6,7 +6,7 @@ import argparse
 import re
 from collections.abc import Iterator
 
-from ..ir.display.text import clipped, listing, printable, size_text
+from ..ir.display.text import clipped, count_text, listing, printable, size_text
 from ..report.costs import Cost, Row, Tree, module_tree, rows
 from .arguments import add_json, add_model, open_model
 from .display import print_json
@@ -55,10 +55,10 @@ def _cells(row: Row, whole: Cost) -> list[str]:
     label = printable(clipped(row.label, _WIDEST_LABEL)) if row.depth else "(model)"
     return [
         "  " * row.depth + label + (f" x{row.times}" if row.times > 1 else ""),
-        _count_text(cost.parameters),
+        count_text(cost.parameters),
         size_text(cost.nbytes) if cost.nbytes else "",
         _bar(cost.nbytes, whole.nbytes),
-        _count_text(cost.multiply_adds) + ("+?" if cost.uncounted else ""),
+        count_text(cost.multiply_adds) + ("+?" if cost.uncounted else ""),
         _bar(cost.multiply_adds, whole.multiply_adds),
     ]
 
@@ -72,11 +72,6 @@ def _remarks(tree: Tree) -> Iterator[str]:
         yield f"Multiply-adds are for {sizes}; --set-dim gives other sizes."
     if cost.uncounted:
         yield f"+? marks {cost.uncounted:,} nodes whose sizes or numbers of turns are not known."
-
-
-def _count_text(count: int) -> str:
-    """A count in three digits, as in `81.9 M`."""
-    return size_text(count).removesuffix("B").rstrip() if count else ""
 
 
 def _bar(part: int, whole: int) -> str:

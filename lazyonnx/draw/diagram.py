@@ -1,4 +1,4 @@
-"""Lays a model out as boxes and arrows: all of it, or the part around one node or value."""
+"""A model's nodes as boxes and arrows: all of them, or those around one node or value."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .. import ints
-from ..errors import MissingNameError
+from ..errors import LazyOnnxError, MissingNameError
 from ..graph.constants import stored_value
 from ..graph.index import GIVEN
 from ..graph.scopes import Scope, walk
-from ..ir.attribute import Attribute
+from ..ir.attribute import VALUE_FIELDS, Attribute, AttributeType
 from ..ir.bulk.columns import names_for, text_ids
-from ..ir.display.text import attribute_text, clipped, tensor_text, type_text
+from ..ir.display.text import attribute_text, clipped, tensor_text, type_text, value_text
 from ..ir.graph import Function, Graph
 from ..ir.internals import attribute_list, fields_of
 from ..ir.model import Model
@@ -21,19 +21,15 @@ from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType, Type
+from .picture import Arrow, Card, Group, Picture
 
 if TYPE_CHECKING:
     from ..infer import Inference
+    from ..infer import Value as Inferred
 
 _MOST_DETAILS = 8
+_MOST_VALUES = 8
 _KINDS = ("input", "node", "output")
-
-
-class Group(NamedTuple):
-    """A subgraph or function, drawn as a frame."""
-
-    number: int
-    title: str
 
 
 class Frame:
@@ -46,7 +42,9 @@ class Frame:
         self.inner: dict[int | None, list[Frame]] = {}
         """By the position of their node."""
         around = () if outer is None else outer.groups
-        self.groups: tuple[Group, ...] = (*around, Group(number, _title(scope))) if number else ()
+        self.groups: tuple[Group, ...] = (
+            (*around, Group(number, (_title(scope),))) if number else ()
+        )
         if outer is not None:
             outer.inner.setdefault(scope.position, []).append(self)
 
@@ -103,16 +101,30 @@ class Value(NamedTuple):
         node = index.nodes[at]
         return attribute_list(node)[0] if _is_folded(node) else None
 
-    def type_text(self) -> str:
+    def inferred(self) -> Inferred | None:
+        types = self.frame.inference().of(self.frame.scope)
+        return None if types is None else types.named(self.name)
+
+    def type(self, *, is_interface: bool = False) -> Type | None:
+        """The inferred type, since exporters declare placeholders such as `unk__7` for dims.
+
+        The inputs and outputs of a graph keep the shapes that they declare.
+        """
+        declared = self._declared_type()
+        if is_interface and _has_shape(declared):
+            return declared
+        found = self.inferred()
+        inferred = None if found is None else found.to_type()
+        return inferred if _has_shape(inferred) else declared or inferred
+
+    def text(self, *, is_interface: bool = False) -> str:
+        """The type, and the values too of a small constant."""
         weight = self.weight()
         if isinstance(weight, Attribute):
-            return attribute_text(weight)
+            return _attribute_text(weight)
         if weight is not None:
-            return tensor_text(weight)
-        kind = self._declared_type()
-        if kind is None or (isinstance(kind, TensorType) and kind.shape is None):
-            types = self.frame.inference().of(self.frame.scope)
-            kind = (None if types is None else types.named(self.name).to_type()) or kind
+            return _tensor_text(weight)
+        kind = self.type(is_interface=is_interface)
         return "" if kind is None else type_text(kind)
 
     def _declared_type(self) -> Type | None:
@@ -163,15 +175,18 @@ class Box(NamedTuple):
         elif frame.outer is not None and frame.scope.position is not None:
             yield Box(frame.outer, "node", frame.scope.position)
 
-    def lines(self) -> list[str]:
+    def card(self) -> Card:
+        return Card(self._lines(), "node" if self.kind == "node" else "value", self.frame.groups)
+
+    def _lines(self) -> list[str]:
         values = self.values()
         if self.kind != "node":
-            return [line for line in (values[0].name, values[0].type_text()) if line]
+            return [line for line in (values[0].name, values[0].text(is_interface=True)) if line]
         node = self.frame.scope.index.nodes[self.position]
         weights = [value for value in values if value.weight() is not None][: _MOST_DETAILS + 1]
-        details = [f"{clipped(value.name, 36)}: {value.type_text()}" for value in weights]
+        details = [f"{clipped(value.name, 36)}: {value.text()}" for value in weights]
         attributes = [a for a in attribute_list(node) if not a.type.name.startswith("GRAPH")]
-        details += (f"{a.name} = {attribute_text(a)}" for a in attributes[: _MOST_DETAILS + 1])
+        details += (f"{a.name} = {_attribute_text(a)}" for a in attributes[: _MOST_DETAILS + 1])
         if len(details) > _MOST_DETAILS:
             details[_MOST_DETAILS:] = ["..."]
         return [node.op_type, *([node.name] if node.name else []), *details]
@@ -185,17 +200,17 @@ class Diagram:
 
         @cache
         def inference() -> Inference:
-            """It is imported and run only if a value that is drawn has no declared shape."""
+            """It is imported and run only once a type is needed."""
             from ..infer import infer
 
             return infer(model)
 
         for scope in walk(model):
             frames[scope] = Frame(len(frames), scope, frames.get(scope.outer), inference)
-        self._frames = list(frames.values())
+        self.frames = list(frames.values())
 
     def boxes(self) -> Iterator[Box]:
-        for frame in self._frames:
+        for frame in self.frames:
             yield from frame.boxes()
 
     def around(self, name: str, depth: int, most: int) -> tuple[list[Box], set[Box], set[Box]]:
@@ -214,7 +229,7 @@ class Diagram:
 
     def _named(self, name: str) -> set[Box]:
         boxes, known = set[Box](), list[Iterable[str]]()
-        for frame in self._frames:
+        for frame in self.frames:
             nodes = frame.scope.index.nodes
             known += (names := names_for(nodes)), frame.scope.index.names
             ids = text_ids(nodes, fields_of(Node)["name"], names)
@@ -222,13 +237,51 @@ class Diagram:
             boxes.update(Box(frame, "node", at) for at in named if not _is_folded(nodes[at]))
         if boxes:
             return boxes
-        values = {f.value(name) for f in self._frames if name and name in f.scope.index.names}
+        values = {f.value(name) for f in self.frames if name and name in f.scope.index.names}
         if not values:
             raise MissingNameError(name, "node or value", lambda: (n for k in known for n in k))
         for value in values:
             producer = value.producer()
             boxes.update(value.frame.consumers(name) if producer is None else [producer])
         return boxes
+
+
+def picture_of(boxes: list[Box]) -> Picture:
+    """A card for each box, and the arrows between them."""
+    picture = Picture({box: box.card() for box in boxes}, [])
+    for box in boxes:
+        for source, value in box.sources():
+            if source in picture.cards:
+                # The card of an input or an output already shows the type.
+                is_labelled = source.kind == box.kind == "node"
+                label = [value.text()] if value and is_labelled else []
+                picture.arrows.append(Arrow(source, box, label, is_dashed=value is None))
+    return picture
+
+
+def _has_shape(kind: Type | None) -> bool:
+    return kind is not None and not (isinstance(kind, TensorType) and kind.shape is None)
+
+
+def _attribute_text(attribute: Attribute) -> str:
+    tensor = (
+        None if attribute.ref_attr_name else VALUE_FIELDS[AttributeType.TENSOR].__get__(attribute)
+    )
+    return attribute_text(attribute) if tensor is None else _tensor_text(tensor)
+
+
+def _tensor_text(tensor: Tensor | SparseTensor) -> str:
+    """As in `FLOAT [4, 4]`, or with the values of a short one: `INT64 [2] = [1, -1]`."""
+    text = tensor_text(tensor)
+    if isinstance(tensor, SparseTensor) or len(tensor.shape) > 1:
+        return text
+    if not all(0 < dim <= _MOST_VALUES for dim in tensor.shape):
+        return text
+    try:
+        values = tensor.numpy().tolist()
+    except (LazyOnnxError, OSError):  # such as a data file that is absent
+        return text
+    return f"{text} = {value_text(values)}"
 
 
 def _is_folded(node: Node) -> bool:

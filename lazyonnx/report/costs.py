@@ -84,27 +84,28 @@ def rows(branch: Branch, depth: int | None = None, *, fold: bool = True) -> Iter
     def below(branch: Branch, row: Row) -> Iterator[Row]:
         yield row
         if depth is None or row.depth < depth:
-            for label, count, child in _runs(branch.children, fold):
-                path, times = f"{row.path}.{label}" if row.depth else label, row.times * count
+            for label, names in runs(branch.children, fold=fold):
+                child, times = branch.children[names[0]], row.times * len(names)
+                path = f"{row.path}.{label}" if row.depth else label
                 cost = Cost().plus(child.cost, times)
                 yield from below(child, Row(path, label, row.depth + 1, times, cost))
 
     return below(branch, Row("", "", 0, 1, branch.cost))
 
 
-def _runs(children: dict[str, Branch], fold: bool) -> Iterator[tuple[str, int, Branch]]:
-    """Each child, or run of equal ones with successive numbers: its label, length and first."""
+def runs(children: dict[str, Branch], *, fold: bool = True) -> Iterator[tuple[str, list[str]]]:
+    """Each child, or run of equal ones with successive numbers: its label, and their names."""
     names = sorted(children, key=int) if all(map(_is_number, children)) else [*children]
-    runs: list[list[str]] = []
+    groups: list[list[str]] = []
     for name in names:
-        previous = runs[-1][-1] if runs and fold else None
+        previous = groups[-1][-1] if groups and fold else None
         if previous and name == _successor(previous) and children[name] == children[previous]:
-            runs[-1].append(name)
+            groups[-1].append(name)
         else:
-            runs.append([name])
-    for first, *others in runs:
-        found = _NUMBERED.fullmatch(others[-1]) if others else None
-        yield f"{first}-{found[2]}" if found else first, 1 + len(others), children[first]
+            groups.append([name])
+    for group in groups:
+        found = _NUMBERED.fullmatch(group[-1]) if len(group) > 1 else None
+        yield f"{group[0]}-{found[2]}" if found else group[0], group
 
 
 def _is_number(name: str) -> bool:

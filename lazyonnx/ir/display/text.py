@@ -56,6 +56,11 @@ def size_text(count: float) -> str:
     return f"{count:.3g} PB"
 
 
+def count_text(count: int) -> str:
+    """A count in three digits, as in `81.9 M`. Zero is left blank."""
+    return size_text(count).removesuffix("B").rstrip() if count else ""
+
+
 def names_text(names: Iterable[str]) -> str:
     return listing([quoted(name) for name in names])
 
