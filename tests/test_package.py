@@ -70,7 +70,7 @@ FLAGS = {
     """,
     "shrink": "--data-dir --data-name --exclude --json --output --shard-size --to --weights",
     "skeleton": "--data-dir --output",
-    "draw": "--around --data-dir --depth --format --max-nodes",
+    "draw": "--around --data-dir --depth --format --max-nodes --module --modules",
     "tokenize": """
         --dtype --encoding --errors --field --format --holdout --include --jobs --json --no-header
         --output --shard-size --skip-empty --split --target-field

@@ -9,7 +9,7 @@ GROUPS = {
         "tree": ("show parameters, bytes and multiply-adds by module", "model.onnx --set-dim N=8"),
         "nodes": ("list a model's nodes", "model.onnx --op MatMul --shapes"),
         "tensors": ("list a model's tensors", "model.onnx --name '*.bias' --stats"),
-        "draw": ("print a graph as DOT or Mermaid", "model.onnx | dot -Tsvg > model.svg"),
+        "draw": ("print a graph as DOT or Mermaid", "model.onnx --modules | dot -Tsvg > model.svg"),
     },
     "check a model": {
         "validate": ("check a model against the ONNX specification", "model.onnx --shapes"),

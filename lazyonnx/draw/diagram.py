@@ -13,22 +13,31 @@ from ..graph.index import GIVEN
 from ..graph.scopes import Scope, walk
 from ..ir.attribute import VALUE_FIELDS, Attribute, AttributeType
 from ..ir.bulk.columns import names_for, text_ids
-from ..ir.display.text import attribute_text, clipped, tensor_text, type_text, value_text
+from ..ir.datatype import DataType
+from ..ir.display.text import (
+    attribute_text,
+    clipped,
+    shape_text,
+    tensor_text,
+    type_text,
+    value_text,
+)
 from ..ir.graph import Function, Graph
 from ..ir.internals import attribute_list, fields_of
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
-from ..ir.types import TensorType, Type
+from ..ir.types import Dim, TensorType, Type
 from .picture import Arrow, Card, Group, Picture
 
 if TYPE_CHECKING:
     from ..infer import Inference
     from ..infer import Value as Inferred
+    from ..infer.values import Element
 
 _MOST_DETAILS = 8
-_MOST_VALUES = 8
+_SHORT = range(1, 9)
 _KINDS = ("input", "node", "output")
 
 
@@ -118,14 +127,19 @@ class Value(NamedTuple):
         return inferred if _has_shape(inferred) else declared or inferred
 
     def text(self, *, is_interface: bool = False) -> str:
-        """The type, and the values too of a small constant."""
+        """The type, and the values too of a small constant or a computed shape."""
         weight = self.weight()
         if isinstance(weight, Attribute):
             return _attribute_text(weight)
         if weight is not None:
             return _tensor_text(weight)
         kind = self.type(is_interface=is_interface)
-        return "" if kind is None else type_text(kind)
+        text = "" if kind is None else type_text(kind)
+        found = None if is_interface else self.inferred()
+        if found is not None and found.contents and _is_short(found.shape):
+            sizes = shape_text(map(_element_text, found.contents))
+            return f"{text} = {sizes if found.shape else sizes[1:-1]}"
+        return text
 
     def _declared_type(self) -> Type | None:
         body, index = self.frame.scope.body, self.frame.scope.index
@@ -273,15 +287,26 @@ def _attribute_text(attribute: Attribute) -> str:
 def _tensor_text(tensor: Tensor | SparseTensor) -> str:
     """As in `FLOAT [4, 4]`, or with the values of a short one: `INT64 [2] = [1, -1]`."""
     text = tensor_text(tensor)
-    if isinstance(tensor, SparseTensor) or len(tensor.shape) > 1:
+    if isinstance(tensor, SparseTensor) or tensor.dtype == DataType.STRING:
         return text
-    if not all(0 < dim <= _MOST_VALUES for dim in tensor.shape):
+    if tensor.data_location or not _is_short(tensor.shape):  # a data file may be far away
         return text
     try:
         values = tensor.numpy().tolist()
-    except (LazyOnnxError, OSError):  # such as a data file that is absent
+    except LazyOnnxError:  # a faulty model can be drawn too
         return text
     return f"{text} = {value_text(values)}"
+
+
+def _is_short(shape: tuple[object, ...] | None) -> bool:
+    """Whether a tensor is a scalar or a short list."""
+    return shape is not None and len(shape) <= 1 and all(dim in _SHORT for dim in shape)
+
+
+def _element_text(element: Element) -> Dim:
+    from ..infer.values import declared_dim
+
+    return value_text(element) if isinstance(element, float) else declared_dim(element)
 
 
 def _is_folded(node: Node) -> bool:

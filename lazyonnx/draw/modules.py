@@ -35,6 +35,9 @@ _MOST_NAMES = 4
 _MOST_OPERATORS = 3
 _MOST_SHAPES = 2
 _WIDEST_SHAPE = 72
+_PLUMBING = frozenset(
+    {"Cast", "Concat", "Expand", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
+)
 _LAYER_NUMBER = re.compile(r"(?<=\.)\d+(?=[./]|$)")  # as in `present.7.key`
 
 
@@ -328,9 +331,12 @@ def _caption(steps: list[_Step]) -> list[str]:
 
 
 def _operators(boxes: list[Box]) -> list[str]:
-    """The operators of a card's nodes, those that multiply matrices first, and how many nodes."""
-    nodes = [box.frame.scope.index.nodes[box.position] for box in boxes]
-    nodes.sort(key=lambda node: counter_of(node) is None)
+    """The most telling operators among a card's nodes, and how many nodes it has."""
+    # The branches of an If often repeat each other, so only the last body is counted.
+    frame = boxes[-1].frame
+    nodes = [frame.scope.index.nodes[box.position] for box in boxes if box.frame is frame]
+    nodes.reverse()  # a run tends to end with what it is for, as attention does with its Softmax
+    nodes.sort(key=lambda n: (counter_of(n) is None, n.op_type in _PLUMBING))
     kinds = [*dict.fromkeys(node.op_type for node in nodes)]
     lines = [", ".join(_first_few(kinds, _MOST_OPERATORS))]
     return lines if len(nodes) == len(kinds) <= _MOST_OPERATORS else [*lines, f"{len(nodes)} nodes"]

@@ -10,7 +10,7 @@ from ..errors import EditError
 from ..ir.display.text import clipped, printable
 
 _WIDTH = 80
-_FILLS = {"node": "#eef3fb", "module": "#d3e2f8", "value": "#e6f4e6", "chosen": "#ffe9a8"}
+_FILLS = {"node": "#ffffff", "module": "#d3e2f8", "value": "#e6f4e6", "chosen": "#ffe9a8"}
 # The defaults of Mermaid's `maxEdges` and `maxTextSize`, which a drawing itself cannot raise.
 _MERMAID_EDGES, _MERMAID_TEXT = 500, 50_000
 # Mermaid reads HTML, Markdown, icons and maths in a label. This is all that could start one.

@@ -4,10 +4,12 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
+import lazyonnx as lx
 from lazyonnx import Node, edit
-from tests.edit.models import branching, layers, model
+from tests.edit.models import branching, constant, layers, model, value
 
 HOSTILE = [
     'a"b\\',
@@ -58,9 +60,37 @@ def test_weights_fold_into_nodes_and_shapes_label_edges():
     ]
 
 
+def test_edges_show_inferred_dims_and_not_declared_placeholders():
+    nodes = [Node("Relu", ["x"], ["a"]), Node("Mystery", ["a"], ["b"]), Node("Neg", ["b"], ["y"])]
+    text = edit.draw(model(nodes, value_info=[value("a", ["unk__1", "unk__2"]), value("b", [7])]))
+    assert re.findall(r'label=" (.*)"', text) == ["FLOAT [N, 4]", "FLOAT [7]"]
+
+
+def test_small_constants_and_computed_shapes_show_their_values():
+    nodes = [
+        constant("half", np.float16(0.5)),
+        Node("Shape", ["x"], ["shape"]),
+        Node(
+            "Op",
+            ["half", "axes", "long", "shape"],
+            ["y"],
+            attributes={"t": lx.Tensor.from_array(np.float32([0.1]))},
+        ),
+    ]
+    weights = [lx.Tensor.from_array(np.arange(n), name) for name, n in [("axes", 2), ("long", 9)]]
+    text = edit.draw(model(nodes, weights=weights))
+    assert boxes(text)[2][1:] == [
+        "half: FLOAT16 [] = 0.5",
+        "axes: INT64 [2] = [0, 1]",
+        "long: INT64 [9]",
+        "t = FLOAT [1] = [0.1]",
+    ]
+    assert '" INT64 [2] = [N, 4]"' in text
+
+
 def test_subgraphs_and_functions_are_frames_and_captures_are_arrows():
     text = edit.draw(branching())
-    frames = re.findall(r'cluster_\d+ \{ label="(.*)"', text)
+    frames = re.findall(r'cluster_\d+ \{ label="(.*)\\l"', text)
     assert frames == ["else_branch of If", "then_branch of If", "function Twice"]
     assert arrows(text).count("Twice>MatMul") == 2
     assert {"e>If", "t>If", "c>If", "in>Add"} <= set(arrows(text))
