@@ -23,7 +23,7 @@ FEWEST_IN_BULK = 24
 _REGION_BITS = 22
 _PLAIN_WINDOW = 1 << 16
 # numpy finds records twice as fast as a loop, if they are this close and this many bytes are left.
-_FEWEST_BYTES_IN_BULK = 1 << 21
+_FEWEST_BYTES_IN_BULK = 1 << 20
 _MANY_IN_A_WINDOW = 256
 _BULK_WINDOW = 1 << 19
 
