@@ -48,9 +48,14 @@ def run(arguments: argparse.Namespace) -> int:
         with check_only_the_result() as check:
             edited = with_checkpoint(model, arguments, inputs)
             for each in PASSES:
+                if each.flag == "--rename":
+                    unrenamed = edited
                 if each.flag in chosen:
                     edited = _apply(each, edited, chosen[each.flag], arguments)
-        check(edited, model, arguments.force)
+        if arguments.rename:  # the check finds the original's values by their names
+            check(edit.prune(unrenamed) if arguments.prune else unrenamed, model, arguments.force)
+        else:
+            check(edited, model, arguments.force)
         write_model(arguments, edited, inputs)
     return 0
 

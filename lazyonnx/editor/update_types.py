@@ -46,13 +46,13 @@ def update_types(model: Model, original: Model, doubts: Doubts, force: bool, tru
     infer_original = cache(partial(infer, original, declarations=False))
     found = None
     if doubts.anything:
-        found = infer(model)
+        found = infer(model, confirm=True)
         if not _is_as_declared(model, found):
             _find_changes(original, model, found, doubts)
     change = doubts.change or Change.NARROWED
     believing = change == Change.NARROWED and trust
     infer_edited = partial(infer, declarations=believing, equal_symbols=trust, confirm=True)
-    if found is None or doubts.change or doubts.names or found.contradictions or not trust:
+    if found is None or not believing:
         found = infer_edited(model)
 
     declared = model.graph.outputs
@@ -98,11 +98,12 @@ def _find_changes(original: Model, model: Model, found: Inference, doubts: Doubt
     """Add to `doubts` each value whose inferred type is not that of its name in `original`."""
 
     def compare(was: Type | None, kind: Type | None, scope: Scope, *names: str) -> None:
-        known = kind is not None and getattr(kind, "shape", ()) is not None
-        if kind is not None and known and (change := change_between(was, kind)):
+        if kind is None or getattr(kind, "shape", ()) is None:
+            return
+        if change := change_between(was, kind):
             doubts.add(change, names, scope.model_path)
 
-    before = infer(original)
+    before = infer(original, confirm=True)
     old = {key: kind for _, key, kind in _made_values(original, before)}
     for scope, key, kind in _made_values(model, found):
         compare(old.get(key), kind, scope, key[1])

@@ -3,7 +3,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import Node
-from tests.edit.models import layers, matrix, outputs_of, saved
+from tests.edit.models import layers, matrix, model, outputs_of, saved, value
 
 
 @pytest.fixture
@@ -74,3 +74,12 @@ def test_a_refused_edit_is_one_line_and_writes_nothing(cli, path, flags, reason)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert reason in err
     assert sorted(path.parent.iterdir()) == before
+
+
+def test_a_new_name_hides_no_reshape_that_mistakes_a_new_size(cli, path):
+    flat = Node("Reshape", ["x", "k"], ["y"], name="flat")
+    ends = [value("x", [1, 8, 8])], [value("y", [1, 64])]
+    saved(model([flat], *ends, {"k": np.array([-1, 64])}), "flat.onnx")
+    flags = ["--set-shape", "x=1,H,8", "--rename", "x=image"]
+    status, _, error = cli("edit", "flat.onnx", "-o", "out.onnx", *flags)
+    assert status == 2 and "Reshape node 'flat'" in error
