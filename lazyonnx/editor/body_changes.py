@@ -124,6 +124,7 @@ class BodyChanges:
         self, position: int, old: Node, nodes: Sequence[NewNode], values: Sequence[str]
     ) -> None:
         """`old` stays in front of the new nodes if they read its outputs."""
+        # 1. See to it that what the new nodes read comes before them.
         self._take_out(position)
         outputs, made, outside = old.outputs, set[str](), list[str]()
         for node in nodes:
@@ -141,6 +142,7 @@ class BodyChanges:
             else:
                 self._read(name, position)
 
+        # 2. A new value takes the name of the output that it replaces. Any other is an alias.
         names, aliases = dict[str, str](), dict[str, str]()
         for at, output in enumerate(outputs):
             value = values[at] if at < len(values) else ""
@@ -250,9 +252,10 @@ class BodyChanges:
 
     def require_defined(self, body: Body) -> None:
         """Refuse the changed `body` if it still uses a value that is gone."""
-        lost, scope = self.gone.difference(self.made, self._aliases), self.scope
-        while (outer := scope.outer) is not None:  # a weight may have moved outward
-            lost.difference_update(self.shared.changes(scope := outer).made)
+        lost, outer = self.gone.difference(self.made, self._aliases), self.scope.outer
+        while outer is not None:  # a weight may have moved outward
+            lost.difference_update(self.shared.changes(outer).made)
+            outer = outer.outer
         if not lost:
             return
         old, new = self.scope.index, index_of(body, self.scope.defaults)

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import EditError
 from ..graph.scopes import NodeRef, Scope
-from ..ir.attribute import Attribute
+from ..ir.attribute import Attribute, AttributeType
 from ..ir.datatype import DataType, DataTypeLike
 from ..ir.display.text import node_text, quoted
 from ..ir.graph import Graph
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.opsets import domain_of, imported_opsets
+from ..ir.opsets import call_key, domain_of, function_key, imported_opsets
 from ..ir.proto.message import Holder, Message
 from ..ir.proto.scalar_fields import is_array
 from ..ir.tensor import Tensor
@@ -54,14 +54,17 @@ class BuilderState:
         return Builder(self, place)
 
     def require_fit(self, model: Model) -> None:
-        """Refuse new nodes that the model's opsets do not have, or forbid."""
+        """Refuse new nodes that the opsets forbid, and calls that make a function call itself."""
         nodes = [each.node() if isinstance(each, Draft) else each for each in self.samples.values()]
         opset = imported_opsets(model).get("", 0)
-        nodes = [
-            node for node in nodes if not is_runtimes_own(domain_of(node), node.op_type, opset)
-        ]
+        nodes = [n for n in nodes if not is_runtimes_own(domain_of(n), n.op_type, opset)]
+        if not nodes:
+            return
         sample = Model(Graph("new", nodes), opsets=model.opsets, ir_version=model.ir_version)
-        found = (each for each in (validate(sample) if nodes else ()) if each.code in _OF_OPERATORS)
+        found = [each for each in validate(sample) if each.code in _OF_OPERATORS]
+        if not {*map(call_key, nodes)}.isdisjoint(map(function_key, model.functions)):
+            problems = validate(sample.replace(functions=model.functions))
+            found += (each for each in problems if each.code == Code.RECURSIVE_FUNCTION)
         refuse([f"the model will not load: {each.message}" for each in found], self.editor.force)
 
 
@@ -76,11 +79,14 @@ class Builder(GraphCalls):
         self._state, self._editor, self._place = state, state.editor, place
         self._names, self._opsets = state.editor.names, state.opsets
         self._conformer, self._input_types = state.conformer, {}
-        self.scope, self._old = (place, _NO_NODE) if isinstance(place, Scope) else place[::2]
+        self.scope = place if isinstance(place, Scope) else place.scope
+        self._old = _NO_NODE if isinstance(place, Scope) else place.node
         self.nodes: list[NewNode] = []
         """What has been built so far."""
         self._free: Sequence[str] = self._old.outputs
+        """The old node's outputs, which a new node may take without getting another name."""
         self._given: dict[str, str] = {}
+        """For each name that was asked for and was taken, the one that was given."""
 
     @property
     def opset(self) -> int:
@@ -161,9 +167,7 @@ class Builder(GraphCalls):
     def commit(self, values: Sequence[str] | str = ()) -> None:
         """Hand the new nodes to the editor. `values` replace the outputs of the builder's node."""
         for node in self.nodes:
-            counts = len(node.inputs), len(node.outputs)
-            form = node.op_type, node.domain, counts, *(node.attributes or ())
-            self._state.samples.setdefault(form, node)
+            self._state.samples.setdefault(_form_of(node), node)
         if isinstance(self._place, Scope):
             self._editor.insert(self._place, *self.nodes)
             return
@@ -272,6 +276,17 @@ class Builder(GraphCalls):
             self._state.weights[message.name] = message
         else:
             raise EditError(f"a rewrite adds nodes and dense weights, not {field.name}")
+
+
+def _form_of(node: NewNode) -> object:
+    """What a schema judges of a node. A string attribute is one of a few choices."""
+    form: list[object] = [node.op_type, node.domain, len(node.outputs), *map(bool, node.inputs)]
+    for name, value in (node.attributes or {}).items():
+        if isinstance(value, Attribute):
+            form += name, value.value if value.type == AttributeType.STRING else value.type
+        else:
+            form += name, value if isinstance(value, str) else type(value)
+    return (*form,)
 
 
 def _check_values(node: Node, values: Sequence[str] | str) -> Sequence[str]:

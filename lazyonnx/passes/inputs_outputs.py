@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .. import ints
 from ..editor.doubts import Change
 from ..editor.editor import Editor
-from ..editor.ir_version import drop_weight_inputs, raise_ir_version
+from ..editor.ir_version import drop_weight_inputs
 from ..editor.value_info import drop_named, encode_declarations
 from ..errors import EditError, MissingNameError, warn
 from ..graph.bodies import output_names
@@ -61,8 +61,10 @@ def freeze_inputs(
     return editor.finish()
 
 
-def hide_weight_inputs(model: Model) -> Model:
+def hide_weight_inputs(model: Model, *, force: bool = False) -> Model:
     """The model without the inputs that have an initializer, so that those are constants.
+
+    Without `force`, raises EditError if the model cannot run on them.
 
     >>> model = lx.open("model.onnx")
     >>> inputs = [*model.graph.inputs, lx.ValueInfo("hidden.bias", "float[32]")]
@@ -70,11 +72,15 @@ def hide_weight_inputs(model: Model) -> Model:
     >>> edit.hide_weight_inputs(listed) == model
     True
     """
-    materialize_generators(model)
-    graph = drop_weight_inputs(Scope(model.graph), model.graph)
+    editor = Editor(model, force=force)
+    graph = drop_weight_inputs(editor.main, model.graph)
     if graph is model.graph:
         return model
-    return raise_ir_version(model.replace(graph=graph), WEIGHTS_APART)
+    editor.restart(model.replace(graph=graph))
+    editor.require_ir_version(WEIGHTS_APART)
+    if model.ir_version >= WEIGHTS_APART:  # a runtime now knows their sizes and values
+        editor.doubt(Change.NARROWED)
+    return editor.finish()
 
 
 def _freeze_value(declared: ValueInfo, value: Any, cast: bool) -> Tensor:

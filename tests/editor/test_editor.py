@@ -326,3 +326,41 @@ def test_a_symbol_of_an_output_takes_no_size_that_the_inputs_deny():
     assert edit.set_dims(start, {"M": 4}).graph.outputs["y"].type.shape == ("N", 4)
     with pytest.raises(edit.EditError, match="the inputs do not give 'M' that size"):
         edit.set_dims(start, {"M": 7})
+
+
+def test_a_default_that_becomes_a_constant_may_rule_out_a_branch(run_model):
+    start = squeezing([])
+    start = start.replace(graph=start.graph.replace(initializers={"x": X}))
+    edited = lx.encode_model(edit.hide_weight_inputs(start))
+    assert run_model(edited, {"c": np.array(False)}) == [X.sum()]
+
+
+def test_a_function_is_not_made_to_call_itself():
+    def fuse(node, b):
+        return b.op("Twice", node.inputs[0], domain="local")
+
+    assert "MatMul" not in edit.rewrite(branching(), fuse, op_type="MatMul").graph.op_counts()
+    with pytest.raises(edit.EditError, match="will not load"):
+        edit.rewrite(branching(), fuse, op_type="Add")
+
+
+def test_each_type_of_a_new_attribute_is_checked():
+    def soften(node, b):
+        return b.op("Softmax", node.inputs[0], axis=1 if node.name == "first" else "last")
+
+    with pytest.raises(edit.EditError, match=r"will not load: .*axis"):
+        edit.rewrite(layers(), soften, op_type="MatMul")
+
+
+def test_a_subgraph_keeps_the_element_type_that_its_node_needs():
+    def to_ints(node, b):
+        return b.op("Cast", node.inputs[0], to=lx.DataType.INT64)
+
+    sides = [graph([Node(op, ["x"], ["r"])], outputs=["r"]) for op in ("Neg", "Abs")]
+    with pytest.raises(edit.EditError, match=r"gives INT64 \[N, 4\] in one branch, and FLOAT"):
+        edit.rewrite(model([branch("c", "y", *sides)], ["x", FLAG]), to_ints, op_type="Neg")
+    count = value("i", (), lx.DataType.INT64)
+    body = graph([Node("Neg", ["s"], ["r"])], [count, FLAG, "s"], [FLAG, "r"])
+    loop = Node("Loop", ["i", "", "x"], ["y"], attributes={"body": body})
+    with pytest.raises(edit.EditError, match=r"carries FLOAT \[N, 4\], for which its body"):
+        edit.rewrite(model([loop], ["x", count]), to_ints, op_type="Neg")

@@ -17,9 +17,16 @@ def branch(call: Call) -> Outputs:
     condition = call.scalar(0)
     then = call.context.run("then_branch", [], live=condition != 0)
     otherwise = call.context.run("else_branch", [], live=condition != 1)
+    _require_same_types(call, then, otherwise, "gives {} in one branch, and {} in the other")
     if condition is not None:
         return [*(then if condition else otherwise)]
     return [join(a, b) for a, b in zip(then, otherwise, strict=True)]
+
+
+def _require_same_types(call: Call, left: list[Value], right: list[Value], fault: str) -> None:
+    for a, b in zip(left, right, strict=False):
+        if a.dtype and b.dtype and a.kind == b.kind:
+            call.require(a.dtype == b.dtype, fault.format(a, b))
 
 
 def _iterate(
@@ -35,6 +42,7 @@ def _iterate(
             state = [Value(each.dtype) if each.kind == "tensor" else Value() for each in state]
         outputs = call.context.run("body", [*before, *state, *after])
         carried = outputs[skipped : skipped + len(state)]
+        _require_same_types(call, state, carried, "carries {}, for which its body gives {}")
         weaker = [join(old, new) for old, new in zip(state, carried, strict=True)]
         if last or weaker == state:
             return state, outputs
