@@ -82,7 +82,7 @@ FLAGS = {
 UPWARD = {("lazyonnx.ir.graph", "graph"), ("lazyonnx.ir.node", "schema")}
 LAYERS = """
     errors progress ints wire storage ir graph schema infer report ops validation write formats
-    compare draw editor passes pytorch byt5 edit cli
+    compare draw editor passes run pytorch byt5 edit cli
 """
 ROOT = Path(lx.__file__).parent
 

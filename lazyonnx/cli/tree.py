@@ -6,13 +6,20 @@ import argparse
 import re
 from collections.abc import Iterator
 
-from ..ir.display.text import clipped, count_text, listing, printable, size_text
+from ..ir.display.text import (
+    bar_text,
+    clipped,
+    count_text,
+    listing,
+    printable,
+    size_text,
+    table_lines,
+)
 from ..report.costs import Cost, Row, Tree, module_tree, rows
 from .arguments import add_json, add_model, open_model
 from .display import print_json
 from .parsers import assignment, by_name
 
-_BAR = 12
 _WIDEST_LABEL = 48
 
 
@@ -41,10 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     table = [["module", "parameters", "bytes", "", "multiply-adds", ""]]
     table += (_cells(row, tree.root.cost) for row in rows(tree.root, arguments.depth))
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        aligned = zip(cells, "<>><><", widths, strict=True)
-        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in aligned).rstrip())
+    print(*table_lines(table, "<>><><"), sep="\n")
     for line in _remarks(tree):
         print(printable(line))
     return 0
@@ -57,9 +61,9 @@ def _cells(row: Row, whole: Cost) -> list[str]:
         "  " * row.depth + label + (f" x{row.times}" if row.times > 1 else ""),
         count_text(cost.parameters),
         size_text(cost.nbytes) if cost.nbytes else "",
-        _bar(cost.nbytes, whole.nbytes),
+        bar_text(cost.nbytes, whole.nbytes),
         count_text(cost.multiply_adds) + ("+?" if cost.uncounted else ""),
-        _bar(cost.multiply_adds, whole.multiply_adds),
+        bar_text(cost.multiply_adds, whole.multiply_adds),
     ]
 
 
@@ -72,10 +76,6 @@ def _remarks(tree: Tree) -> Iterator[str]:
         yield f"Multiply-adds are for {sizes}; --set-dim gives other sizes."
     if cost.uncounted:
         yield f"+? marks {cost.uncounted:,} nodes whose sizes or numbers of turns are not known."
-
-
-def _bar(part: int, whole: int) -> str:
-    return "#" * ((2 * _BAR * part + whole) // (2 * whole or 1))
 
 
 def _count(text: str) -> int:

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from ..passes.shrink.shrink import shrink
     from ..passes.split import split
     from ..pytorch.load_checkpoint import load_checkpoint
+    from ..run.diff_outputs import diff_outputs
     from ..write.skeleton import skeleton
 
 # A command needs one or two of these, and importing them all takes as long as a small job.
@@ -49,6 +50,7 @@ _HOMES = {
     "cut": "passes.cut",
     "dedupe": "passes.dedupe",
     "diff": "compare.comparing",
+    "diff_outputs": "run.diff_outputs",
     "draw": "draw.drawing",
     "fold": "passes.fold.fold",
     "freeze_inputs": "passes.inputs_outputs",
@@ -86,6 +88,7 @@ __all__ = [
     "cut",
     "dedupe",
     "diff",
+    "diff_outputs",
     "draw",
     "fold",
     "freeze_inputs",

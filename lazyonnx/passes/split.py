@@ -53,7 +53,8 @@ def split(
     wanted = [value for at in last for value in index.node_outputs[at]]
     end = max(last, default=-1)
     wanted += (value for value in index.outputs if 0 <= index.producer(value) <= end)
-    made = _made_from_inputs(model, index, liveness(index, wanted).nodes)
+    inputs = [value for value in index.inputs if not index.is_initializer(value)]
+    made = made_from_inputs(model, index, liveness(index, wanted).nodes, inputs)
 
     rest = liveness(index, [value for value in index.outputs if value not in made], made)
     crossing = [value for value in made if rest.values[value]]
@@ -65,7 +66,7 @@ def split(
 
     # An output that crosses is passed on, so that joining the stages again gives it back.
     late = [text(v) for v in index.outputs if v not in made or rest.values[v]]
-    fed = [v for v in index.inputs if rest.values[v] and not index.is_initializer(v)]
+    fed = [value for value in inputs if rest.values[value]]
     return (
         cut_part(model, None, [*map(text, early + crossing)], types),
         cut_part(model, [*map(text, fed + crossing)], late, types, as_stage=True),
@@ -94,9 +95,11 @@ def _nodes_meant(model: Model, scope: Scope, name: str) -> list[int]:
     raise MissingNameError(name, "module, node or value", known.copy)
 
 
-def _made_from_inputs(model: Model, index: Index, chosen: Ints) -> dict[int, None]:
+def made_from_inputs(
+    model: Model, index: Index, chosen: Ints, inputs: list[int]
+) -> dict[int, None]:
     """The outputs of the chosen nodes, in order, but for those that follow from weights alone."""
-    fed = {value for value in index.inputs if not index.is_initializer(value)}
+    fed = {*inputs}
     opaque = {*nodes_of(index.nodes, {*_RANDOM, *(each.name for each in model.functions)})}
     opaque.update(index.with_implicit_uses)
     made: dict[int, None] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..attribute import VALUE_FIELDS, Attribute
 from ..node import Node
@@ -128,3 +128,16 @@ def _spell_attribute(attribute: Attribute) -> str:
         return _list_text(field.head(attribute, _SHOWN), field.count(attribute))
     # Unlike `value`, the field itself is None where a faulty attribute lacks its message.
     return value_text(field and field.__get__(attribute))
+
+
+def bar_text(part: float, whole: float, width: int = 12) -> str:
+    """A bar of `width` characters for the whole."""
+    return "#" * int(width * part / (whole or 1) + 0.5)
+
+
+def table_lines(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
+    """Rows in columns, each aligned to its side: "<" or ">"."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for cells in rows:
+        aligned = zip(cells, sides, widths, strict=True)
+        yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in aligned).rstrip()
