@@ -32,11 +32,11 @@ PUBLIC = {
         operator
     """,
     "lazyonnx.edit": """
-        Difference EditError add_outputs cut dedupe diff draw fold freeze_inputs hide_weight_inputs
-        infer_shapes inline_functions load_checkpoint make_batch_dynamic map_tensors merge open_npy
-        open_safetensors prune remove_outputs rename replace_uses rewrite set_dims set_input_shapes
-        set_ir_version set_metadata set_opset set_tensors shrink skeleton sort split
-        unique_node_names
+        Difference EditError add_outputs cut dedupe diff diff_outputs draw fold freeze_inputs
+        hide_weight_inputs infer_shapes inline_functions load_checkpoint make_batch_dynamic
+        map_tensors merge open_npy open_safetensors prune remove_outputs rename replace_uses rewrite
+        set_dims set_input_shapes set_ir_version set_metadata set_opset set_tensors shrink skeleton
+        sort split unique_node_names
     """,
     "lazyonnx.byt5": """
         BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID corrupt_spans
@@ -51,7 +51,7 @@ FLAGS = {
     "tree": "--data-dir --depth --json --set-dim",
     "extract": "--all --data-dir --output --state-dict",
     "validate": "--data-dir --json --shapes",
-    "diff": "--atol --data-dir-a --data-dir-b --json --no-values --rtol",
+    "diff": "--atol --data-dir-a --data-dir-b --inputs --json --no-values --rtol --run",
     "repack": "--data-dir --data-name --output --shard-size --weights",
     "edit": """
         --add-output --base --cast --checkpoint --data-dir --data-name --dedupe --dynamic-batch

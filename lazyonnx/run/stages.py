@@ -7,9 +7,6 @@ again by each stage that needs it. With room for one matrix:
     h = MatMul(x, t)      stage 1: takes x; has w1 and the Transpose; gives h and a
     a = Relu(h)
     y = MatMul(a, w2)     stage 2: takes a; has w2; gives y
-
-A runtime must produce each output in its declared type. So exposing every value also makes a CPU
-round float16, which it would otherwise keep in float32 from node to node.
 """
 
 from __future__ import annotations
@@ -23,11 +20,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..editor.editor import Editor
+from ..editor.new_nodes import Draft
 from ..editor.prune import drop_unused_functions, keep_live
 from ..errors import EditError
 from ..graph.constants import stored_value
 from ..graph.fresh_names import FreshNames
 from ..graph.order import liveness
+from ..graph.rename import rename_shadowing
 from ..graph.replace import map_children_at
 from ..graph.scopes import Scope
 from ..infer import Value, infer
@@ -119,10 +119,6 @@ class StagedModel:
         is_native = found.dtype not in LAYOUTS or LAYOUTS[found.dtype].native
         return self.scope.index.producer(value) < 0 or (found.kind == "tensor" and is_native)
 
-    def has_weights(self, position: int) -> bool:
-        """Whether a node reads more than single numbers and shapes that the model stores."""
-        return self._weight_bytes(position, set()) >= 256
-
     def weight_name(self, position: int) -> str | None:
         """The first initializer of more than one element that a node reads."""
         for name in self.scope.index.nodes[position].inputs:
@@ -147,6 +143,10 @@ class StagedModel:
             value_info=None,
         )
         model = drop_unused_functions(self.model.replace(graph=graph, training_info=None))
+        halves = [
+            name for name in stage.outputs if self._types.named(name).dtype == DataType.FLOAT16
+        ]
+        model = _force_rounding(rename_shadowing(model), halves)
         with tempfile.TemporaryDirectory(prefix="lazyonnx-") as folder:
             path = os.path.join(folder, "stage.onnx")
             save(with_own_weights(model), path, weights="external", align=True)
@@ -206,8 +206,25 @@ class StageFile(NamedTuple):
                     v.replace(name=own[v.name]) if v.name in own else v for v in graph.outputs
                 ],
             )
-            save(model.replace(graph=graph), path)
+            save(rename_shadowing(model.replace(graph=graph)), path)
         return self._replace(path=path, inputs=[*self.inputs, *own])
+
+
+def _force_rounding(model: Model, names: list[str]) -> Model:
+    """The model in which these float16 outputs are rounded before any node reads them.
+
+    On a CPU, onnxruntime computes float16 in float32, and passes that from node to node. It cannot
+    across a Reshape, for which it has a float16 kernel, if that gives an output.
+    """
+    editor = Editor(model)
+    for name in names:
+        if _is_made_and_read(editor.main, name) and (ref := editor.producer(editor.main, name)):
+            wide, shape = editor.names.numbered("wide"), editor.names.numbered("shape")
+            editor.set_output(ref, ref.node.outputs.index(name), wide)
+            editor.insert(
+                ref.scope, Draft("Shape", [wide], [shape]), Draft("Reshape", [wide, shape], [name])
+            )
+    return editor.finish()
 
 
 def _is_made_and_read(scope: Scope, name: str) -> bool:

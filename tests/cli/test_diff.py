@@ -50,3 +50,15 @@ def test_each_model_has_its_own_data_folder(cli, tmp_path):
 def test_control_characters_never_reach_the_terminal(cli, pair):
     out = cli("diff", *pair(model([]), model([Node("\x1b[2J\n", ["\x9b"], name="\a")]))).out
     assert out == "+ \\x1b[2J\\n node '\\x07': [] from ['\\x9b']\n"
+
+
+def test_many_like_changes_end_in_a_summary_and_json_has_them_all(cli, pair):
+    old = model([], weights={f"w{at}": [0.0] for at in range(1000)})
+    new = model([], weights={f"w{at}": [at % 500 + 1.0] for at in range(1000)} | {"more": [1.0]})
+    paths = pair(old, new)
+    *lines, _, heading, most, rest = cli("diff", *paths).out.splitlines()
+    assert len(lines) == 31 and lines[-1] == "+ tensor 'more': DOUBLE [1]"
+    assert heading == "1,001 differences, of which 970 are shown only by --json:"
+    assert most == "1,000  changed tensor  most in tensor 'w499', by 500"
+    assert rest == "    1  added tensor"
+    assert len(cli("diff", *paths, "--json").out.splitlines()) == 1001
