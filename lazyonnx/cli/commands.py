@@ -13,7 +13,10 @@ GROUPS = {
     },
     "check a model": {
         "validate": ("check a model against the ONNX specification", "model.onnx --shapes"),
-        "diff": ("show what differs between two models", "model.onnx tuned.onnx --atol 1e-6"),
+        "diff": (
+            "show what differs between two models, or between their outputs",
+            "model.onnx tuned.onnx --atol 1e-6",
+        ),
     },
     "move or shrink weights": {
         "extract": (

@@ -1,0 +1,61 @@
+"""`diff --run` beside loading and running both models whole."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lazyonnx as lx
+from bench import measure
+from lazyonnx import edit
+
+pytest.importorskip("onnxruntime")
+
+WHOLE = """
+import sys, numpy as np, onnxruntime
+feed, results = dict(np.load(sys.argv[1])), []
+for path in sys.argv[2:]:
+    session = onnxruntime.InferenceSession(path)
+    empty = np.zeros((1, 3, 0, 64), "f4")
+    given = {v.name: feed.get(v.name, empty) for v in session.get_inputs()}
+    results.append(session.run(None, given)[0])
+    del session
+print(np.abs(results[0] - results[1]).max())
+"""
+DIFF = "import sys; from lazyonnx.cli.main import main; sys.exit(main() > 1)"
+
+
+def command(a, b, feed):
+    return ["-c", DIFF, "diff", a, b, "--run", "onnxruntime", "--inputs", feed, "--json"]
+
+
+def test_smollm2_against_its_int4_form(race, resident, out):
+    source = Path(os.environ.get("LAZYONNX_MODELS", ""), "smollm2_optimum/model.onnx")
+    if not source.exists():
+        pytest.skip("LAZYONNX_MODELS has no smollm2_optimum/model.onnx")
+    lx.save(edit.shrink(lx.open(source), "int4"), small := out / "int4.onnx")
+    ids, feed = np.random.default_rng(0).integers(1000, 9000, (1, 64)), out / "feed.npz"
+    np.savez(feed, input_ids=ids, attention_mask=np.ones_like(ids), position_ids=[range(64)])
+    race(
+        "diff --run of SmolLM2 and its int4 form, against running both whole",
+        lambda: json.loads(measure.python(*command(source, small, feed)))["outputs"][0]["max_abs"],
+        lambda: float(measure.python("-c", WHOLE, feed, source, small)),
+        at_most=3,
+        rounds=1,
+        # Rounding the activations to 8 bits magnifies what the runtime's fusions change.
+        same=lambda ours, theirs: ours == pytest.approx(theirs, rel=0.3),
+    )
+    resident("diff --run of SmolLM2 and its int4 form", command(source, small, feed), 500)
+
+
+def test_6_gib_with_one_changed_weight(resident, external, out):
+    with lx.open(external) as model:
+        weight = model.graph.initializers["layers.5.weight"].numpy()
+        changed = edit.set_tensors(model, {"layers.5.weight": weight * np.float32(1.2)})
+        lx.save(changed, other := external.with_name("changed.onnx"))
+    np.savez(feed := out / "feed.npz", ids=np.arange(8))
+    found = resident("diff --run of EXTERNAL", command(external, other, feed), 1024)
+    other.unlink()
+    assert json.loads(found)["first_parted"]["name"] == "layers.5.output"
