@@ -5,7 +5,7 @@ import numpy as np
 
 import lazyonnx as lx
 from lazyonnx.graph.modules import NAME_SCOPES
-from lazyonnx.pytorch.parameter_names import FX_NODE, SIGNATURE
+from lazyonnx.pytorch.export_records import FX_NODE, SIGNATURE
 
 WIDTH = 6
 IDS = np.array([[1, 4, 0]])

@@ -1,4 +1,13 @@
-"""Pairs two sets of names that differ by a prefix, as `module.fc.weight` and `fc.weight` do."""
+"""Pairs two sets of names that differ by a prefix, as `module.fc.weight` and `fc.weight` do.
+
+Each key that ends in a name votes for the prefix that makes it that name:
+
+    module.fc.weight, fc.weight         "module." as ""
+    module.head.weight, head.weight     "module." as ""
+    module.aux.fc.weight, fc.weight     "module.aux." as ""
+
+The prefix with the most votes wins, and a draw is an error.
+"""
 
 from __future__ import annotations
 
@@ -25,9 +34,9 @@ class Prefix(NamedTuple):
         return self.names + key[len(self.keys) :] if key.startswith(self.keys) else key
 
 
-def paired(keys: Collection[str], names: Collection[str]) -> tuple[dict[str, str], Prefix]:
+def pair_names(keys: Collection[str], names: Collection[str]) -> tuple[dict[str, str], Prefix]:
     """The key for each name that has one. Those outside the prefix pair if they are the same."""
-    prefix, known = _best_prefix(keys, names), set(names)
+    prefix, known = _choose_prefix(keys, names), set(names)
     pairs = {key: key for key in keys if key in known and not _moves(key, prefix, known)}
     pairs |= {prefix.name_for(key): key for key in keys if _moves(key, prefix, known)}
     return pairs, prefix
@@ -37,8 +46,8 @@ def _moves(key: str, prefix: Prefix, names: Collection[str]) -> bool:
     return key.startswith(prefix.keys) and prefix.name_for(key) in names
 
 
-def _best_prefix(keys: Collection[str], names: Collection[str]) -> Prefix:
-    key_ends, name_ends = _by_ending(keys), _by_ending(names)
+def _choose_prefix(keys: Collection[str], names: Collection[str]) -> Prefix:
+    key_ends, name_ends = _group_by_ending(keys), _group_by_ending(names)
     votes: Counter[Prefix] = Counter()
     for ending, theirs in key_ends.items():
         ours = name_ends.get(ending, [])
@@ -47,7 +56,7 @@ def _best_prefix(keys: Collection[str], names: Collection[str]) -> Prefix:
         if "" in theirs:
             votes.update(Prefix("", each) for each in ours if each)
     if not votes:
-        votes = _replacements(key_ends, name_ends, len(names) // 2 + 1)
+        votes = _vote_for_replacements(key_ends, name_ends, len(names) // 2 + 1)
     (best, most), *others = votes.most_common(2) or [(Prefix(), 0)]
     if votes[Prefix()] == most:
         return Prefix()
@@ -56,12 +65,12 @@ def _best_prefix(keys: Collection[str], names: Collection[str]) -> Prefix:
         raise EditError(
             "the checkpoint's names fit the model's in two ways, with "
             f"{quoted(best.keys)} as {quoted(best.names)} and with {quoted(other.keys)} as "
-            f"{quoted(other.names)}; keep one set of weights in it, under the model's names"
+            f"{quoted(other.names)}; pass base= to match by values"
         )
     return best
 
 
-def _replacements(
+def _vote_for_replacements(
     key_ends: dict[str, list[str]], name_ends: dict[str, list[str]], least: int
 ) -> Counter[Prefix]:
     """Votes for putting one prefix in place of another.
@@ -88,14 +97,14 @@ def _replacements(
     return whole
 
 
-def _by_ending(names: Collection[str]) -> dict[str, list[str]]:
+def _group_by_ending(names: Collection[str]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for name in names:
-        for at in _step_starts(name):
+        for at in _find_steps(name):
             found.setdefault(name[at:], []).append(name[:at])
     return found
 
 
-def _step_starts(name: str) -> Iterator[int]:
+def _find_steps(name: str) -> Iterator[int]:
     yield 0
     yield from (dot.end() for dot in re.finditer(r"\.", name[:200]))

@@ -1,32 +1,33 @@
-"""Puts a checkpoint's weights into the model that was exported from an earlier one."""
+"""Puts a checkpoint or an adapter into the model that was exported from earlier weights."""
 
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..editor.editor import Editor
+from ..editor.refusals import refuse
 from ..errors import EditError, warn
+from ..formats.checkpoints import Checkpoint, open_checkpoint
 from ..graph.replace import materialize_generators
-from ..graph.scopes import NodeRef
 from ..ir.datatype import DataType
 from ..ir.display.text import names_text, quoted
 from ..ir.model import Model
 from ..ir.tensor import Tensor, as_tensor
-from ..ir.values.computed import converted, first_overflow, transposed
-from ..passes.set_tensors import refill_tensor
-from .match_keys import Matches, Source
-from .parameter_names import Use
-from .state_dict import reshaped
+from ..ir.values import payload
+from .genai_names import has_genai_names
+from .half_loaded import LoadCheck, describe_doubts
+from .lora import NewWeights, read_adapter
+from .match_keys import Matches
+from .parameter_names import Parameters
+from .refill import refill_weights, require_fit
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from ..storage.maps import StrPath
 
-    Given = StrPath | Mapping[str, Tensor | ArrayLike]
+    Given = StrPath | Mapping[str, Tensor | ArrayLike] | Checkpoint
 
 
 class CheckpointReport(NamedTuple):
@@ -45,11 +46,13 @@ class CheckpointReport(NamedTuple):
     unused: list[str]
     """The keys that fill no weight."""
     changed: list[str]
-    """Those of `unused` that the model seems to use, changed or renamed. They need `force`."""
+    """The keys that the model may use in a changed form or under another name; see `force`."""
     kept: list[str]
     """The model's parameters and computed weights that keep their old values."""
     unchecked: list[str]
-    """The keys whose place only the graph shows, and that no base confirmed."""
+    """The keys whose place only the graph shows, and whose values do not confirm it."""
+    merged: list[str]
+    """The keys that an adapter's LoRA matrices were added to."""
 
 
 def load_checkpoint(
@@ -60,18 +63,18 @@ def load_checkpoint(
     force: bool = False,
     report: Callable[[CheckpointReport], object] | None = None,
 ) -> Model:
-    """The model with the weights of a PyTorch checkpoint, renamed, transposed and converted.
+    """The model with the weights of a PyTorch checkpoint, or with a LoRA adapter merged in.
 
-    `path` is a safetensors file, a folder with one or with shards and their index, or a mapping
-    of names to tensors or arrays. `base`, in the same forms, is the checkpoint that the model was
-    exported from: weights are then matched by their values, whatever their names. The new values
-    are read while the model is written.
+    `path` is a safetensors file, a folder with one or with shards and their index, the folder of
+    a PEFT adapter, or a mapping of names to tensors, PyTorch's included, or arrays. `base` is the
+    checkpoint that the model was exported from: weights are then matched by their values, whatever
+    their names. The new values are renamed, transposed and converted while the model is written.
 
-    `report` is called with a `CheckpointReport`. Without it, a UserWarning names ties, matches
-    that only `base` can confirm, and what is left on either side. Raises EditError if nothing
-    matches, if a shape differs, or if the model seems to use one of the weights under another name
-    or only in a changed form, such as a batch norm folded into a Conv. `force` leaves out those
-    last ones and loads the rest.
+    Raises EditError if nothing matches, if a shape differs, or if the result may be half loaded,
+    as when a batch norm is folded into a Conv. In that last case, `force` loads what has a place.
+
+    `report` is called with a `CheckpointReport`. Without it, a UserWarning names ties and what is
+    left on either side.
 
     >>> model = lx.open("model.onnx")
     >>> doubled = {name: 2 * t.numpy() for name, t in lx.state_dict(model).items()}
@@ -79,44 +82,37 @@ def load_checkpoint(
     >>> len(list(edit.diff(model, tuned))) == len(doubled)
     True
     """
-    from .match_keys import Matches
-    from .parameter_names import Parameters
-    from .unmatched_keys import changed_forms
-
     materialize_generators(model)
-    new = _tensors_of(path)
-    matches = Matches(Parameters(model), new, None if base is None else _tensors_of(base))
-    used = {source.key for source in matches.sources.values()}
-    changed = changed_forms(matches, {key: new[key] for key in new if key not in used})
-    if changed and not force:
-        key, reason = next(iter(changed.items()))
-        by_value = "" if base is not None else "pass base= to match by values, "
-        raise EditError(
-            f"the model uses {names_text(changed)} only in a changed form or under another name "
-            f"(of {quoted(key)}: {reason}); export the model again, {by_value}or pass "
-            f"force=True to leave {'them' if len(changed) > 1 else 'it'} out"
-        )
-    if not used:
-        ours = (use.name for use in matches.parameters.uses if use.name and not use.folded)
-        hint = "pass base= to match by values" if base is None else "is that the model's base?"
-        raise EditError(
-            f"no weight of the checkpoint has a place in the model: it has {_sample(iter(new))}, "
-            f"and the model {_sample(ours)}; {hint}"
-        )
-    result = with_matches(model, matches, new)
-    found = described(matches, new, [*changed])
+    given, old = _open(path), None if base is None else _open(base)
+    if old is not None and old.adapter_config is not None:
+        raise EditError("base= is an adapter; give the checkpoint that the model was exported from")
+    new = NewWeights(given.tensors)
+    if given.adapter_config is not None:
+        new = read_adapter(given.tensors, given.adapter_config)
+    # What `extract` wrote from a model of onnxruntime-genai has the builder's names.
+    parameters = Parameters(model, rename_genai=not has_genai_names(new.tensors))
+    matches = Matches(parameters, new, None if old is None else old.tensors)
+    _require_adapter_config(matches)
+    require_fit(matches)
+    check = LoadCheck(matches)
+    if not matches.of_use and (force or not check.doubts):
+        raise EditError(_describe_mismatch(matches))
+    if check.doubts:
+        reason = describe_doubts(check.doubts, base is not None)
+        if not matches.of_use:
+            raise EditError(reason)  # force would load nothing
+        refuse([reason], force)
+    result = refill_weights(model, matches)
+    found = _make_report(matches, check)
     if report is not None:
         report(found)
     else:
-        if all(found.prefix):
-            keys, names = map(quoted, found.prefix)
-            warn(f"the checkpoint's prefix {keys} is read as {names}")
-        for line in caveats(found):
+        for line in list_remarks(found):
             warn(line)
     return result
 
 
-def caveats(report: CheckpointReport) -> Iterator[str]:
+def list_remarks(report: CheckpointReport) -> Iterator[str]:
     """A sentence for each kind of weight that was not loaded, or was placed by inference."""
     ties: dict[str, list[str]] = {}
     for name, key in report.tied.items():
@@ -125,160 +121,91 @@ def caveats(report: CheckpointReport) -> Iterator[str]:
         yield f"{quoted(key)} also fills {names_text(names)}, which the model ties to it"
     changed = set(report.changed)
     for label, names in (
-        ("left out, although the model uses them in a changed form", report.changed),
+        ("left out", [key for key in report.unused if key in changed]),
         ("in the checkpoint only", [key for key in report.unused if key not in changed]),
-        ("in the model only, and kept as they were", report.kept),
+        ("in the model only, and kept as they were", [] if report.merged else report.kept),
+        ("unlike the model's values; pass base= to confirm their places", report.unchecked),
     ):
         if names:
             yield f"{len(names):,} {label}: {names_text(names)}"
-    if report.unchecked:
-        yield (
-            f"{len(report.unchecked):,} matched by their place in the graph alone, which is wrong "
-            f"if a module scales or masks its weight; pass base= to check: "
-            f"{names_text(report.unchecked)}"
+
+
+def _open(given: Given) -> Checkpoint:
+    if isinstance(given, Checkpoint):
+        return given
+    if isinstance(given, (str, os.PathLike)):
+        return open_checkpoint(given)
+    return Checkpoint({key: _convert_value(key, value) for key, value in given.items()}, [])
+
+
+def _convert_value(key: str, value: Any) -> Tensor:
+    try:
+        if hasattr(value, "detach"):  # a tensor of PyTorch, perhaps a parameter on a GPU
+            value = value.detach().cpu()
+            if str(value.dtype) == "torch.bfloat16":  # which numpy lacks
+                value = Tensor.from_array(value.float().numpy(), dtype=DataType.BFLOAT16)
+            else:
+                value = value.numpy()
+        tensor = payload.counted(as_tensor(value, key))
+    except TypeError as error:
+        raise TypeError(f"{quoted(key)} cannot be read as a tensor: {error}") from None
+    payload.layout_of(tensor)  # refuses strings
+    return tensor
+
+
+def _require_adapter_config(matches: Matches) -> None:
+    """LoRA matrices have a place only in a model that was exported with its adapter unmerged."""
+    placed = {match.key for match in matches.of_use.values()}
+    factors = [key for key in matches.new.tensors if ".lora_" in key]
+    has_layers = any("lora_" in use.module for use in matches.parameters.uses)
+    if factors and not has_layers and placed.isdisjoint(factors):
+        raise EditError(
+            f"{quoted(factors[0])} is a LoRA matrix, which cannot be merged without its "
+            "adapter_config.json; give the folder that PEFT's save_pretrained() writes"
         )
 
 
-def _tensors_of(given: Given) -> dict[str, Tensor]:
-    from ..formats.checkpoints import open_checkpoint
-    from ..ir.values import payload
-
-    if isinstance(given, (str, os.PathLike)):
-        return open_checkpoint(given).tensors
-    tensors = {key: payload.counted(as_tensor(value, key)) for key, value in given.items()}
-    for tensor in tensors.values():
-        payload.layout_of(tensor)  # refuses strings
-    return tensors
-
-
-def _sample(names: Iterator[str]) -> str:
-    first = next(names, None)
-    return "no named weights" if first is None else f"names such as {quoted(first)}"
-
-
-# Gives each use of a weight its new values, and parts a tensor whose uses no longer agree.
-
-
-def with_matches(model: Model, matches: Matches, new: Mapping[str, Tensor]) -> Model:
-    """The model with the values that `matches` found for it."""
-    refilling = _Refilling(model, matches, new)
-    for uses in matches.parameters.by_weight:
-        refilling.weight(uses)
-    return refilling.editor.finish()
-
-
-class _Refilling:
-    def __init__(self, model: Model, matches: Matches, new: Mapping[str, Tensor]) -> None:
-        self._model, self._matches, self._new = model, matches, new
-        self.editor = Editor(model)
-
-    def weight(self, uses: list[Use]) -> None:
-        read = [use for use in uses if use.consumer is not None] or uses
-        if not any(use in self._matches.sources for use in read):
-            return
-        weight = read[0].weight
-        # The tensor stays with the use that has its name or, failing that, reads it directly.
-        keeper = min(read, key=lambda use: (use.name != weight.name, len(use.way)))
-        if keeper in self._matches.sources:
-            old = weight.tensor
-            values = self._values(keeper, old.dtype, turned=False)
-            self.editor.replace_weight(
-                weight, refill_tensor(weight.name, old, values, False, False)
-            )
-        parted: dict[int, list[Use]] = {}
-        for use in read:
-            if not self._agree(use, keeper):
-                parted.setdefault(_copy_at(use), []).append(use)
-        sizes = Counter(map(_copy_at, read))
-        for position, group in parted.items():
-            whole = position >= 0 and len(group) == sizes[position]
-            if whole and all(self._agree(group[0], use) for use in group):
-                self._replace_copy(group[0])
-            else:
-                self._repoint(group)
-
-    def _agree(self, one: Use, other: Use) -> bool:
-        a, b = self._matches.sources.get(one), self._matches.sources.get(other)
-        if a is None or b is None:
-            return a is b
-        return a.transposed == b.transposed and self._matches.same_new(a.key, b.key)
-
-    def _replace_copy(self, use: Use) -> None:
-        """Store a tensor in place of the Identity that stood for it."""
-        identity, scope = use.way[0], use.weight.scope
-        values = self._values(use, use.weight.tensor.dtype, turned=False)
-        self.editor.remove(identity)
-        self.editor.add_weight(scope, _stored_as(identity.node.outputs[0], values))
-
-    def _repoint(self, uses: list[Use]) -> None:
-        """Make each consumer take a tensor of its own."""
-        made: dict[tuple[Source | None, DataType, bool], str] = {}
-        for use in uses:
-            assert use.consumer is not None
-            kind = self._matches.sources.get(use), use.dtype, use.turned
-            if kind not in made:
-                made[kind] = self.editor.names.like(use.name or use.weight.name)
-                values = self._values(use, use.dtype, use.turned)
-                self.editor.add_weight(use.weight.scope, _stored_as(made[kind], values))
-            consumer = NodeRef(use.consumer.modules.scope, use.consumer.position, use.consumer.node)
-            self.editor.set_input(consumer, use.slot, made[kind])
-
-    def _values(self, use: Use, dtype: DataType, turned: bool) -> Tensor:
-        """What a use is to read, laid out as its stored tensor is or, if `turned`, transposed."""
-        old, source = use.weight.tensor, self._matches.sources.get(use)
-        values = old if source is None else self._new[source.key]
-        if source is not None and (value := first_overflow(values, dtype)) is not None:
-            raise EditError(
-                f"{quoted(source.key)} holds {value:g}, which would be NaN or infinite as the "
-                f"model's {dtype.name}; load the checkpoint into a model of a wider type"
-            )
-        if turned != (source is not None and source.transposed):
-            values = transposed(values)
-        values = reshaped(values, old.shape[::-1] if turned else old.shape)
-        return values if values.dtype == dtype else converted(values, dtype)
-
-
-def described(matches: Matches, new: Mapping[str, Tensor], changed: list[str]) -> CheckpointReport:
-    """What loading these matches does."""
-    matched: dict[str, dict[str, None]] = {}
-    for use, source in matches.sources.items():
-        matched.setdefault(source.key, {})[use.weight.name] = None
-    sources = matches.sources.items()
-    turned = {source.key for _, source in sources if source.transposed}
-    cast = {s.key for use, s in sources if new[s.key].dtype != use.weight.tensor.dtype}
-    filled = {use.name for use in matches.sources}
-    kept = [
-        use.weight.name if use.folded or not use.name else use.name
-        for use in matches.parameters.uses
-        if use not in matches.sources and use.is_weight
-        if use.folded or not use.name or use.name not in filled
-    ]
-    unchecked = {
-        source.key
-        for use, source in sources
-        if use.inferred and not source.tied and source.key not in matches.base
-        if source.key != use.weight.name
-    }
-    return CheckpointReport(
-        matched={key: [*matched[key]] for key in new if key in matched},
-        transposed=[key for key in new if key in turned],
-        converted=[key for key in new if key in cast],
-        tied={use.name: source.key for use, source in sources if source.tied and use.name},
-        prefix=(matches.prefix.keys, matches.prefix.names),
-        unused=[key for key in new if key not in matched],
-        changed=changed,
-        kept=[*dict.fromkeys(kept)],
-        unchecked=[key for key in new if key in unchecked],
+def _describe_mismatch(matches: Matches) -> str:
+    names = (use.name for use in matches.parameters.uses if use.name and not use.folded)
+    theirs, ours = (
+        "no named weights" if name is None else f"names such as {quoted(name)}"
+        for name in (next(iter(matches.new.keys), None), next(names, None))
+    )
+    advice = "is that the model's base?" if matches.base else "pass base= to match by values"
+    return (
+        f"no weight of the checkpoint has a place in the model: it has {theirs}, and the model "
+        f"{ours}; {advice}"
     )
 
 
-def _copy_at(use: Use) -> int:
-    """The position of the Identity, in the weight's own body, that a use reads. Else -1."""
-    first = use.way[0] if use.way else None
-    if first and first.node.op_type == "Identity" and first.scope is use.weight.scope:
-        return first.position
-    return -1
-
-
-def _stored_as(name: str, values: Tensor) -> Tensor:
-    return refill_tensor(name, Tensor(name, values.dtype, values.shape), values, False, False)
+def _make_report(matches: Matches, check: LoadCheck) -> CheckpointReport:
+    keys, tensors = matches.new.keys, matches.new.tensors
+    matched: dict[str, dict[str, None]] = {}
+    turned, cast, tied = set(), set(), {}
+    for use, match in matches.of_use.items():
+        matched.setdefault(match.key, {})[use.weight.name] = None
+        if match.key in tensors and match.transposed:
+            turned.add(match.key)
+        if match.key in tensors and tensors[match.key].dtype != use.weight.tensor.dtype:
+            cast.add(match.key)
+        if match.tied and use.name:
+            tied[use.name] = match.key
+    filled = {use.name for use in matches.of_use}
+    kept = [
+        use.weight.name if use.folded or not use.name else use.name
+        for use in matches.parameters.uses
+        if use not in matches.of_use and use.is_weight
+        if use.folded or not use.name or use.name not in filled
+    ]
+    return CheckpointReport(
+        matched={key: [*matched[key]] for key in keys if key in matched},
+        transposed=[key for key in keys if key in turned],
+        converted=[key for key in keys if key in cast],
+        tied=tied,
+        prefix=(matches.prefix.keys, matches.prefix.names),
+        unused=[key for key in keys if key not in matched],
+        changed=[key for key in keys if key in check.doubts],
+        kept=[*dict.fromkeys(kept)],
+        unchecked=[*dict.fromkeys(check.unchecked)],
+        merged=[key for key in matches.new.updates if key in matched],
+    )

@@ -74,7 +74,7 @@ def test_edit_names_flags_when_it_refuses_a_folded_weight(cli, tmp_path):
     lx.save(model, "m.onnx")
     line = ["edit", "m.onnx", "-o", "out.onnx", "--checkpoint", saved(old, "new.safetensors")]
     status, _, error = cli(*line)
-    assert status == 2 and "pass --base to" in error and "pass --force to" in error
+    assert status == 2 and "pass --base to" in error and "--force makes" in error
     assert not (tmp_path / "out.onnx").exists()
     assert cli(*line, "--base", "new.safetensors").status == 0
     status, _, error = cli(*line, "--force")
@@ -102,5 +102,5 @@ def test_edit_says_which_matrices_only_a_base_can_confirm(cli):
         "--checkpoint",
         saved(checkpoint(1), "new.safetensors"),
     ]
-    assert "pass --base to check: 'h.0.up.weight'" in cli(*line)[2]
-    assert "to check" not in cli(*line, "--base", saved(checkpoint(0), "old.safetensors"))[2]
+    assert "pass --base to confirm their places: 'h.0.up.weight'" in cli(*line)[2]
+    assert "to confirm" not in cli(*line, "--base", saved(checkpoint(0), "old.safetensors"))[2]

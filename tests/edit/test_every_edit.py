@@ -33,12 +33,13 @@ def shrunk(start):
     return edit.shrink(start.replace(graph=start.graph.replace(initializers=weights)), "float16")
 
 
+BASE = {"w": matrix(3), "k": matrix(4)}
 # Each takes `branching()`. A pass of the `edit` command that takes no value needs no line here.
 EDITS = {each.name: each.load() for each in PASSES if each.values is None} | {
     "add_outputs": lambda m: edit.add_outputs(m, ["h"]),
     "cut": lambda m: edit.cut(m, ["h", "c"]),
     "freeze_inputs": lambda m: edit.freeze_inputs(m, {"c": True}),
-    "load_checkpoint": lambda m: edit.load_checkpoint(m, {"w": matrix(7)}),
+    "load_checkpoint": lambda m: edit.load_checkpoint(m, {"w": matrix(7)}, BASE),
     "make_batch_dynamic": batched,
     "map_tensors": lambda m: edit.map_tensors(m, lambda tensor: tensor),
     "merge": lambda m: edit.merge(m, branching(), {"y": "x"}),

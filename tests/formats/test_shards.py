@@ -25,7 +25,7 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize("name", ["", INDEX])
 def test_shards_open_by_their_folder_or_their_index(folder, name):
-    tensors, files = open_checkpoint(folder / name)
+    tensors, files, _ = open_checkpoint(folder / name)
     assert {key: tensor.numpy().tolist() for key, tensor in tensors.items()} == {
         "a": [97],
         "b": [98],

@@ -73,7 +73,9 @@ def reloaded(model, chance):
         if not old:
             return model
         new = {k: t.numpy() + chance.random() for k, t in old.items()}
-        return edit.load_checkpoint(edit.load_checkpoint(model, new), old, base=new)
+        # Nothing shows that the model's Constants were not computed from its weights.
+        tuned = edit.load_checkpoint(model, new, force=True)
+        return edit.load_checkpoint(tuned, old, base=new, force=True)
 
 
 # Each takes a model and a source of chance, and must keep the inputs and the order of the outputs.

@@ -3,7 +3,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.pytorch.key_prefixes import paired
+from lazyonnx.pytorch.key_prefixes import pair_names
 from tests.exports import IDS, WIDTH, checkpoint, export, folded_conv, forward, model_of
 
 EXPORTERS = pytest.mark.parametrize("exporter", ["legacy", "dynamo"])
@@ -150,7 +150,7 @@ def test_a_matrix_is_not_transposed_to_fit():
     ],
 )
 def test_names_pair_across_a_prefix_and_nothing_else(keys, names, expected):
-    pairs, _ = paired(keys.split(), names.split())
+    pairs, _ = pair_names(keys.split(), names.split())
     assert [pairs.get(name, "-") for name in names.split()] == expected.split()
 
 
@@ -180,9 +180,10 @@ def test_a_folded_batch_norm_is_an_error_unless_forced(exporter):
     model, old = folded_conv(exporter)
     new = {name: array + 1 for name, array in old.items()}
     for base in (None, old):
-        with pytest.raises(edit.EditError, match=r"changed form.*batch norm is folded.*force=True"):
+        with pytest.raises(edit.EditError, match=r"half loaded.*batch norm is folded.*force=True"):
             load(model, new, base)
-    forced, report = load(model, new, force=True)
+    with pytest.warns(UserWarning, match="half loaded"):
+        forced, report = load(model, new, force=True)
     assert {*report.changed} == new.keys() - {"fc.weight", "bn.num_batches_tracked"}
     before, after = ([t.numpy() for t in m.graph.initializers.values()] for m in (model, forced))
     assert [*map(np.array_equal, before, after)] == [True, True, False]
@@ -202,7 +203,7 @@ def test_a_quantized_weight_is_a_changed_form():
         lx.Node("Add", ["h", "fc.bias"], ["y"], name="/fc/Add"),
     ]
     new = {"fc.weight": np.ones((3, 3), "f4"), "fc.bias": np.ones(3, "f4")}
-    with pytest.raises(edit.EditError, match=r"'fc.weight' only in a changed form"):
+    with pytest.raises(edit.EditError, match=r"'fc.weight' \('fc.weight_quantized' may have"):
         load(model_of(nodes, weights, {"x": [1, 3]}), new)
 
 
@@ -226,7 +227,7 @@ def test_a_base_overrules_names_that_mislead(computes):
 def test_a_base_shows_that_the_export_scaled_a_matrix():
     old = checkpoint(0)
     model = export(old | {"h.0.up.weight": old["h.0.up.weight"] * 2}, "legacy")
-    with pytest.raises(edit.EditError, match=r"'h.0.up.weight' only.*differs from the base"):
+    with pytest.raises(edit.EditError, match=r"'h.0.up.weight' .*differs from the base"):
         load(model, checkpoint(1), old)
 
 
@@ -242,7 +243,7 @@ def test_a_weight_whose_scopes_lack_a_module_asks_for_a_base():
     old, new = checkpoint(0), checkpoint(1)
     model = export(old, "legacy")
     old, new = ({k.replace("up.w", "lora.up.w"): v for k, v in s.items()} for s in (old, new))
-    with pytest.raises(edit.EditError, match=r"full name is lost.*base="):
+    with pytest.raises(edit.EditError, match=r"it may be 'h.0.up.weight'.*base="):
         load(model, new)
     assert load(model, new, old)[1].unused == []
 
@@ -259,16 +260,17 @@ def test_a_key_that_may_be_a_weight_under_another_name_is_refused(exporter, comp
         for seed in (0, 1)
     )
     model = export(checkpoint(0), exporter)
-    with pytest.raises(edit.EditError, match=r"gamma': it may be 'h.0.norm.weight'.*base="):
+    with pytest.raises(edit.EditError, match=r"gamma' \(it may be 'h.0.norm.weight'.*base="):
         load(model, new)
-    assert load(model, new, force=True)[1].kept == ["h.0.norm.weight"]
+    with pytest.warns(UserWarning, match="half loaded"):
+        assert load(model, new, force=True)[1].kept == ["h.0.norm.weight"]
     computes(load(model, new, old)[0], checkpoint(1))
 
 
 @EXPORTERS
 def test_a_tie_does_not_stand_in_for_an_untied_head_of_another_name(exporter, computes):
     model, new = export(checkpoint(0), exporter), without(checkpoint(1), "head.weight")
-    with pytest.raises(edit.EditError, match=r"'output.weight': it may be 'head.weight'"):
+    with pytest.raises(edit.EditError, match=r"'output.weight' \(it may be 'head.weight'"):
         load(model, new | {"output.weight": checkpoint(2)["head.weight"]})
     computes(load(model, new | {"output.weight": new["embed.weight"]})[0], checkpoint(1))
 
@@ -280,7 +282,7 @@ def test_a_tie_is_named_in_a_warning():
 
 def test_a_matrix_that_the_export_may_have_scaled_is_named_unless_a_base_confirms_it():
     model, new = export(checkpoint(0), "legacy"), checkpoint(1)
-    with pytest.warns(UserWarning, match="3 matched by their place.*base=.*'h.0.up.weight'"):
+    with pytest.warns(UserWarning, match="3 unlike the model's values.*base=.*'h.0.up.weight'"):
         edit.load_checkpoint(model, new)
     with pytest.warns(UserWarning, match="named by their place.*'h.0.up.weight'"):
         lx.state_dict(model)
@@ -309,10 +311,12 @@ def test_a_weight_that_shrink_stores_in_two_precisions_is_loaded_in_both(with_ba
     assert report.kept == []
 
 
-def test_a_prefix_that_takes_the_place_of_another_is_named_in_a_warning():
+def test_a_prefix_takes_the_place_of_another_only_if_the_values_are_alike():
     old = {f"encoder.{name}.weight": np.eye(2, dtype="f4") for name in "ab"}
     first, second = old
     nodes = [lx.Node("MatMul", ["x", first], ["h"]), lx.Node("MatMul", ["h", second], ["y"])]
-    new = {key.replace("encoder", "decoder"): 2 * array for key, array in old.items()}
-    with pytest.warns(UserWarning, match=r"prefix 'decoder\.' is read as 'encoder\.'"):
-        edit.load_checkpoint(model_of(nodes, old, {"x": [1, 2]}), new)
+    model = model_of(nodes, old, {"x": [1, 2]})
+    new = {key.replace("encoder", "decoder"): array + 0.1 for key, array in old.items()}
+    assert load(model, new)[1].prefix == ("decoder.", "encoder.")
+    with pytest.raises(edit.EditError, match=r"too unlike to show that 'decoder\.' is 'encoder\.'"):
+        load(model, {key: array[::-1] for key, array in new.items()})

@@ -1,0 +1,125 @@
+"""What the values of a stored tensor tell about where it came from."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..ir.datatype import LAYOUTS, DataType
+from ..ir.tensor import Tensor
+from ..ir.values import payload
+from ..ir.values.computed import converted, row_blocks, value_pieces
+from ..storage.maps import same_pieces
+from ..wire.bulk import Array
+from .tensor_views import reshape, squeeze_shape
+
+_CORNER = 32
+# Fewer values than this can be a multiple of others by chance.
+_FEWEST = 8
+
+
+def are_equal(one: Tensor, other: Tensor) -> bool:
+    """Whether the values are the same in the narrower of the two types."""
+    if squeeze_shape(one.shape) != squeeze_shape(other.shape):
+        return False
+    dtype = pick_narrower(one.dtype, other.dtype)
+    if one.dtype != other.dtype and not (one.dtype.is_float and other.dtype.is_float):
+        dtype = DataType.DOUBLE
+    return same_pieces(*(payload.raw_pieces(convert(tensor, dtype)) for tensor in (one, other)))
+
+
+def pick_narrower(one: DataType, other: DataType) -> DataType:
+    return other if LAYOUTS[other].bits < LAYOUTS[one].bits else one
+
+
+def convert(tensor: Tensor, dtype: DataType) -> Tensor:
+    return tensor if tensor.dtype == dtype else converted(tensor, dtype)
+
+
+def has_few_values(tensor: Tensor, most: int) -> bool:
+    """Whether at most `most` distinct values occur. A new norm has one, and a mask has two."""
+    seen: list[object] = []
+    for piece in value_pieces(tensor):
+        for value in seen:
+            piece = piece[piece != value]
+        while len(piece):
+            if len(seen) == most:
+                return False
+            seen.append(piece[0])
+            piece = piece[piece != piece[0]]
+    return True
+
+
+def is_position_table(tensor: Tensor) -> bool:
+    """Whether it holds rotary frequencies, which fall from 1, or their sines or cosines."""
+    shape = squeeze_shape(tensor.shape)
+    if len(shape) == 1:
+        values = next(value_pieces(tensor))
+        return bool(values[0] == 1 and values[-1] > 0 and (np.diff(values) < 0).all())
+    first, second = next(row_blocks(reshape(tensor, shape), 0, 2, 2))
+    turned = np.isclose(second.flat[0], [math.sin(1), math.cos(1)], atol=0.005)
+    return bool(np.isin(first, (0, 1)).all() and turned.any())
+
+
+def sample_corners(tensor: Tensor) -> Array:
+    """A vector's first values, or the corners of a matrix, which transpose as it does."""
+    shape = squeeze_shape(tensor.shape)
+    if len(shape) != 2 or not tensor.size:
+        return next(value_pieces(tensor), np.zeros(0))[: 4 * _CORNER**2].astype(np.float64)
+    matrix = reshape(tensor, shape)
+    columns = [column for start, stop in _ends(shape[1]) for column in range(start, stop)]
+    blocks = (block for start, stop in _ends(shape[0]) for block in row_blocks(matrix, start, stop))
+    return np.vstack([block[:, columns] for block in blocks]).astype(np.float64)
+
+
+def _ends(count: int) -> list[tuple[int, int]]:
+    return [(0, count)] if count <= 2 * _CORNER else [(0, _CORNER), (count - _CORNER, count)]
+
+
+def measure_distance(old: Array, new: Array) -> float:
+    """The norm of the difference over the larger norm. Unrelated weights are at 1 or more."""
+    size = max(np.linalg.norm(old), np.linalg.norm(new))
+    return float(np.linalg.norm(new - old) / size) if size else 0.0
+
+
+def are_correlated(one: Array, other: Array) -> bool:
+    """Whether two samples of matrices are nearly proportional, as they are or transposed."""
+    limit = 0.9 * np.linalg.norm(one) * np.linalg.norm(other)
+    turns = (each for each in (other, other.T) if each.shape == one.shape)
+    return one.size > _FEWEST and any(abs((one * each).sum()) > limit for each in turns)
+
+
+def find_relation(old: Array, new: Array) -> str | None:
+    """How `old` was computed from weights like `new`, if samples of the two show that.
+
+    Training moves each value its own way, so no simple formula takes a fine-tune much nearer to
+    its origin than it already is. With `old = [1, 2, 3, ...]`, `new = [1.1, 1.9, 3.2, ...]` is a
+    fine-tune, but `new = [4.1, 7.9, 12.2, ...]` shows that the export stored `weight / 4`.
+    """
+    if old.size < _FEWEST or old.min() == old.max():
+        return None
+    if np.mean((old == 0) & (new != 0)) > 0.1:
+        return "a masked copy"
+    guesses = {"a multiple": [old * _fit_scale(old, new, None)]}
+    if old.ndim == 1:
+        guesses["a shifted copy"] = [old + np.mean(new - old)]
+    else:
+        lines = [axis for axis in (0, 1) if old.shape[axis] >= _FEWEST]
+        guesses["a multiple"] += [old * _fit_scale(old, new, axis) for axis in lines]
+        if old.shape == old.T.shape:
+            guesses["a transposed copy"] = [old.T * _fit_scale(old.T, new, None)]
+    # A few values of a vector may well move together, so its formula must fit more closely.
+    nearer = np.linalg.norm(new - old) * (0.25 if old.ndim == 1 else 0.7)
+    limit = min(nearer, np.linalg.norm(new - new.mean()) / 2)
+    for relation, candidates in guesses.items():
+        if any(np.linalg.norm(new - guess) < limit for guess in candidates):
+            return relation
+    sizes = sorted([np.linalg.norm(old), np.linalg.norm(new)])
+    return "a multiple" if old.ndim == 2 and sizes[1] > 3 * sizes[0] else None
+
+
+def _fit_scale(old: Array, new: Array, axis: int | None) -> Array:
+    squares = np.maximum((old * old).sum(axis, keepdims=True), np.finfo(old.dtype).tiny)
+    scale: Array = (old * new).sum(axis, keepdims=True) / squares
+    return scale
