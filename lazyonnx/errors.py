@@ -121,9 +121,13 @@ def near_names(name: str, known: Iterable[str]) -> list[str]:
     return difflib.get_close_matches(name, closest) or [n for n in closest if name in n][:3]
 
 
-def warn(message: str) -> None:
-    """Issue a UserWarning at the line that called into this package."""
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning at the line that called into this package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "lazyonnx":
+    while frame.f_back:
+        # The standard library lies between our own frames, as contextlib and zipfile do.
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package != "lazyonnx" and package not in sys.stdlib_module_names:
+            break
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

@@ -125,6 +125,19 @@ def test_no_other_package_touches_a_private_member_of_a_message():
     assert "_source" in private and touched == []
 
 
+def test_no_message_outside_the_command_spells_a_flag():
+    spelled = [
+        f"{path.name}:{node.lineno}"
+        for path in ROOT.rglob("*.py")
+        if ROOT / "cli" not in path.parents
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Constant)
+        and isinstance(node.value, str)
+        and re.search(r"(?<![\w-])(--[a-z]|-o\b)", node.value)
+    ]
+    assert spelled == []
+
+
 def test_imports_point_downward():
     layers, upward = LAYERS.split(), set()
     for path in ROOT.glob("*/**/*.py"):

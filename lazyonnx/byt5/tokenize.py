@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from typing import BinaryIO, Literal
 
 from numpy.typing import DTypeLike
 
+from ..errors import warn
 from ..progress import Progress, Tally
 from ..storage.maps import StrPath
 from .corpus.options import Faults, ReadOptions
@@ -98,10 +98,9 @@ def tokenize_corpus(
     if jobs < 1:
         raise ValueError(f"jobs= must be at least 1, not {jobs}")
     if jobs > 1 and executor is not None:
-        raise ValueError("pass jobs or executor, not both")
+        raise ValueError("pass jobs= or executor=, not both")
     files = TokenOutput(output, dtype, shard_size, holdout, paired=target_field is not None)
     options = ReadOptions(
-        output=files.path,
         scratch_folder=files.folder,
         errors=errors,
         skip_empty=skip_empty,
@@ -118,7 +117,7 @@ def tokenize_corpus(
     for source in found:
         options.format_of(source)  # refuses a doubtful name now, not hours into the run
     for hint in _hints_from_names(listing):
-        warnings.warn(hint, stacklevel=2)
+        warn(hint)
     sizes = [source.size for source in found if source.size is not None]
     reader = Reader(options, Tally(progress, sum(sizes) if len(sizes) == len(found) else None))
     with _documents(found, reader, jobs, executor) as documents:
@@ -154,9 +153,7 @@ def tokenize_texts(
     """
     require_texts(texts)
     files = TokenOutput(output, dtype, shard_size, holdout)
-    options = ReadOptions(
-        output=files.path, scratch_folder=files.folder, errors=errors, skip_empty=skip_empty
-    )
+    options = ReadOptions(scratch_folder=files.folder, errors=errors, skip_empty=skip_empty)
     reader = Reader(options, Tally(progress, None))
     documents = reader.apply_error_policy(encode_texts(texts, options, reader.faults, reader.tally))
     return _write(documents, files, reader.faults, NAME)
@@ -187,7 +184,7 @@ def _write(
 ) -> CorpusSummary:
     files.write(_refuse_empty_run(documents, files, faults, name))
     for hint in (*faults.hints, *_hints_from_counts(files)):
-        warnings.warn(hint, stacklevel=3)
+        warn(hint)
     return CorpusSummary(
         documents=files.documents,
         tokens=files.ids,
@@ -226,9 +223,9 @@ def _hints_from_counts(files: TokenOutput) -> Iterator[str]:
 def _hints_from_names(listing: Listing) -> Iterator[str]:
     if listing.left_out:
         names = _name_first_few(listing.left_out)
-        yield f"left out {names}; --include GLOB chooses the files of a folder"
+        yield f"left out {names}; include= chooses the files of a folder"
     if listing.included:
-        yield f"reading {_name_first_few(listing.included)} too, because --include matches"
+        yield f"reading {_name_first_few(listing.included)} too, because include= matches"
 
 
 def _name_first_few(paths: list[str]) -> str:

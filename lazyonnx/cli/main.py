@@ -72,7 +72,7 @@ def _run(argv: Sequence[str]) -> int:
     try:
         _parser(argv[0] if argv else None).parse_args(argv, arguments)
         with warnings.catch_warnings():
-            show_warnings()
+            show_warnings(arguments)
             arguments.status = arguments.run(arguments)
         sys.stdout.flush()
         return int(arguments.status)

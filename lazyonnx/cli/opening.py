@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import re
-import sys
 import warnings
 
-from ..ir.display.text import printable
 from ..ir.model import Model
 from ..ir.open import open as open_path
 from ..progress import Progress
-from .display import progress_line
+from .display import note, progress_line
+from .flags import with_flags
 
 
 def open_address(address: str, data_dir: str | None) -> Model:
@@ -23,13 +23,13 @@ def without_secrets(message: str) -> str:
     return re.sub(r"://(?:[^/\s]*@)?([^\s?]*)(?:\?\S*?(?=[:',]*(?!\S)))?", r"://\1", message)
 
 
-def show_warnings() -> None:
+def show_warnings(arguments: argparse.Namespace) -> None:
     """Print ours as plain lines, without Python's file and line. Call within `catch_warnings`."""
     usual = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *rest: object) -> None:
         if issubclass(category, UserWarning):
-            print(f"lazyonnx: {printable(str(message))}", file=sys.stderr)
+            note(with_flags(str(message), arguments))
         else:
             usual(message, category, *rest)  # type: ignore[arg-type]
 

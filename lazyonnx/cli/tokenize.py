@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import dataclasses
 import os
+import shlex
 import sys
-import warnings
+from collections.abc import Iterator
 
 from ..byt5 import tokenize_corpus
 from ..byt5.corpus.options import ERRORS, FORMATS, SPLITS
+from ..byt5.corpus.sources import CompressedError, CorpusError
 from ..byt5.tokenfiles.npy import DTYPES
 from ..ir.display.text import printable
 from .arguments import parse_size
-from .display import note, print_json, progress_line
+from .display import print_json, progress_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,9 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     for source in arguments.sources:
         if source != "-":
             os.stat(source)  # the library's message for a missing file has advice about Python
-    with progress_line("tokenizing") as progress, warnings.catch_warnings():
-        warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = _show_hint
+    with progress_line("tokenizing") as progress, _advising_a_pipe(arguments):
         summary = tokenize_corpus(
             [sys.stdin.buffer if source == "-" else source for source in arguments.sources],
             arguments.output,
@@ -84,8 +85,25 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _show_hint(message: object, *place: object, **options: object) -> None:
-    note(str(message))
+@contextlib.contextmanager
+def _advising_a_pipe(arguments: argparse.Namespace) -> Iterator[None]:
+    """For a source that another program must decompress, give the whole command to run."""
+    try:
+        yield
+    except CompressedError as error:
+        flags = {
+            "--format": error.format,
+            "--field": arguments.field,
+            "--target-field": arguments.target_field,
+            "--split": None if arguments.split == "line" else arguments.split,
+            "--encoding": None if arguments.encoding == "utf-8" else arguments.encoding,
+            "-o": arguments.output,
+        }
+        words = ["--no-header"] if arguments.no_header else []
+        words += (word for flag, value in flags.items() if value for word in (flag, value))
+        file = shlex.quote(error.path) if os.path.exists(error.path) else "FILE"
+        command = f"{error.tool} -dc {file} | lazyonnx tokenize - {shlex.join(words)}"
+        raise CorpusError(f"{error.cause}; run {command}", error.path) from None
 
 
 def _count(number: int, noun: str) -> str:

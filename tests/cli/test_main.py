@@ -113,11 +113,14 @@ def test_messages_name_the_flags_of_the_command(cli, command, flag):
         ("use force=True, or errors='skip'", "use --force, or --errors skip"),
         ("the model's data_dir= isn't set", "the model's --data-dir isn't set"),
         ("no value 'a force= b'; try jobs=2", "no value 'a force= b'; try jobs=2"),
+        ("pass header=False, not force=False", "pass --no-header, not force=False"),
+        ("as in errors='a *'", "as in --errors 'a *'"),
         ("errors=1/m.onnx: no such file", "errors=1/m.onnx: no such file"),
     ],
 )
 def test_only_keywords_become_flags(message, shown):
-    assert with_flags(message, argparse.Namespace(force=0, errors=0, data_dir=0)) == shown
+    arguments = argparse.Namespace(force=0, errors=0, data_dir=0, no_header=0)
+    assert with_flags(message, arguments) == shown
 
 
 def test_on_windows_a_pipe_without_a_reader_is_known_by_einval(monkeypatch, tmp_path):

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,3 +116,24 @@ def test_a_dataset_folder_becomes_shards_of_pairs_with_a_holdout(cli, folder):
     status, out, err = cli(*arguments, "--include", "*.csv", "--json")
     assert (err, json.loads(out)["held_out"]) == ("", len(held.split()))
     assert sorted(json.loads(out)["files"]) == sorted(path.name for path in folder.glob("t*.bin"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "flags", "advice"),
+    [
+        ("b.jsonl", b'{"a": {"b c": ""}}', "--field a", "as in --field 'a.b c', or drop such"),
+        ("b.jsonl", b"{}", "", "choose one with --field, or drop such records with --errors skip"),
+        ("b.csv", b"1,a\n", "", "with --field by its name, or with --no-header by its number"),
+        ("b.txt", "a".encode("utf-16"), "", "pass --encoding utf-16"),
+        (
+            "my b.jsonl.00",
+            b"\x1f\x8b\x08\x00\xff",
+            "--field body",
+            "run gzip -dc 'my b.jsonl.00' | lazyonnx tokenize - --format jsonl --field body -o u",
+        ),
+    ],
+)
+def test_advice_is_given_in_flags(cli, name, content, flags, advice):
+    Path(name).write_bytes(content)
+    status, _, err = cli("tokenize", name, "-o", "u.npy", *flags.split())
+    assert status == 2 and advice in err

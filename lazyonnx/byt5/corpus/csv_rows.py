@@ -31,7 +31,7 @@ _BOM = "\ufeff".encode().decode("latin-1")
 _HEADER_LINES = 20
 # A TSV cell in quotes that holds no tab, line break or quote, and so did not need them.
 _NEEDLESSLY_QUOTED = re.compile(rb'"(?<![^\t\r\n]")[^"\t\r\n]+"(?![^\t\r\n])')
-_UNQUOTED = "if quotes are text in this file, pass --format unquoted-tsv"
+_UNQUOTED = 'if quotes are text in this file, pass format="unquoted-tsv"'
 
 
 class _LongCells:
@@ -157,7 +157,7 @@ class TableReader:
                 if not re.search(b"[,;]", cell[0]):  # Excel quotes these in any kind of file
                     line = self._text.lines - block.count(b"\n", cell.start()) + 1
                     reason = f"a cell is in quotes that it does not need; {_UNQUOTED}"
-                    raise CorpusError(f"{reason}, and otherwise --format csv", self._name, line)
+                    raise CorpusError(f'{reason}, and otherwise format="csv"', self._name, line)
                 if not hinted:
                     hinted = True
                     self._faults.hint(f"{self._name}: dropped the quotes around cells; {_UNQUOTED}")
@@ -193,8 +193,8 @@ class TableReader:
         names = ", ".join(map(_quote_cell, row[:10]))
         raise CorpusError(
             f"no column {_quote_cell(missing)} (the header has {names}); "
-            "choose one with --field NAME, or with --no-header and --field NUMBER (from 0), "
-            "or read whole lines with --format text",
+            "choose one with field= by its name, or with header=False by its number (from 0), "
+            'or read whole lines with format="text"',
             self._name,
             line,
         )

@@ -99,14 +99,14 @@ class JsonLinesReader:
             return []
         try:
             record, errors = _parse_record(line), "strict" if self._strict else MARK_BAD
-            flags = zip(self._fields, ("--field", "--target-field"), strict=False)
+            fields = zip(self._fields, ("field", "target_field"), strict=False)
             return self._join_sides(
-                [_find_text(record, *each).encode("utf-8", errors) for each in flags]
+                [_find_text(record, *each).encode("utf-8", errors) for each in fields]
             )
         except UnicodeEncodeError as error:
             reason = (
                 f"the text holds the lone surrogate \\u{ord(error.object[error.start]):04x}; "
-                "mend it, or go on with --errors replace"
+                'mend it, or go on with errors="replace"'
             )
         except ValueError as error:
             reason = str(error)
@@ -125,7 +125,7 @@ def over_limit(what: str) -> str:
     """The message for a record, row or cell that is too long."""
     return (
         f"the {what} is over the limit of {RECORD_LIMIT >> 20} MiB; "
-        "store a text this long as a plain file and use --split file"
+        'store a text this long as a plain file and use split="file"'
     )
 
 
@@ -156,20 +156,21 @@ def _parse_record(line: str) -> dict[str, object]:
     return record
 
 
-def _find_text(record: dict[str, object], field: str, flag: str) -> str:
+def _find_text(record: dict[str, object], field: str, keyword: str) -> str:
     """The text of a field, or a ValueError with the cause and the remedy."""
     try:
         text = _find(record, field)
     except KeyError:
         names = ", ".join(repr(name[:40]) for name in itertools.islice(_list_fields(record), 10))
         raise ValueError(
-            f"no field {field!r} (the record has {names or 'none'}); choose one with {flag}"
+            f"no field {field!r} (the record has {names or 'none'}); choose one with {keyword}="
         ) from None
     if not isinstance(text, str):
-        choice = f"another with {flag}"
+        choice = f"another with {keyword}="
         if isinstance(text, dict | list) and text:
             first = next(iter(text))[:40] if isinstance(text, dict) else 0
-            choice = f"one inside it, as in {flag} {field}.{first}"
+            inner = f"{field}.{first}"
+            choice = f"one inside it, as in {keyword}={inner!r}"
         raise ValueError(f"field {field!r} is {_kind(text)}, not a string; choose {choice}")
     return text
 

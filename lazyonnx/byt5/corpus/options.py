@@ -6,18 +6,17 @@ import codecs
 import dataclasses
 import io
 import os
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...storage.decompress import has_zstd
-from .sources import CorpusError, CorpusSource
+from .sources import CompressedError, CorpusError, CorpusSource
 
 SPLITS = ("line", "file")
 FORMATS = ("text", "jsonl", "csv", "tsv", "unquoted-tsv")
 ERRORS = ("strict", "replace", "skip")
 
-UNPACK = "unpack it, or pipe its text to standard input with the --format that it has"
+UNPACK = "unpack it, or pipe its text to standard input with the format= that it has"
 COLUMNAR = "unpack its text column with pyarrow, and pass the strings to byt5.tokenize_texts"
 
 _BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".tsv": "tsv"}
@@ -33,7 +32,6 @@ _MOST_HINTS = 5
 class ReadOptions:
     """The arguments of `tokenize_corpus` that a worker needs."""
 
-    output: str
     scratch_folder: str
     errors: str
     skip_empty: bool
@@ -72,14 +70,17 @@ class ReadOptions:
         if self.format is None and suffix in _CONTAINERS:
             raise CorpusError(f"{suffix} files are not read; {_CONTAINERS[suffix]}", source.name)
         if source.archive == ".zst" and not has_zstd():
-            command = self.pipe_command("zstd", source)
-            raise CorpusError(f"needs Python 3.14 to unpack it; or run {command}", source.name)
+            raise self.compressed_error(
+                "is compressed with zstd, which needs Python 3.14", "zstd", source
+            )
         format = self.format or self._format_by_name(source)
         if format == "text" and self.target_field is not None:
-            reason = "plain text has no fields for --target-field; name another --format"
+            reason = "plain text has no fields for target_field=; name another format="
             raise CorpusError(reason, source.name)
         if format in ("text", "jsonl") and not self.header:
-            raise CorpusError("--no-header is for tables; pass --format csv or tsv", source.name)
+            raise CorpusError(
+                'header=False is for tables; pass format="csv" or format="tsv"', source.name
+            )
         return format
 
     def _format_by_name(self, source: CorpusSource) -> str:
@@ -87,7 +88,7 @@ class ReadOptions:
         if self.field is not None or self.target_field is not None:
             return "text" if suffix == ".txt" else _BY_SUFFIX.get(suffix, "jsonl")
         if suffix == ".json" and self.split == "line":
-            reason = "may be JSON Lines or text; say which with --format jsonl or --format text"
+            reason = 'may be JSON Lines or text; say which with format="jsonl" or format="text"'
             raise CorpusError(reason, source.name)
         if suffix in (".csv", ".tsv") and self.split == "file":
             return "text"
@@ -99,23 +100,13 @@ class ReadOptions:
         by_line = format == "jsonl" or (format == "text" and self.split == "line")
         return by_line and self.is_utf8 and not source.archive
 
-    def pipe_command(self, tool: str, source: CorpusSource) -> str:
-        """A shell command that has `tool` decompress a source, and tokenizes the result."""
+    def compressed_error(self, cause: str, tool: str, source: CorpusSource) -> CompressedError:
+        """The refusal of a source that only `tool` can decompress."""
         suffixes = [f".{part}" for part in os.path.basename(source.name).lower().split(".")[1:]]
         named = [{**_BY_SUFFIX, ".json": "jsonl"}.get(suffix) for suffix in suffixes]
-        flags = {
-            "--format": self.format or next(filter(None, named), None),
-            "--field": self.field,
-            "--target-field": self.target_field,
-            "--split": None if self.split == "line" else self.split,
-            "--encoding": None if self.is_utf8 else self.encoding,
-            "-o": self.output,
-        }
-        words = [word for flag, value in flags.items() if value for word in (flag, value)]
-        if not self.header:
-            words.insert(0, "--no-header")
-        file = shlex.quote(source.name) if isinstance(source.origin, str) else "FILE"
-        return f"{tool} -dc {file} | lazyonnx tokenize - {shlex.join(words)}"
+        return CompressedError(
+            cause, source.name, tool, self.format or next(filter(None, named), None)
+        )
 
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
@@ -158,6 +149,6 @@ class Faults:
     def drop(self, options: ReadOptions, reason: str, name: str, line: int | None) -> None:
         """Count a bad record as skipped or, if errors are strict, raise."""
         if options.errors == "strict":
-            raise CorpusError(f"{reason}, or drop such records with --errors skip", name, line)
+            raise CorpusError(f'{reason}, or drop such records with errors="skip"', name, line)
         self.skipped += 1
         self.first = self.first or reason

@@ -156,7 +156,7 @@ def _encode_unusual(
     if text is None or (isinstance(text, float) and text != text):  # Arrow's null, and pandas'
         reason = f"item {number} is {text}, not a str"
         if strict:
-            raise CorpusError(f"{reason}; drop such items with errors='skip'", NAME)
+            raise CorpusError(f'{reason}; drop such items with errors="skip"', NAME)
         faults.drop(options, reason, NAME, None)
         return
     if not isinstance(text, str):
@@ -166,7 +166,7 @@ def _encode_unusual(
         try:
             data = text[at : at + PIECE].encode("utf-8", "strict" if strict else MARK_BAD)
         except UnicodeEncodeError:
-            reason = f"item {number} holds a lone surrogate; mend it, or pass errors='replace'"
+            reason = f'item {number} holds a lone surrogate; mend it, or pass errors="replace"'
             raise CorpusError(reason, NAME) from None
         tally.add(len(data))
         yield data

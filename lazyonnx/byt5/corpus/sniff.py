@@ -11,13 +11,13 @@ import re
 
 from ...storage.magic_bytes import identify
 from .options import COLUMNAR, UNPACK, ReadOptions
-from .sources import CorpusSource
+from .sources import CorpusError, CorpusSource
 
 HEAD = 16 << 10
 """How many bytes of a source are looked at."""
 
 _COMPRESSED = ("gzip", "bzip2", "xz", "zstd", "lz4")
-_CHOOSE = "in a folder, choose the files to read with --include"
+_CHOOSE = "in a folder, choose the files to read with include="
 _OTHERS = {
     "parquet": f"is a Parquet file; {COLUMNAR}",
     "arrow": f"is an Arrow file; {COLUMNAR}",
@@ -35,10 +35,8 @@ _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _COLUMN_NAME = re.compile(r"([^\W\d][\w.:/()-]{0,30}( [\w.:/()-]{1,20}){0,2})?(?<!\.)")
 
 
-def why_not_text(
-    head: bytes, source: CorpusSource, options: ReadOptions, format: str
-) -> str | None:
-    """Why a source that starts with `head` cannot be text, with the remedy. None if it can."""
+def require_text(head: bytes, source: CorpusSource, options: ReadOptions, format: str) -> None:
+    """Refuse a source that starts with `head`, if it cannot be text."""
     found = identify(head, (*_COMPRESSED, *_OTHERS))
     controls = len(head) - len(head.translate(None, _CONTROLS))
     # A file of zeros is a run of U+0000, and UTF-16 and UTF-32 are full of control bytes.
@@ -46,19 +44,21 @@ def why_not_text(
     dense = dense and format == "text" and b"\0" not in "\n".encode(options.encoding)
     marked = options.is_utf8 and head.startswith((b"\xff\xfe", b"\xfe\xff"))
     if not (found or dense or marked):
-        return None
+        return
     decodes = "\ufffd" not in head.decode(options.encoding, "replace")[:-1]
     if decodes and options.format == "text":
-        return None
+        return
     if found in _OTHERS:
-        return _OTHERS[found]
+        raise CorpusError(_OTHERS[found], source.name)
     if found:
-        return f"is compressed with {found}; run {options.pipe_command(found, source)}"
+        raise options.compressed_error(f"is compressed with {found}", found, source)
     if marked:
-        return "starts with the byte order mark of UTF-16; pass --encoding utf-16"
+        reason = 'starts with the byte order mark of UTF-16; pass encoding="utf-16"'
+        raise CorpusError(reason, source.name, 1)
     if decodes and b"\0" not in head:
-        return None  # text whose fields are set apart by control characters
-    return f"is binary, not {options.encoding} text; name the right --encoding or, {_CHOOSE}"
+        return  # text whose fields are set apart by control characters
+    reason = f"is binary, not {options.encoding} text; name the right encoding= or, {_CHOOSE}"
+    raise CorpusError(reason, source.name, 1)
 
 
 def apparent_format(head: bytes) -> str | None:

@@ -31,6 +31,18 @@ class CorpusError(FormatError):
         return f"{self.path}: {line}{self.reason}"
 
 
+class CompressedError(CorpusError):
+    """A source must be decompressed by `tool`. Its text may have a `format`."""
+
+    def __init__(self, cause: str, path: str, tool: str, format: str | None) -> None:
+        option = f', with format="{format}"' if format else ""
+        super().__init__(f"{cause}; pass the output of `{tool} -dc` as a stream{option}", path)
+        self.cause, self.tool, self.format = cause, tool, format
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.cause, self.path, self.tool, self.format)
+
+
 @dataclass(slots=True)
 class CorpusSource:
     """A file or a stream, or the lines of a file that begin from byte `start` to before `stop`."""
@@ -186,7 +198,7 @@ class Listing:
             if suffix_of(path) in _TOKEN_FILES:
                 raise CorpusError(
                     "looks like a token file, and is in a source folder; "
-                    "keep outputs elsewhere, or choose the files to read with --include",
+                    "keep outputs elsewhere, or choose the files to read with include=",
                     path,
                 )
             if is_description(path):
@@ -197,7 +209,8 @@ class Listing:
         if len(self.sources) == before:
             reason = "the folder holds no files, apart from hidden ones, READMEs and the like"
             if self._globs:
-                reason = f"no file in the folder matches --include {' or '.join(self._globs)}"
+                globs = " or ".join(f"include={glob!r}" for glob in self._globs)
+                reason = f"no file in the folder matches {globs}"
             raise CorpusError(reason, folder)
 
     def _matches(self, path: str, folder: str) -> bool:

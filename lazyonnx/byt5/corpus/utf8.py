@@ -10,7 +10,7 @@ import numpy as np
 from ...progress import Tally
 from ...storage.decompress import DamagedArchiveError
 from .options import Faults, ReadOptions
-from .sniff import HEAD, apparent_format, why_not_text
+from .sniff import HEAD, apparent_format, require_text
 from .sources import CorpusError, CorpusSource, read_source
 
 BAD = b"\xff"
@@ -23,10 +23,10 @@ MARK_BAD = "lazyonnx.mark_bad"
 _CHECKED_AT_ONCE = 16 << 10
 
 _ADVICE = {
-    "jsonl": "JSON Lines; pass --format jsonl",
-    "json": "JSON; write one record on each line and pass --format jsonl",
-    "csv": "CSV; pass --format csv and --field NAME",
-    "tsv": "TSV; pass --format tsv and --field NAME",
+    "jsonl": 'JSON Lines; pass format="jsonl"',
+    "json": 'JSON; write one record on each line and pass format="jsonl"',
+    "csv": 'CSV; pass format="csv" and field=',
+    "tsv": 'TSV; pass format="tsv" and field=',
 }
 
 
@@ -58,7 +58,9 @@ class SourceText:
         strict, encoding = self._options.errors == "strict", self._options.encoding
         read = self._read()
         if not self.source.start:
-            read = _peek(read, self._refuse_binary)
+            read = _peek(
+                read, lambda head: require_text(head, self.source, self._options, self.format)
+            )
         pieces = check_utf8(read) if self._options.is_utf8 else _recode(read, encoding)
         if not self.source.start:
             pieces = _peek(_strip_bom(pieces), self._doubt_format)
@@ -68,15 +70,15 @@ class SourceText:
                     # A bad record on an earlier line is reported first.
                     yield self._count_lines(piece[: piece.index(BAD)])
                     raise self._error(
-                        f"not valid {encoding}; name the right encoding with --encoding, "
-                        "or go on with --errors replace or --errors skip"
+                        f"not valid {encoding}; name the right encoding with encoding=, "
+                        'or go on with errors="replace" or errors="skip"'
                     )
                 yield self._count_lines(piece)
         except EOFError:
             if strict:
                 raise self._error(
                     "the archive is cut off; fetch it again, or keep what it holds with "
-                    "--errors replace or --errors skip"
+                    'errors="replace" or errors="skip"'
                 ) from None
             self._faults.cut_off += 1
             self.is_cut_off = True
@@ -88,16 +90,12 @@ class SourceText:
                 "fetch it again or rename it"
             ) from None
         except UnicodeError as error:  # one that no handler is asked about, such as a missing BOM
-            raise self._error(f"not {encoding} ({error}); name another --encoding") from None
+            raise self._error(f"not {encoding} ({error}); name another encoding=") from None
 
     def _read(self) -> Iterator[bytes]:
         for piece, stored in read_source(self.source):
             self._tally.add(stored)
             yield piece
-
-    def _refuse_binary(self, head: bytes) -> None:
-        if reason := why_not_text(head, self.source, self._options, self.format):
-            raise CorpusError(reason, self.source.name, 1 if "--encoding" in reason else None)
 
     def _doubt_format(self, head: bytes) -> None:
         """Speak up if the source is empty, or plainly has another format than was assumed."""
@@ -122,9 +120,9 @@ class SourceText:
             return
         if self.format == "jsonl":
             if found in ("csv", "tsv"):
-                raise CorpusError(f"looks like {found.upper()}; pass --format {found}", name)
+                raise CorpusError(f'looks like {found.upper()}; pass format="{found}"', name)
             return
-        doubt = f"looks like {_ADVICE[found]}, or --format text to take its lines as they are"
+        doubt = f'looks like {_ADVICE[found]}, or format="text" to take its lines as they are'
         if suffix != ".txt" and found != "tsv":
             raise CorpusError(doubt, name)
         self._faults.hint(f"{name} was read by lines, but {doubt}")

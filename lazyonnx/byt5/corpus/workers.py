@@ -145,9 +145,10 @@ def _result(future: Future[Done], lines_before: int) -> Done:
     try:
         return future.result()
     except CorpusError as error:
+        if error.line is None:
+            raise
         # A worker counts lines from the start of its range.
-        line = error.line and error.line + lines_before
-        raise CorpusError(error.reason, error.path, line) from None
+        raise CorpusError(error.reason, error.path, error.line + lines_before) from None
 
 
 def _take(path: str) -> Iterator[bytes]:

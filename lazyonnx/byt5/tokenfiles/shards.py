@@ -139,7 +139,7 @@ class Series:
     def _start_shard(self) -> None:
         paths, number = self._paths, len(self.shards)
         if number == names.MOST_SHARDS:
-            raise SaveError(f"{paths[0]}: more than {number:,} shards; raise --shard-size")
+            raise SaveError(f"{paths[0]}: more than {number:,} shards; raise shard_size=")
         if self._size is not None:
             paths = [names.shard_of(path, number) for path in paths]
         self.shards.append([TokenWriter(path, self._dtype, self._create) for path in paths])

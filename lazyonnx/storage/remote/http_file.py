@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Generator, Iterator
 from http.client import HTTPResponse, IncompleteRead
 
-from ...errors import DownloadWarning
+from ...errors import DownloadWarning, warn
 from ..decompress import limited
 from ..forks import ProcessLock
 from ..maps import PIECE, Bytes, Region, pieces
@@ -105,7 +104,7 @@ class WebFile:
 
     def _keep_whole(self, reply: HTTPResponse) -> Region:
         reason = "the server ignores range requests, so the whole file is downloaded"
-        warnings.warn(f"{self.name}: {reason}", DownloadWarning, stacklevel=2)
+        warn(f"{self.name}: {reason}", DownloadWarning)
         size = None if self.size < 0 else self.size
         chunks = limited(self._read_body(reply, size), size, self.name)
         self.whole = whole = self._scratches.spool(chunks, size)

@@ -12,14 +12,13 @@ import socket
 import ssl
 import sys
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException, HTTPResponse
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from urllib.parse import urljoin
 
-from ...errors import DownloadWarning, FetchError, ForbiddenError
+from ...errors import DownloadWarning, FetchError, ForbiddenError, warn
 from ..paths import first_names
 from .connections import Connections, Url
 
@@ -122,7 +121,7 @@ class Requester:
             raise self.error(f"{reason}, and says to try again in {seconds:.0f} s") from None
         if seconds > _LONGEST_SILENT_PAUSE:
             notice = f"{self.name}: {reason}; waiting {seconds:.0f} s, as it asks"
-            warnings.warn(notice, DownloadWarning, stacklevel=2)
+            warn(notice, DownloadWarning)
         self._connections.closed.wait(max(seconds, PAUSES[failures]))
 
     def require_open(self) -> None:

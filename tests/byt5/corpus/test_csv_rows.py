@@ -97,7 +97,7 @@ def test_a_row_over_the_limit_is_refused(write, refusal, monkeypatch):
     ("content", "cause"),
     [
         ("id;body\n1;a\n", "no column 'text' (the header has 'id', 'body')"),
-        ("1,a\n2,text\n3,b\n", "--no-header"),
+        ("1,a\n2,text\n3,b\n", "header=False"),
         ("text,text\na,b\n", "2 columns are named 'text'"),
     ],
 )
@@ -124,13 +124,13 @@ def test_a_bad_row_stops_the_run_or_is_skipped(write, tokenized, refusal, row, c
 
 def test_an_open_quote_never_swallows_rows_in_silence(write, refusal):
     error = refusal(write("a.tsv", 'id\ten\n1\ta\n2\t"b\n3\tc\n'), field="en", errors="skip")
-    assert (error.line, "--format unquoted-tsv" in str(error)) == (3, True)
+    assert (error.line, 'format="unquoted-tsv"' in str(error)) == (3, True)
 
 
 def test_quotes_that_may_be_text_are_never_dropped_in_silence(write, tokenized, refusal):
     source = write("a.tsv", '\nid\ttext\n1\the said "a"\n2\t"Hello."\r\n3\tc\n')
     error = refusal(source, field="text", errors="skip")
-    assert (error.line, "--format unquoted-tsv" in str(error)) == (4, True)
+    assert (error.line, 'format="unquoted-tsv"' in str(error)) == (4, True)
     assert tokenized(source, format="unquoted-tsv")[0] == ['he said "a"', '"Hello."', "c"]
     assert tokenized(source, format="csv")[0] == ['he said "a"', "Hello.", "c"]
 

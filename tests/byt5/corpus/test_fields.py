@@ -18,7 +18,7 @@ def test_a_number_chooses_an_item_of_a_list(write, tokenized, field, text):
 
 def test_a_list_or_a_missing_item_is_explained(write, refusal):
     source = write("a.jsonl", CHAT)
-    assert "--field messages.0" in refusal(source, field="messages").reason
+    assert "field='messages.0'" in refusal(source, field="messages").reason
     assert "no field 'tags.1'" in refusal(source, field="tags.1").reason
     assert "is an array" in refusal(write("b.jsonl", '["a"]'), field="0").reason
 
@@ -39,7 +39,7 @@ def test_escaped_and_plain_characters_mix(write, tokenized, key):
 def test_an_array_of_records_is_refused_whatever_errors_says(write, refusal, name, errors):
     source = write(name, '[\n{"text": "a"},\n{"text": "b"}\n]\n')
     reason = refusal(source, field="text", errors=errors).reason
-    assert "not JSON Lines" in reason and "--errors" not in reason
+    assert "not JSON Lines" in reason and "errors=" not in reason
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_table_with_no_header_has_numbered_columns(write, tokenized, name, tab
 
 def test_a_table_with_no_header_is_never_guessed_at(write, refusal):
     source = write("a.csv", "1,5;a\n2,5;b\n")
-    assert "--no-header" in refusal(source, field="2").reason
+    assert "header=False" in refusal(source, field="2").reason
     assert "',' or ';'" in refusal(source, field="1", header=False).reason
     assert "0 to 1" in refusal(write("b.csv", "1,a\n"), field="2", header=False).reason
     with pytest.raises(ValueError, match="number of a column"):

@@ -1,5 +1,7 @@
 import pytest
 
+from lazyonnx import byt5
+
 DESCRIPTIONS = [
     *("README.md", "readme.txt", "README_zh.md", "LICENSE", "LICENSE-MIT", "Licence.txt"),
     *("CITATION.cff", "dataset_info.json", "dataset_infos.json", "SHA256SUMS", "_SUCCESS"),
@@ -10,7 +12,7 @@ DESCRIPTIONS = [
 def test_a_description_is_left_out_of_a_folder_but_read_when_named(write, tokenized, name):
     folder = write("train.jsonl", '{"text": "a"}').parent
     path = write(f"inner/{name}", "about")
-    with pytest.warns(UserWarning, match=f"left out .*{name}; --include"):
+    with pytest.warns(UserWarning, match=f"left out .*{name}; include="):
         assert tokenized(folder)[0] == ["a"]
     assert tokenized(path, format="text")[0] == ["about"]
 
@@ -42,4 +44,13 @@ def test_a_description_that_include_matches_is_read_with_a_warning(write, tokeni
 def test_a_folder_that_gives_nothing_is_refused(write, refusal):
     folder = write("README.md", "a").parent
     assert "no files" in str(refusal(folder))
-    assert "matches --include *.csv" in str(refusal(folder, include="*.csv"))
+    assert "matches include='*.csv'" in str(refusal(folder, include="*.csv"))
+
+
+def test_a_hint_points_at_the_line_of_the_caller(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "README.md").write_text("about")
+    (tmp_path / "in" / "a.txt").write_text("")
+    with pytest.warns(UserWarning, match="left out|is empty") as hints:
+        byt5.tokenize_corpus(tmp_path / "in", tmp_path / "t.npy")
+    assert [hint.filename for hint in hints] == [__file__] * 2

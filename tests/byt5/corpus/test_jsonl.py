@@ -48,7 +48,7 @@ def test_format_overrides_the_name(write, tokenized):
 
 
 def test_a_json_file_is_not_taken_for_lines_of_text(write, refusal):
-    assert "--format jsonl" in str(refusal(write("a.json", GOOD)))
+    assert 'format="jsonl"' in str(refusal(write("a.json", GOOD)))
 
 
 def test_records_may_be_in_another_encoding(write, tokenized):
@@ -61,7 +61,7 @@ def test_a_bad_record_stops_the_run_with_file_line_and_remedy(write, refusal, re
     error = refusal(source)
     assert (error.path, error.line) == (str(source), 3)
     assert cause in str(error)
-    assert "--errors skip" in str(error)
+    assert 'errors="skip"' in str(error)
 
 
 def test_the_first_fault_is_reported_whatever_its_kind(write, refusal):
@@ -111,9 +111,9 @@ def test_a_dotted_field_looks_inside_objects_unless_a_key_has_the_dot(write, tok
 @pytest.mark.parametrize(
     ("options", "advice"),
     [
-        ({"field": "translation"}, "as in --field translation.en"),
+        ({"field": "translation"}, "as in field='translation.en'"),
         ({"field": "id.en"}, "(the record has 'id', 'translation.en')"),
-        ({"field": "id", "target_field": "de"}, "choose one with --target-field"),
+        ({"field": "id", "target_field": "de"}, "choose one with target_field="),
     ],
 )
 def test_a_wrong_field_is_answered_with_the_nested_ones(write, refusal, options, advice):

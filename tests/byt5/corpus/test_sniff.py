@@ -30,12 +30,12 @@ def packed(kind):
 @pytest.mark.parametrize(
     ("content", "flag"),
     [
-        (RECORDS, "--format jsonl"),
-        ("\ufeff\r\n" + RECORDS.replace("\n", "\r\n"), "--format jsonl"),
-        ('{"text": "' + "long " * 4000 + '"}\n', "--format jsonl"),
+        (RECORDS, 'format="jsonl"'),
+        ("\ufeff\r\n" + RECORDS.replace("\n", "\r\n"), 'format="jsonl"'),
+        ('{"text": "' + "long " * 4000 + '"}\n', 'format="jsonl"'),
         ('[\n  {\n    "text": "a"\n  }\n]\n', "one record on each line"),
-        ('id,text\n1,"a, b"\n', "--format csv"),
-        (';review;star rating\n0;"two\nlines";5\n1;b;4\n', "--format csv"),
+        ('id,text\n1,"a, b"\n', 'format="csv"'),
+        (';review;star rating\n0;"two\nlines";5\n1;b;4\n', 'format="csv"'),
     ],
     ids=["records", "saved-on-windows", "long-record", "array", "commas", "semicolons"],
 )
@@ -67,8 +67,8 @@ def test_text_that_resembles_something_else_is_text(tokenized, content):
 @pytest.mark.parametrize(
     ("name", "content", "flag"),
     [
-        ("a.txt", RECORDS, "--format jsonl"),
-        ("a", "en\tde\nyes\tja\nno\tnein\n", "--format tsv"),
+        ("a.txt", RECORDS, 'format="jsonl"'),
+        ("a", "en\tde\nyes\tja\nno\tnein\n", 'format="tsv"'),
     ],
 )
 def test_txt_and_tab_separated_files_go_by_line_with_a_hint(write, tokenized, name, content, flag):
@@ -91,7 +91,7 @@ def test_a_result_that_is_hardly_meant_comes_with_a_hint(write, tokenized, name,
 
 
 def test_a_table_on_a_pipe_is_not_taken_for_bad_json(refusal):
-    assert "--format csv" in str(refusal(io.BytesIO(b"id,text\n1,a\n"), field="text"))
+    assert 'format="csv"' in str(refusal(io.BytesIO(b"id,text\n1,a\n"), field="text"))
 
 
 BINARY = {
@@ -103,8 +103,8 @@ BINARY = {
     "tar archive": packed("tar"),
     "tokenize_texts": b"PAR1\x15\x04\x15" + NOISE,
     "git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n",
-    "--encoding utf-16": "text\n".encode("utf-16"),
-    "right --encoding": "some text\n".encode("utf-16-le"),
+    'encoding="utf-16"': "text\n".encode("utf-16"),
+    "right encoding=": "some text\n".encode("utf-16-le"),
     "is binary": zlib.compress(NOISE.hex().encode()),
 }
 

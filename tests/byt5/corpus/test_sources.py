@@ -3,6 +3,7 @@ import gzip
 import io
 import lzma
 import os
+import pickle
 import random
 import threading
 import types
@@ -139,13 +140,11 @@ def test_progress_counts_stored_bytes_up_to_the_total(write, tokenized):
     assert calls[-1] == (3, None)
 
 
-def test_without_zstd_the_message_gives_the_whole_command(write, refusal, out, monkeypatch):
+def test_without_zstd_the_message_names_the_program_and_the_format(write, refusal, monkeypatch):
     monkeypatch.setattr("lazyonnx.byt5.corpus.options.has_zstd", lambda: False)
-    monkeypatch.chdir(write("my shard.jsonl.zst", b"").parent)
-    message = str(refusal("my shard.jsonl.zst", field="body"))
-    command = "zstd -dc 'my shard.jsonl.zst' | lazyonnx tokenize - --format jsonl --field body -o "
-    assert command in message
-    assert "refused.npy" in message
+    error = refusal(write("a.jsonl.zst", b""))
+    assert error.reason.endswith('the output of `zstd -dc` as a stream, with format="jsonl"')
+    assert str(pickle.loads(pickle.dumps(error))) == str(error)
 
 
 @pytest.mark.skipif(not has_zstd(), reason="needs Python 3.14")

@@ -78,7 +78,7 @@ def test_undecodable_bytes_stop_the_run_with_file_line_and_remedy(
     assert isinstance(error, LazyOnnxError)
     assert (error.path, error.line) == (str(source), line)
     assert str(error).startswith(f"{source}: line {line}: ")
-    assert "--encoding" in str(error)
+    assert "encoding=" in str(error)
 
 
 BROKEN = b"\xff\ngood \xef\xbf\xbd\na\xe9b\xfe\n\nfine\n\xe1\x9e"

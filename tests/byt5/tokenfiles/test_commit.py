@@ -90,7 +90,7 @@ def test_a_fault_after_some_shards_keeps_all_the_old_ones():
 
 def test_too_many_shards_are_refused(monkeypatch):
     monkeypatch.setattr("lazyonnx.byt5.tokenfiles.names.MOST_SHARDS", 3)
-    with pytest.raises(SaveError, match="--shard-size"):
+    with pytest.raises(SaveError, match="shard_size="):
         byt5.tokenize_texts(OLD, "t.npy", shard_size=1)
     assert os.listdir() == []
 

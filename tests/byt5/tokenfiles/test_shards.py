@@ -105,7 +105,7 @@ def test_a_pair_is_kept_or_dropped_whole(write, out, options, kept):
 
 
 def test_plain_text_has_no_targets(write, refusal):
-    assert "--target-field" in str(refusal(write("a.txt", "a"), target_field="de"))
+    assert "target_field=" in str(refusal(write("a.txt", "a"), target_field="de"))
 
 
 def test_every_file_is_the_same_for_any_workers(write, out, monkeypatch):
