@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from .. import edit
 from ..ir.display.text import printable, table_lines
 from ..ir.model import Model
+from ..run.report import report_text
 from .arguments import MODEL_HELP, add_json
 from .display import print_json, progress_line
 from .opening import open_address
@@ -98,7 +100,8 @@ def _diff_outputs(
     if arguments.json:
         print_json({"agree": report.agree, **_for_json(report)})
     else:
-        print(report)
+        flags = (f"--exclude {shlex.quote(pattern)}" for pattern in report.exclude)
+        print(report_text(report, " ".join(flags)))
 
 
 def _read_feed(path: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Turns the keywords in the library's messages into the flags of the running command.
 
-The library writes `force=True`, `header=False`, `errors="skip"`, or `data_dir=` where any value will
-do. It names an edit as `edit.hide_weight_inputs`.
+The library writes `force=True`, `header=False`, `errors="skip"`, or `data_dir=` where any value
+will do. It names an edit as `edit.hide_weight_inputs`.
 """
 
 from __future__ import annotations

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -75,7 +74,12 @@ class RunReport(NamedTuple):
         return not any(each.parts for each in self.outputs)
 
     def __str__(self) -> str:
-        return "\n".join(map(printable, _lines(self)))
+        return report_text(self, f"exclude={self.exclude!r}")
+
+
+def report_text(report: RunReport, exclude: str) -> str:
+    """A report on one screen. `exclude` spells its patterns, as a keyword or as flags."""
+    return "\n".join(map(printable, _lines(report, exclude)))
 
 
 def fold_numbers(names: Iterable[str]) -> dict[str, list[str]]:
@@ -86,7 +90,7 @@ def fold_numbers(names: Iterable[str]) -> dict[str, list[str]]:
     return {pattern if group[1:] else group[0]: group for pattern, group in groups.items()}
 
 
-def _lines(report: RunReport) -> Iterator[str]:
+def _lines(report: RunReport, exclude: str) -> Iterator[str]:
     yield from _output_lines(report.outputs)
     yield ""
     yield f"The outputs {'agree' if report.agree else 'differ'}."
@@ -104,7 +108,7 @@ def _lines(report: RunReport) -> Iterator[str]:
     if report.exclude and not report.agree:
         yield ""
         yield "If B is A shrunk, it would help most to shrink with"
-        yield " ".join(f"--exclude {shlex.quote(pattern)}" for pattern in report.exclude)
+        yield exclude
 
 
 def _output_lines(outputs: Sequence[ValueReport]) -> Iterator[str]:

@@ -64,7 +64,7 @@ def test_a_scaled_weight_is_named_and_only_its_module_is_blamed(runtime, run_mod
     assert output.relative == pytest.approx(np.linalg.norm(x - y) / np.linalg.norm(x), rel=1e-4)
     assert output.max_abs == pytest.approx(np.abs(x - y).max(), rel=1e-4)
     assert output.top == np.mean(x.argmax(1) == y.argmax(1))
-    assert not report.agree and str(report).endswith("\n--exclude h.1.down")
+    assert not report.agree and str(report).endswith("\nexclude=['h.1.down']")
 
 
 def test_repeated_layers_fold_and_the_advice_is_what_shrink_takes(runtime):
@@ -235,6 +235,7 @@ def test_the_command_exits_by_the_outputs_and_says_what_stops_it(cli, tmp_path, 
     found = json.loads(out)
     assert (status, found["agree"], len(found["values"])) == (1, False, 9)
     assert found["first_parted"]["name"] == "up1"
+    assert cli("diff", a, b, *flags).out.endswith("\n--exclude h.1.up\n")
     for wrong, message in (
         (["--run", "absent", "--inputs", given], "the runtime 'absent' cannot be loaded"),
         (["--run", "json", "--inputs", given], "has no attribute 'InferenceSession'"),

@@ -217,7 +217,7 @@ def test_closing_ends_the_threads_that_wait_for_the_server(server, monkeypatch, 
         return over.wait(600)
 
     server.ranges, server.etags = ranges, False
-    monkeypatch.setattr(http_file.warnings, "warn", lambda *_, **__: None)
+    monkeypatch.setattr(http_file, "warn", lambda *_: None)
     model = lx.open(server.url + OUTER)
     assert model.graph.initializers["b0"].shape and not lx.validate(model)
     server.intercept, pool = stall, ThreadPoolExecutor(1)
