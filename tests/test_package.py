@@ -68,7 +68,8 @@ FLAGS = {
         --connect --data-dir-a --data-dir-b --data-name --keep-output --output --shard-size
         --weights
     """,
-    "shrink": "--data-dir --data-name --exclude --json --output --shard-size --to --weights",
+    "shrink": """--block-size --data-dir --data-name --exclude --jobs --json --output --shard-size
+        --to --weights --weights-only""",
     "skeleton": "--data-dir --output",
     "draw": "--around --data-dir --depth --format --max-nodes --module --modules",
     "tokenize": """

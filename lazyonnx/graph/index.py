@@ -166,6 +166,12 @@ class Index:
         return frozenset(self.inputs)
 
     @cached_property
+    def exposed(self) -> frozenset[int]:
+        """The values that this body names in other places than its nodes' inputs and outputs."""
+        lists = [self.outputs, self.parameters, *self.mentions.values(), *self.parameters.values()]
+        return frozenset(value for values in lists for value in values)
+
+    @cached_property
     def weight_positions(self) -> Ints:
         """For each value, its place among the initializers and then the sparse ones, or -1."""
         weights = self.initializers + self.sparse_initializers

@@ -191,9 +191,7 @@ def is_exposed(scope: Scope, name: str) -> bool:
     """Whether a value is named by more than the inputs of nodes: by a graph's outputs, say."""
     for inner in _scopes_seeing(scope, name):
         index = inner.index
-        value = index.names.find(name)
-        lists = [index.outputs, *index.mentions.values(), *index.parameters.values()]
-        if value in index.parameters or any(value in values for values in lists):
+        if index.names.find(name) in index.exposed:
             return True
         if any(name in uses.reads or name in uses.mentions for uses in inner.defaults.values()):
             return True

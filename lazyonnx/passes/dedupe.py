@@ -44,9 +44,14 @@ def dedupe(model: Model) -> Model:
             continue  # such a graph runs wherever the function refers to it, and sees what is there
         scopes = list(top.walk())
         weights = [weight for scope in scopes for weight in stored_weights(scope, ir_version)]
-        for group in _find_copies([weight for weight in weights if not weight.overridable]):
-            _merge(editor, group, scopes)
+        merge_copies(editor, weights, scopes)
     return editor.finish()
+
+
+def merge_copies(editor: Editor, weights: list[Weight], scopes: list[Scope]) -> None:
+    """Keep one of each group of equal `weights`. `scopes` are all that they lie in or around."""
+    for group in _find_copies([weight for weight in weights if not weight.overridable]):
+        _merge(editor, group, scopes)
 
 
 def _find_copies(weights: list[Weight]) -> Iterator[list[tuple[Weight, bool]]]:

@@ -9,7 +9,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import Node, edit
-from tests.edit.models import constant, matrix, model, reread, value
+from tests.edit.models import matrix, model, reread, value
 
 W, X = matrix(0), matrix(1, (2, 4))
 LOWEST = np.finfo("f4").min
@@ -33,8 +33,8 @@ def halved(onnx, run_model):
     """Check the result's outputs, and return the names of its float16 values."""
     from onnx.reference import ReferenceEvaluator
 
-    def check(before, x=X):
-        after = reread(edit.shrink(before, "float16"))
+    def check(before, x=X, **options):
+        x, after = x.astype("f4"), reread(edit.shrink(before, "float16", **options))
         assert (after.graph.inputs, after.graph.outputs) == (
             before.graph.inputs,
             before.graph.outputs,
@@ -49,9 +49,46 @@ def halved(onnx, run_model):
     return check
 
 
-def test_arithmetic_is_float16_between_one_cast_at_each_end(halved):
-    before = program("h MatMul x w; c Cast h to=1; a Add c b; y Relu a", b=X[0])
-    assert halved(before) == {"x_float16", "w", "h", "c", "b", "a", "y_float16"}
+def test_float16_spreads_from_a_layer_to_what_cannot_make_numbers_larger(halved):
+    before = program("t Tanh x; h MatMul t w; a Add h b; s Sigmoid a; g Mul a s; y Relu g", b=X[0])
+    assert halved(before) == {"t_float16", "w", "h", "b", "a", "s", "g", "y_float16"}
+
+
+@pytest.mark.parametrize("size", [0, 1e-12, 1, 1e9])
+def test_a_layer_takes_a_raw_input_of_any_size(halved, size):
+    assert "w" in halved(program("h MatMul x w; y MatMul h w"), size * X)
+
+
+def test_a_gated_layer_that_feeds_a_residual_cannot_overflow(halved):
+    text = "t Tanh x; a MatMul t u; b MatMul t u; g Mul a b; d MatMul g u; s Add t d; y MatMul s w"
+    assert halved(program(text, u=np.full((4, 4), 200, "f4")), abs(X) + 1) & {*"abgds"} == {*"ab"}
+
+
+def test_a_layer_with_huge_weights_cannot_overflow(halved):
+    halved(program("t Tanh x; y MatMul t w", w=np.full((4, 4), 6e4, "f4")), abs(X) + 1)
+
+
+def test_the_residual_of_an_excluded_layer_stays_float32(halved):
+    text = "t Tanh x; a MatMul t u; r Add t a; b MatMul t w; y Add r b"
+    before = program(text, u=np.full((4, 4), 6e4, "f4"))
+    assert not halved(before, abs(X) + 1, exclude="u") & {*"uar"}
+
+
+def test_attention_scores_stay_float32(halved):
+    text = "t Tanh x; q MatMul t w; k Transpose q; s MatMul q k; p Softmax s; y MatMul p q"
+    found = halved(program(text, w=200 * np.eye(4, dtype="f4")), 9 * np.sign(X) * [[1], [-1]])
+    assert "s" not in found and "y_float16" in found
+
+
+def test_offsets_from_whole_numbers_keep_their_values(halved):
+    text = "t Tanh x; h MatMul t w; n Cast i to=1; a Add h n; y Sub a n"
+    assert "a" not in halved(program(text, i=np.arange(4) + 40_000))
+
+
+def test_a_convolution_without_norms_needs_no_scaling(halved):
+    text = "u Unsqueeze x last; a Conv u k b; r Relu a; c Conv r k; s Add c r; y Flatten s"
+    before = program(text, k=W[..., None], b=X[0], last=np.array([2]))
+    assert {*"karc"} <= halved(before)
 
 
 @pytest.mark.parametrize("square", ["Pow h two", "Mul h h"])
@@ -64,20 +101,13 @@ def test_a_sum_of_squares_stays_float32(halved, square, divide):
     )
     before = program(text, two=2, eps=1e-12)
     assert not halved(before, 1000 * X) & {"s", "m", "e", "r", "i"}
-    assert "y_float16" in halved(before, 0 * X)
+    assert "n_float16" in halved(before, 0 * X)
 
 
-def test_a_mask_is_clamped_with_room_for_the_scores(halved):
-    text = "h MatMul x w; p Greater x zero; f Cast p to=1; m Mul f low; s Add h m; y Softmax s"
-    before = program(text, zero=0, low=LOWEST, w=-np.full((4, 4), 50, "f4"))
-    assert {"low", "m", "s"} <= halved(before, np.array([[1, 1, 1, 1], [1, -1, 1, -1]], "f4"))
-
-
-def test_a_mask_that_fills_a_shape_is_clamped(halved):
-    before = program("h MatMul x w; p Greater x zero; s Where p m h; y Softmax s", zero=0)
-    fill = Node("ConstantOfShape", ["n"], ["m"], attributes={"value": np.array([LOWEST])})
-    nodes = [constant("n", [2, 4]), fill, *before.graph.nodes]
-    assert "m" in halved(before.replace(graph=before.graph.replace(nodes=nodes)))
+@pytest.mark.parametrize("mask", ["x", "low"])
+def test_a_mask_keeps_its_value_whether_it_is_fed_or_stored(halved, mask):
+    before = program(f"t Tanh x; h MatMul t w; s Add h {mask}; y Softmax s", low=[LOWEST] * 4)
+    assert halved(before, np.full_like(X, LOWEST)).isdisjoint({"s", "low", "x_float16"})
 
 
 @pytest.mark.parametrize("factor", [1e6, 1e-9])
@@ -92,7 +122,7 @@ def test_positions_stay_exact(halved):
 
 
 def test_an_input_that_the_schema_fixes_stays_float32(halved):
-    found = halved(program("h MatMul x w; r Resize h - scales; y Neg r", scales=[1, 2]))
+    found = halved(program("t Tanh x; h MatMul t w; r Resize h - scales; y Neg r", scales=[1, 2]))
     assert "r" in found and "scales" not in found
 
 
@@ -107,7 +137,7 @@ def test_sequences_stay_float32(halved):
 
 
 def test_an_unknown_operator_reads_float32(run_model):
-    before = program("h MatMul x w; g Gelu h; y Add g b", b=X[0])
+    before = program("t Tanh x; h MatMul t w; g Gelu h; y Add g b", b=X[0])
     nodes = [
         n.replace(domain="com.microsoft") if n.op_type == "Gelu" else n for n in before.graph.nodes
     ]
@@ -123,18 +153,19 @@ def test_an_unknown_operator_reads_float32(run_model):
 @pytest.mark.parametrize("rows", [4, 400])
 def test_a_weight_that_is_an_output_keeps_its_type(run_model, rows):
     w = matrix(0, (4, rows))
+    nodes = [Node("MatMul", ["x", "v"], ["h"]), Node("MatMul", ["h", "w"], ["y"])]
     outputs = [value("y", ("N", rows)), value("w", w.shape)]
-    before = model([Node("MatMul", ["x", "w"], ["y"])], outputs=outputs, weights={"w": w})
+    before = model(nodes, outputs=outputs, weights={"v": W, "w": w})
     found = run_model(lx.encode_model(edit.shrink(before, "float16")), {"x": X})[1]
     assert found.dtype == "f4" and np.allclose(found, w, atol=0.002)
 
 
 def test_a_transpose_that_onnxruntime_cannot_fuse_in_float16_stays_float32(halved):
-    before = program("h MatMul x w; r Reshape h to; y Flatten p", to=np.array([1, 2, 4]))
+    before = program("u Tanh x; h MatMul u w; r Reshape h to; y Flatten p", to=np.array([1, 2, 4]))
     *first, last = before.graph.nodes
     turn = Node("Transpose", ["r"], ["t"], attributes={"perm": [1, 0, 2]})
     nodes = [*first, turn, Node("MatMul", ["t", "w"], ["p"]), last]
-    assert halved(before.replace(graph=before.graph.replace(nodes=nodes))) & {*"rtp"} == {*"rp"}
+    assert halved(before.replace(graph=before.graph.replace(nodes=nodes))) & {*"rt"} == {"r"}
 
 
 def test_integers_that_are_cast_like_a_product_stay_exact(halved):
@@ -142,15 +173,22 @@ def test_integers_that_are_cast_like_a_product_stay_exact(halved):
     assert "p" not in halved(before)
 
 
-@pytest.mark.parametrize("length", [4, 5000])
-def test_a_table_of_whole_numbers_stays_exact(halved, length):
-    table = np.arange(length, dtype="f4") + 30_001
-    before = program("h MatMul x w; g Gather t i; s Sin g; y Add h s", t=table, i=np.arange(4))
-    assert "t" not in halved(before)
+@pytest.mark.parametrize("shape", [(5120,), (1280, 4), (320, 16)])
+def test_a_table_whose_last_entries_are_ids_stays_exact(shape):
+    table = np.append(np.zeros(5119, "f4"), np.float32(30_001)).reshape(shape)
+    before = program("h MatMul x w; g Gather t i; y Mul h g", t=table, i=np.array([-1]))
+    assert edit.shrink(before, "float16").graph.initializers["t"].dtype == lx.DataType.FLOAT
 
 
-def test_the_angles_of_a_time_step_stay_float32(halved):
-    before = program("a Mul x f; b Mul a one; s Sin b; y MatMul s w", f=X[0], one=1)
+def test_a_weight_whose_last_element_is_out_of_range_stays_float32(halved):
+    u = matrix(2, (4, 5000))
+    u[-1, -1] = 1e5
+    assert "u" not in halved(program("h MatMul x w; y MatMul h u", u=u))
+
+
+@pytest.mark.parametrize("op_type, rates", [("Mul", X[0]), ("MatMul", -W)])
+def test_the_angles_of_a_time_step_stay_float32(halved, op_type, rates):
+    before = program(f"a {op_type} x f; b Mul a one; s Sin b; y MatMul s w", f=rates, one=1)
     assert "w" in halved(before, 999 * X)
 
 
@@ -174,4 +212,4 @@ def test_a_large_weight_out_of_range_stays_float32(halved, factor):
 
 def test_a_weight_whose_first_rows_are_tiny_is_halved(halved):
     u = matrix(2, (4, 5000)) * np.array([[1e-9], [1], [1], [1]], "f4")
-    assert "u" in halved(program("y MatMul x u", u=u))
+    assert "u" in halved(program("t Tanh x; y MatMul t u", u=u))

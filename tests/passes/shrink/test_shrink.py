@@ -7,17 +7,21 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import Node, edit
-from lazyonnx.passes.shrink import quantize_graph
-from lazyonnx.passes.shrink.shrink import TARGETS
+from lazyonnx.passes.shrink import conversions, quantize
 from tests.edit.models import branch, constant, function, graph, matrix, model, reread, value
 from tests.memory import peak_mib
 from tests.random_models import feed, random_model
 
 TOLERANCE = {"float16": 0.002, "int8": 0.03, "int4": 0.2}
+TARGETS = [*TOLERANCE]
 W, X = matrix(0, (64, 48)), matrix(1, (3, 64))
 ENDS = {"inputs": [value("x", X.shape)], "outputs": [value("y", (3, 48))]}
 FEED = {"x": X, "ids": np.array([[5, -1, 0]]), "c": np.array(True)}
 every_way = pytest.mark.parametrize("to", TARGETS)
+every_form = pytest.mark.parametrize(
+    "to, options", [*((to, {}) for to in TARGETS), ("int8", {"weights_only": True})]
+)
+BOUND = Node("Tanh", ["x"], ["t"])
 
 
 def product(x, w, y, **fields):
@@ -28,6 +32,17 @@ def plain():
     return model([product("x", "w", "y")], **ENDS, weights={"w": W})
 
 
+def hidden(*nodes, weights, shape=(3, 48), inputs=None):
+    """`nodes` read a bounded `t` and give `h`, which is no output layer's result."""
+    nodes = [BOUND, *nodes, Node("Neg", ["h"], ["y"])]
+    return model(nodes, inputs or ENDS["inputs"], [value("y", shape)], weights)
+
+
+def bits_by_weight(shrunk):
+    products = (node for node in shrunk.graph.nodes if node.op_type == "MatMulNBits")
+    return [(node.inputs[1].split("_")[0], node.attributes["bits"].value) for node in products]
+
+
 def in_float32(shrunk):
     return [t.name for t in shrunk.tensors() if t.size > 1000 and t.dtype == lx.DataType.FLOAT]
 
@@ -36,8 +51,8 @@ def in_float32(shrunk):
 def shrunk(run_model, onnx):
     """Shrink a model, and check the result's validity, interface and outputs."""
 
-    def check(before, to, given=FEED, exclude=(), left=()):
-        after = reread(edit.shrink(before, to, exclude=exclude))
+    def check(before, to, given=FEED, left=(), **options):
+        after = reread(edit.shrink(before, to, **options))
         assert lx.validate(after) == [] and after.graph.outputs == before.graph.outputs
         assert in_float32(after) == list(left)
         onnx.checker.check_model(lx.encode_model(after), full_check=True)
@@ -52,12 +67,14 @@ def shrunk(run_model, onnx):
     return check
 
 
-@every_way
+@every_form
 @pytest.mark.parametrize("shape", [(64,), (0, 64), (2, 3, 64)])
-def test_a_product_takes_an_input_of_any_rank(shrunk, to, shape):
+@pytest.mark.parametrize("last", ["Neg", "Identity"])
+def test_a_product_takes_an_input_of_any_rank(shrunk, to, options, shape, last):
+    nodes = [BOUND, product("t", "w", "h"), Node(last, ["h"], ["y"])]
     ends = [value("x", shape)], [value("y", (*shape[:-1], 48))]
-    before = model([product("x", "w", "y")], *ends, {"w": W}, value_info=[value("w", W.shape)])
-    shrunk(before, to, {"x": matrix(1, shape)})
+    before = model(nodes, *ends, {"w": W}, value_info=[value("w", W.shape)])
+    shrunk(before, to, {"x": matrix(1, shape)}, **options)
 
 
 @every_way
@@ -65,23 +82,164 @@ def test_a_product_takes_an_input_of_any_rank(shrunk, to, shape):
 def test_gemm_keeps_its_attributes(shrunk, to, turn_a, turn_b, alpha, beta):
     attributes = {"transA": turn_a, "transB": turn_b, "alpha": float(alpha), "beta": float(beta)}
     x, weights = X.T if turn_a else X, {"w": W.T if turn_b else W, "b": 9 * matrix(2, 48)}
-    gemm = Node("Gemm", ["x", "w", "b"], ["y"], attributes=attributes)
-    shrunk(model([gemm], [value("x", x.shape)], ENDS["outputs"], weights), to, {"x": x})
+    gemm = Node("Gemm", ["t", "w", "b"], ["h"], attributes=attributes)
+    shrunk(hidden(gemm, weights=weights, inputs=[value("x", x.shape)]), to, {"x": x})
 
 
-def test_int8_is_right_where_weights_and_inputs_are_all_near_their_largest(shrunk):
-    """Without room for the sum of two products, processors without VNNI give half the value."""
-    before = model([product("x", "w", "y")], **ENDS, weights={"w": 1 + W / 100})
-    shrunk(before, "int8", {"x": 1 + X / 100})
+@pytest.mark.parametrize("is_output_layer", [False, True])
+def test_int8_products_cannot_saturate_a_16_bit_sum(shrunk, onnx, is_output_layer):
+    """Processors without VNNI add the products of two neighbouring inputs in 16 bits."""
+    from onnx.reference import ReferenceEvaluator
+
+    before = hidden(product("t", "w", "h"), weights={"w": 1 + W / 100})
+    if is_output_layer:
+        before = edit.cut(before, outputs=["h"])
+    after = shrunk(before, "int8", feed := {"x": 1 + X / 100})
+    (node,) = (each for each in after.graph.nodes if each.op_type == "MatMulInteger")
+    left, right = ReferenceEvaluator(lx.encode_model(after)).run(node.inputs[:2], feed)
+    terms = left.reshape(-1, 32, 2, 1).astype(int) * right.reshape(32, 2, 48)
+    assert 30_000 < abs(terms.sum(axis=2)).max() < 2**15
+
+
+def test_in_int8_no_row_depends_on_another(run_model):
+    nodes = [
+        Node("Gather", ["table", "ids"], ["e"]),
+        product("e", "w", "h"),
+        Node("Neg", ["h"], ["y"]),
+    ]
+    table = X * np.array([[1], [1000], [0]], "f4")
+    ends = [value("ids", ["N"], lx.DataType.INT64)], [value("y", ["N", 48])]
+    after = edit.shrink(model(nodes, *ends, {"table": table, "w": W}), "int8")
+    assert "MatMulInteger" in after.graph.op_counts()
+    alone, together = (
+        run_model(lx.encode_model(after), {"ids": np.array(ids)})[0] for ids in ([0], [0, 1, 2])
+    )
+    assert (alone[0] == together[0]).all() and not together[2].any()
+    assert np.linalg.norm(alone + X[0] @ W) < 0.02 * np.linalg.norm(alone)
+
+
+def test_an_output_layer_sees_small_channels_beside_a_huge_one(shrunk):
+    gain, w = np.ones(64, "f4"), W.copy()
+    gain[0], w[0] = 200, 0
+    nodes = [BOUND, Node("Mul", ["t", "gain"], ["s"]), product("s", "w", "y")]
+    shrunk(model(nodes, **ENDS, weights={"gain": gain, "w": w}), "int8")
+
+
+@pytest.mark.parametrize(
+    "source, rounded",
+    [
+        ([Node("Relu", ["x"], ["s"])], False),
+        ([Node("LpNormalization", ["x"], ["n"]), Node("Mul", ["n", "n"], ["s"])], False),
+        ([Node("Add", ["t", "x"], ["s"])], False),
+        ([Node("LpNormalization", ["x"], ["n"]), Node("Mul", ["n", "t"], ["s"])], True),
+        ([Node("ReduceL2", ["x"], ["n"]), Node("Div", ["x", "n"], ["s"])], True),
+    ],
+)
+def test_int8_rounds_only_an_input_that_is_bounded(shrunk, source, rounded):
+    after = shrunk(hidden(*source, product("s", "w", "h"), weights={"w": W}), "int8")
+    assert ("MatMulInteger" in after.graph.op_counts()) == rounded
 
 
 @every_way
-def test_a_tied_embedding_is_stored_once_for_each_form(shrunk, to):
-    nodes = [Node("Gather", ["w", "ids"], ["h"]), Node("Identity", ["w"], ["tied"])]
-    nodes += [Node("Transpose", ["tied"], ["t"]), product("h", "t", "y")]
-    ends = [value("ids", (1, 3), lx.DataType.INT64)], [value("y", (1, 3, 64))]
-    after = shrunk(model(nodes, *ends, {"w": W}, value_info=[value("t", W.T.shape)]), to)
-    assert sum(t.size > 1000 for t in after.tensors()) == (2 if to == "int4" else 1)
+def test_raw_features_of_very_different_sizes_all_count(shrunk, to):
+    sizes = np.logspace(-4, 8, 64, dtype="f4")
+    weights = {"w": W / sizes[:, None], "v": matrix(2, (48, 48))}
+    before = model([product("x", "w", "h"), product("h", "v", "y")], **ENDS, weights=weights)
+    shrunk(before, to, {"x": X * sizes}, left=["w"] if to == "float16" else [])
+
+
+@every_way
+def test_the_basis_of_a_power_spectrum_stays_exact(shrunk, to):
+    nodes = [product("x", "w", "h"), Node("Mul", ["h", "h"], ["p"]), product("p", "v", "y")]
+    before = model(nodes, **ENDS, weights={"w": W, "v": abs(matrix(2, (48, 48)))})
+    after = shrunk(before, to, left=["w"])
+    assert after.graph.consumers("p")[0].op_type == "MatMul"
+
+
+@every_form
+@pytest.mark.parametrize("tie", ["table turned", "matrix turned", "copy", "turned copy"])
+def test_a_tied_table_is_stored_once(shrunk, to, options, tie):
+    table = matrix(0, (300, 72))
+    turn = Node("Transpose", ["a"], ["b"], attributes={"perm": [1, 0]})
+    weights, nodes, rows, columns = {
+        "table turned": ({"a": table}, [turn], "a", "b"),
+        "matrix turned": ({"a": table.T}, [turn], "b", "a"),
+        "copy": ({"a": table, "c": table}, [turn], "c", "b"),
+        "turned copy": ({"a": table.T, "c": table}, [], "c", "a"),
+    }[tie]
+    nodes += [Node("Gather", [rows, "ids"], ["h"]), product("h", columns, "y")]
+    ends = [value("ids", (1, 3), lx.DataType.INT64)], [value("y", (1, 3, 300))]
+    after = shrunk(model(nodes, *ends, weights), to, **options)
+    assert sum(t.size > 1000 for t in after.tensors()) == 1
+
+
+def test_int4_keeps_8_bits_for_narrow_matrices_and_the_output_layer(shrunk):
+    nodes = [BOUND, product("t", "q", "Q"), product("t", "k", "K")]
+    nodes += [Node("Concat", ["Q", "K"], ["c"], attributes={"axis": 1}), Node("Tanh", ["c"], ["h"])]
+    weights = {"q": W / 8, "k": matrix(2, (64, 16)) / 8, "head": matrix(3, (64, 48))}
+    after = shrunk(model([*nodes, product("h", "head", "y")], **ENDS, weights=weights), "int4")
+    assert bits_by_weight(after) == [("q", 4), ("k", 8)]
+    assert after.graph.initializers["head_int8"].dtype == lx.DataType.INT8
+
+
+def test_int4_keeps_8_bits_for_the_keys_and_values_of_a_fused_matrix(run_model):
+    attention = Node(
+        "GroupQueryAttention",
+        ["h", "", "", "", "", "last", "length"],
+        ["y", "keys", "values"],
+        domain="com.microsoft",
+        attributes={"num_heads": 4, "kv_num_heads": 1},
+    )
+    weights = {"w": matrix(0, (64, 96)) / 8, "last": np.int32([2]), "length": np.array(3, "i4")}
+    ends = [value("x", (1, 3, 64))], [value("y", (1, 3, 64))]
+    before = model([BOUND, product("t", "w", "h"), attention], *ends, weights)
+    before = before.replace(opsets={"": 21, "com.microsoft": 1})
+    after = edit.shrink(before, "int4")
+    assert bits_by_weight(after) == [("w", 4), ("w", 8)]
+    old, new = (run_model(lx.encode_model(each), {"x": X[None]})[0] for each in (before, after))
+    assert np.linalg.norm(new - old) < 0.05 * np.linalg.norm(old)
+
+
+@pytest.mark.parametrize(
+    "options, size, level",
+    [({}, 32, 4), ({"block_size": 16}, 16, 4), ({"block_size": 256, "weights_only": True}, 64, 0)],
+)
+def test_int4_takes_a_block_size_and_the_fast_kernel(shrunk, options, size, level):
+    (node,) = shrunk(plain(), "int4", **options).graph.nodes
+    assert [node.attributes[name].value for name in ("block_size", "accuracy_level")] == [
+        size,
+        level,
+    ]
+
+
+@every_way
+@pytest.mark.parametrize(
+    "op_type, inputs, shape, given, attributes",
+    [
+        ("Conv", "x w b", (24, 8, 3, 3), (2, 8, 5, 5), {"pads": [1, 1, 1, 1]}),
+        ("ConvTranspose", "x w b", (16, 12, 8), (2, 16, 5), {"group": 2}),
+        ("LSTM", "x w r", (1, 64, 20), (3, 2, 20), {"hidden_size": 16}),
+        ("GRU", "x w r", (1, 48, 24), (3, 2, 24), {"hidden_size": 16}),
+        ("MatMul", "x w", (3, 32, 24), (3, 2, 32), {}),
+        ("MatMul", "w x", (48, 32), (32, 2), {}),
+    ],
+)
+def test_every_layer_shrinks(shrunk, to, op_type, inputs, shape, given, attributes):
+    weights = {"w": matrix(0, shape) / 4, "r": matrix(2, (1, shape[1], 16)) / 4, "b": matrix(3, 24)}
+    weights = {name: weights[name] for name in inputs.split() if name != "x"}
+    layer = Node(op_type, inputs.split(), ["h"], attributes=attributes)
+    nodes = [layer, Node("Flatten", ["h"], ["f"]), Node("LpNormalization", ["f"], ["y"])]
+    before = model(nodes, [value("x", given)], [value("y", [None, None])], weights)
+    shrunk(before, to, {"x": matrix(1, given)})
+
+
+@pytest.mark.parametrize("to", ["int8", "int4"])
+@pytest.mark.parametrize("dtype", [lx.DataType.FLOAT16, lx.DataType.BFLOAT16])
+@pytest.mark.parametrize("source", ["t", "x"])
+def test_a_weight_behind_a_cast_shrinks(shrunk, to, dtype, source):
+    nodes = [Node("Cast", ["w"], ["wide"], attributes={"to": 1}), product(source, "wide", "h")]
+    before = hidden(*nodes, weights={"w": lx.Tensor.from_array(W, "w", dtype=dtype)})
+    assert max(t.nbytes for t in shrunk(before, to).tensors()) <= W.size
 
 
 @every_way
@@ -142,9 +300,10 @@ def test_a_weight_among_the_inputs_is_constant_only_before_ir_version_4(shrunk, 
 
 def test_what_cannot_be_done_is_refused_with_the_reason():
     for before, to, reason in [
+        (plain(), "float32", "no float16 or bfloat16"),
         (plain().replace(opsets={"": 10}), "int8", "needs opset 11, and the model has opset 10"),
-        (plain().replace(opsets={"": 6}), "int4", "needs opset 7"),
-        (edit.shrink(plain(), "int8"), "int4", "already quantized"),
+        (plain().replace(opsets={"": 6}), "int4", "needs opset 11"),
+        (edit.shrink(plain(), "int4"), "int8", "already quantized"),
         (edit.shrink(plain(), "int4"), "float16", "already quantized"),
         (edit.shrink(plain(), "float16"), "float16", "float16 already"),
         (model([Node("Add", ["x", "w"], ["y"])], weights={"w": W}), "int8", "read by Add"),
@@ -155,9 +314,34 @@ def test_what_cannot_be_done_is_refused_with_the_reason():
             edit.shrink(before, to)
 
 
+@pytest.mark.parametrize(
+    "to, options",
+    [
+        ("float16", {"weights_only": True}),
+        ("int8", {"block_size": 32}),
+        ("int4", {"block_size": 48}),
+        ("int8", {"jobs": 0}),
+        ("float32", {"exclude": "w"}),
+    ],
+)
+def test_an_option_that_does_not_apply_is_refused(to, options):
+    with pytest.raises(ValueError, match=f"^{next(iter(options))}="):
+        edit.shrink(plain(), to, **options)
+
+
+@every_form
+def test_threads_and_slabs_do_not_change_the_bytes(monkeypatch, to, options):
+    nodes = [product("t", "w", "a"), product("a", "v", "b"), product("b", "u", "h")]
+    before = hidden(*nodes, weights={"w": W, "v": W.T, "u": -W})
+    expected = lx.encode_model(edit.shrink(before, to, **options))
+    for name, limit in {"SLAB": 512, "TILE": 256, "_MOST_KEPT_SLABS": 2}.items():
+        monkeypatch.setattr(conversions, name, limit)
+    assert lx.encode_model(edit.shrink(before, to, jobs=3, **options)) == expected
+
+
 @every_way
 def test_the_result_can_be_written_twice_and_pickled(to):
-    after = edit.shrink(plain(), to)
+    after = edit.shrink(plain(), to, jobs=2)
     assert lx.encode_model(after) == lx.encode_model(pickle.loads(pickle.dumps(after)))
 
 
@@ -183,8 +367,8 @@ def test_memory_stays_flat(large, tmp_path, to):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_random_models_with_control_flow_keep_their_outputs(run_model, monkeypatch, seed):
-    monkeypatch.setattr(quantize_graph, "_FEWEST_ELEMENTS", 1)
-    monkeypatch.setattr(quantize_graph, "_SHORTEST_CHANNEL", 1)
+    monkeypatch.setattr(quantize, "_FEWEST_ELEMENTS", 1)
+    monkeypatch.setattr(quantize, "SHORTEST_CHANNEL", 1)
     start = random_model(seed)
     first = product("x", "extra", "z2")  # so that there is always something to shrink
     nodes, weights = [first, *start.graph.nodes], {**start.graph.initializers, "extra": matrix(0)}
@@ -198,14 +382,13 @@ def test_random_models_with_control_flow_keep_their_outputs(run_model, monkeypat
         assert np.linalg.norm(new - old) <= tolerance * np.linalg.norm(old)
 
 
-def test_a_left_operand_is_named_as_the_reason():
-    before = model([product("w", "x", "y")], [value("x", (48, 3))], weights={"w": W})
-    with pytest.raises(ValueError, match="left operand"):
-        edit.shrink(before, "int8")
+@pytest.mark.parametrize("to", ["int8", "int4"])
+def test_a_float16_product_that_alpha_brings_into_range_does_not_overflow(onnx, to):
+    from onnx.reference import ReferenceEvaluator
 
-
-def test_a_float16_product_that_alpha_brings_into_range_stays():
-    gemm = Node("Gemm", ["x", "w"], ["y"], attributes={"alpha": 0.001})
+    gemm = Node("Gemm", ["t", "w"], ["y"], attributes={"alpha": 2.0**-10})
     ends = ([value(name, None, lx.DataType.FLOAT16)] for name in "xy")
-    with pytest.raises(ValueError, match="alpha"):
-        edit.shrink(model([gemm], *ends, {"w": W.astype("f2")}), "int4")
+    before = model([BOUND, gemm], *ends, {"w": np.full((64, 48), 2**13, "f2")})
+    after = lx.encode_model(edit.shrink(before, to))
+    (found,) = ReferenceEvaluator(after).run(None, {"x": np.full((1, 64), 9, "f2")})
+    np.testing.assert_allclose(found, 512, rtol=0.01)

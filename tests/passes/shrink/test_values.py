@@ -4,21 +4,31 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.ir.values.computed import converted
-from lazyonnx.passes.shrink import int4_values
-from lazyonnx.passes.shrink.context import Loss
-from lazyonnx.passes.shrink.float16_values import MASKED, as_float16
-from lazyonnx.passes.shrink.int8_values import Int8Matrix
+from lazyonnx.ir.values.computed import converted, row_blocks
+from lazyonnx.passes.shrink import conversions
+from lazyonnx.passes.shrink.block_values import BlockConversion, BlockFormat
+from lazyonnx.passes.shrink.channel_values import ChannelConversion
+from lazyonnx.passes.shrink.conversions import Schedule
+from lazyonnx.passes.shrink.float16_values import as_float16
 from tests.edit.models import FLOAT, matrix
 
 
-def loss_of(values):
-    return Loss("w", lx.Tensor.from_array(values))
+@pytest.fixture(params=["whole", "in slabs"])
+def in_slabs(request, monkeypatch):
+    if request.param == "in slabs":
+        for name, limit in {"SLAB": 1024, "TILE": 512, "_MOST_KEPT_BYTES": 100}.items():
+            monkeypatch.setattr(conversions, name, limit)
 
 
-def assert_error(loss, restored, values):
+def assert_error(conversion, restored, values):
     expected = np.linalg.norm(restored.astype("f8") - values) / np.linalg.norm(values.astype("f8"))
-    assert loss.relative == pytest.approx(expected, rel=1e-3)
+    assert conversion.squares.relative_error == pytest.approx(expected, rel=1e-3)
+
+
+def by_channel(values, axes, **options):
+    conversion = ChannelConversion("w", lx.Tensor.from_array(values), axes, **options)
+    (integers,) = Schedule().add(conversion, ("q", lx.DataType.INT8, values.shape))
+    return conversion, integers.numpy(), conversion.scales()
 
 
 def test_float16_rounds_as_numpy_does():
@@ -26,37 +36,30 @@ def test_float16_rounds_as_numpy_does():
     ties = (halves[1:] + halves[:-1]) / 2
     values = np.concatenate([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, 1e9), [1e-40]])
     values = np.concatenate([values, -values]).astype("f4")
-    found = as_float16(loss := loss_of(values)).numpy()
-    assert found.tobytes() == values.astype("f2").tobytes() and not loss.clamped
-    assert_error(loss, found, values)
+    found = as_float16(schedule := Schedule(), "w", lx.Tensor.from_array(values)).numpy()
+    assert found.tobytes() == values.astype("f2").tobytes()
+    assert_error(schedule.conversions[0], found, values)
 
 
-def test_float16_clamps_only_finite_values():
-    loss = loss_of(np.array([1e5, -1e38, np.inf, -np.inf, np.nan, 1], "f4"))
-    np.testing.assert_equal(as_float16(loss).numpy(), [65504, MASKED, np.inf, -np.inf, np.nan, 1])
-    assert loss.clamped
-
-
-@pytest.mark.parametrize("by_row", [False, True])
-def test_int8_is_within_half_a_step_in_every_channel(by_row):
-    channels = matrix(0, (300, 400)) * np.logspace(-20, 25, 300, dtype="f4")[:, None]
-    channels[7] = 0
-    values = channels if by_row else channels.T
-    packed = Int8Matrix(loss := loss_of(values), by_row, multiplied=False)
-    integers, scales = packed.integers("q").numpy(), packed.scales("s").numpy()
+@pytest.mark.parametrize("axes", [(0,), (1,), (0, 1), (0, 2)])
+def test_int8_is_within_half_a_step_in_every_channel(in_slabs, axes):
+    values = matrix(0, (5, 31, 40))
+    for axis in axes:
+        sizes = np.append(np.logspace(-10, 12, values.shape[axis] - 1, dtype="f4"), np.float32(0))
+        values = values * np.expand_dims(sizes, [other for other in range(3) if other != axis])
+    conversion, integers, scales = by_channel(values, axes)
     assert (abs(integers * scales - values) <= 0.5001 * scales).all()
-    assert set(abs(integers).max(axis=int(by_row))) == {0, 127}
-    assert_error(loss, integers * scales, values)
+    assert set(abs(integers).max(axis=tuple({0, 1, 2} - {*axes})).flat) == {0, 127}
+    assert_error(conversion, integers * scales, values)
 
 
 @pytest.mark.parametrize("by_row", [False, True])
-@pytest.mark.parametrize("shape", [(300, 401), (9, 15_000), (70_000, 9)])
-def test_int8_neighbours_cannot_saturate_a_16_bit_sum(by_row, shape):
+@pytest.mark.parametrize("shape", [(30, 41), (9, 1500), (700, 9)])
+def test_int8_neighbours_cannot_saturate_a_16_bit_sum(in_slabs, by_row, shape):
     channels = matrix(0, shape)
     channels[1], channels[2], channels[3, :2] = 1, -1, 2e38
     values = channels if by_row else channels.T
-    packed = Int8Matrix(loss_of(values), by_row, multiplied=True)
-    integers, scales = packed.integers("q").numpy(), packed.scales("s").numpy()
+    _, integers, scales = by_channel(values, (0,) if by_row else (1,), limit_pairs=True)
     assert (abs(integers * scales - values) <= 0.5001 * scales).all()
     steps = (integers if by_row else integers.T).astype(int)
     sums = abs(steps[:, :-1:2] + steps[:, 1::2]).max(axis=1)
@@ -68,22 +71,28 @@ def nibbles(packed):
     return np.stack([packed & 15, packed >> 4], -1).reshape(*packed.shape[:-1], -1).astype("f4")
 
 
-@pytest.mark.parametrize("by_row", [False, True])
-@pytest.mark.parametrize("k", [9, 96, 384, 200])
-@pytest.mark.parametrize("in_slabs", [False, True])
-def test_int4_is_within_half_a_step_in_every_block(monkeypatch, by_row, k, in_slabs):
-    if in_slabs:
-        for name, limit in {"_WIDEST": 16, "_TILE": 512, "_MOST_KEPT": 100}.items():
-            monkeypatch.setattr(int4_values, name, limit)
-    channels = matrix(0, (37, k))
+@pytest.mark.parametrize("layout", ["rows", "columns", "computed columns"])
+@pytest.mark.parametrize("k", [9, 96, 200])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_blocks_are_within_half_a_step(in_slabs, layout, k, bits):
+    channels = matrix(0, (39, k))
     channels[3], channels[4] = 0, abs(channels[4]) + 1
-    source = lx.Tensor.from_array(channels if by_row else channels.T)
-    loss = Loss("w", converted(source, FLOAT) if in_slabs else source)
-    packed = int4_values.Int4Matrix(loss, by_row, int4_values.Recent())
-    integers, scales = nibbles(packed.integers("q").numpy()), packed.scales("s").numpy()[..., None]
-    zeros = nibbles(packed.zero_points("z").numpy())[:, : scales.shape[1], None]
-    restored = ((integers - zeros) * scales).reshape(37, -1)[:, :k]
-    assert (
-        abs(restored - channels) <= 0.5001 * scales.repeat(packed.block_size).reshape(37, -1)[:, :k]
-    ).all()
-    assert_error(loss, restored, channels)
+    source = lx.Tensor.from_array(channels if layout == "rows" else channels.T)
+    source = converted(source, FLOAT) if layout == "computed columns" else source
+    format = BlockFormat(bits, 32, FLOAT)
+    conversion = BlockConversion("w", source, int(layout != "rows"), range(2, 39), format)
+    integers, scales, *zeros = (t.numpy() for t in Schedule().add(conversion, *conversion.parts()))
+    if bits == 4:
+        steps = nibbles(integers) - nibbles(zeros[0])[:, : scales.shape[1], None]
+    else:
+        steps = integers - np.float32(128)
+    restored = (steps * scales[..., None]).reshape(37, -1)[:, :k]
+    assert (abs(restored - channels[2:]) <= 0.5001 * scales.repeat(32, axis=1)[:, :k]).all()
+    assert_error(conversion, restored, channels[2:])
+
+
+def test_any_rows_of_a_part_can_be_read(in_slabs):
+    source = lx.Tensor.from_array(matrix(0, (100, 64)))
+    conversion = BlockConversion("w", source, 0, range(100), BlockFormat(4, 32, FLOAT))
+    for part in Schedule().add(conversion, *conversion.parts()):
+        assert (np.concatenate([*row_blocks(part, 17, 83)]) == part.numpy()[17:83]).all()
