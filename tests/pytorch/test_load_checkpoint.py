@@ -293,8 +293,9 @@ def test_a_matrix_that_the_export_may_have_scaled_is_named_unless_a_base_confirm
 @pytest.mark.parametrize("with_base", [False, True])
 def test_a_weight_that_shrink_stores_in_two_precisions_is_loaded_in_both(with_base, run_model):
     nodes = [
-        lx.Node("Mul", ["x", "norm.weight"], ["h"], name="/norm/Mul"),
-        lx.Node("MatMul", ["h", "fc.weight"], ["g"], name="/fc/MatMul"),
+        lx.Node("Tanh", ["x"], ["t"]),
+        lx.Node("MatMul", ["t", "fc.weight"], ["h"], name="/fc/MatMul"),
+        lx.Node("Add", ["h", "norm.weight"], ["g"], name="/norm/Add"),
         lx.Node("Mul", ["g", "norm.weight"], ["y"], name="/norm/Mul_1"),
     ]
     old, new = (
@@ -305,8 +306,8 @@ def test_a_weight_that_shrink_stores_in_two_precisions_is_loaded_in_both(with_ba
     model = edit.shrink(model, "float16", exclude=["/norm/Mul_1"])
     assert len(model.graph.initializers) == 3
     model, report = load(model, new, old if with_base else None)
-    (found,) = run_model(lx.encode_model(model), {"x": np.eye(WIDTH, dtype="f4")})
-    expected = np.diag(new["norm.weight"]) @ new["fc.weight"] * new["norm.weight"]
+    (found,) = run_model(lx.encode_model(model), {"x": 20 * np.eye(WIDTH, dtype="f4")})
+    expected = (new["fc.weight"] + new["norm.weight"]) * new["norm.weight"]
     np.testing.assert_allclose(found, expected, atol=0.02)
     assert report.kept == []
 

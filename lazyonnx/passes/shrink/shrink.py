@@ -12,9 +12,9 @@ from ...graph.scopes import walk
 from ...ir.datatype import DataType
 from ...ir.display.text import listing
 from ...ir.model import Model
-from ...ir.opsets import imported_opsets
 from ..dedupe import merge_copies
 from ..inline_functions import inline_functions
+from ..set_opset.set_opset import require_opset
 
 if TYPE_CHECKING:
     from .context import Context, Report
@@ -47,7 +47,8 @@ def shrink(
 
     `to` is "int8", in standard operators; "int4", for onnxruntime; or "float16", for GPUs. Inputs
     and outputs keep their types. "float32" goes the other way: it widens every float16 and
-    bfloat16 value, inputs and outputs too. Functions are inlined first.
+    bfloat16 value, inputs and outputs too. Functions are inlined first. For int8 and int4, an
+    opset below 11 is raised to that, with a warning.
 
     `exclude` are names or globs of what stays as it is: weights, nodes, or modules such as
     "lm_head". One that matches nothing raises KeyError. `weights_only` loses the least: int8 then
@@ -55,9 +56,9 @@ def shrink(
     `block_size` is how many weights share a scale in int4 and with `weights_only`: 32 by default.
     `jobs` threads compute the weights, and any number of them gives the same bytes.
 
-    Raises EditError if there is nothing to shrink, if the opset is too old for `to`, or if float16
-    is asked of a quantized model. A weight for int8 or int4 that is not finite raises it too,
-    at the latest when it is saved.
+    Raises EditError if there is nothing to shrink, if the opset cannot be raised, or if float16 is
+    asked of a quantized model. A weight for int8 or int4 that is not finite raises it too, at the
+    latest when it is saved.
 
     >>> small = edit.shrink(lx.open("model.onnx"), "int8", exclude=["head*"])
     >>> [(t.name, t.dtype.name) for t in small.tensors() if t.size > 100]
@@ -96,7 +97,7 @@ def shrink_with_report(
     quantized = f"the model is already quantized (it has {listing(found)})"
     if found and to == "float16":
         raise EditError(f"{quantized}; make the original float16, and quantize that")
-    model = _require_opset(model, to)
+    model = require_opset(model, _FIRST_OPSET[to], to)
     context = Context(model, patterns, report)
     if (tied := _tie_tables(context)) is not model:
         context = Context(tied, patterns, report)
@@ -127,14 +128,6 @@ def _check_options(
         raise ValueError("exclude= is not for float32, which widens the whole model")
     if jobs < 1:
         raise ValueError(f"jobs= must be at least 1, not {jobs}")
-
-
-def _require_opset(model: Model, to: str) -> Model:
-    """The model, in an opset that has the operators which `to` needs."""
-    opset = imported_opsets(model).get("", 0)
-    if opset < _FIRST_OPSET[to]:
-        raise EditError(f"{to} needs opset {_FIRST_OPSET[to]}, and the model has opset {opset}")
-    return model
 
 
 def _tie_tables(context: Context) -> Model:

@@ -298,11 +298,21 @@ def test_a_weight_among_the_inputs_is_constant_only_before_ir_version_4(shrunk, 
     shrunk(listed.replace(ir_version=3, opsets={"": 11}), to)
 
 
+@pytest.mark.parametrize("to", ["int8", "int4"])
+def test_an_old_opset_is_raised_with_a_warning(shrunk, to):
+    clip = Node("Clip", ["p"], ["h"], attributes={"min": -1.0, "max": 30.0})
+    before = hidden(product("t", "w", "p"), clip, weights={"w": W}).replace(opsets={"": 8})
+    with pytest.warns(
+        UserWarning, match=f"{to} needs opset 11, so the model is raised from opset 8"
+    ):
+        assert shrunk(before, to).opsets[""] == 11
+
+
 def test_what_cannot_be_done_is_refused_with_the_reason():
+    unraisable = hidden(Node("Affine", ["t"], ["h"]), weights={}).replace(opsets={"": 7})
     for before, to, reason in [
         (plain(), "float32", "no float16 or bfloat16"),
-        (plain().replace(opsets={"": 10}), "int8", "needs opset 11, and the model has opset 10"),
-        (plain().replace(opsets={"": 6}), "int4", "needs opset 11"),
+        (unraisable, "int4", "needs opset 11, to which these cannot be raised"),
         (edit.shrink(plain(), "int4"), "int8", "already quantized"),
         (edit.shrink(plain(), "int4"), "float16", "already quantized"),
         (edit.shrink(plain(), "float16"), "float16", "float16 already"),

@@ -52,11 +52,13 @@ def awkward():
         *(lx.Node("Add", [f"r{n}", f"small{n}"], [f"r{n + 1}"], name=f"/m/{n}") for n in range(60)),
         lx.Node("Sum", ["r60", "c", "f", "raw", "twin", "floats"], [long], name=long),
         *(lx.Node("Neg", [f"edge{n}"], [f"dead{n}"]) for n in range(8)),
+        lx.Node("MatMul", ["x", "matrix"], ["dead"]),
         lx.Node("Relu", [long], ["y"]),
     ]
     tensors = [
         raw := values("raw"),
         *(values(f"small{n}", 1) for n in range(60)),
+        lx.Tensor.from_array(1 + random.random((LARGE // 4, 2), np.float32), "matrix"),
         raw.replace(name="twin", doc_string="d" * LARGE),
         lx.Tensor("floats", FLOAT, [len(floats)], float_data=floats),
         lx.Tensor("ints", lx.DataType.INT64, [LARGE], int64_data=np.arange(LARGE)),
@@ -129,7 +131,7 @@ LINES = [
     "merge MODEL OTHER --connect y=x -o OUT/m.onnx",
     "edit MODEL --add-output r? --unique-node-names --ir-version 11 -o OUT/m.onnx",
     "edit MODEL --set-metadata a=b -o OUT/m.onnx",
-    "shrink MODEL --to float16 -o OUT/m.onnx",
+    *(f"shrink MODEL --to {to} -o OUT/m.onnx" for to in ("float16", "int8", "int4")),
     "edit MODEL --fold -o OUT/m.onnx",
     "edit MODEL --remove-metadata k --hide-weight-inputs --inline-functions -o OUT/m.onnx",
     "edit MODEL --dedupe --infer-shapes -o OUT/m.onnx",
