@@ -11,9 +11,15 @@ from pathlib import Path
 
 import pytest
 
-from bench import measure
+from bench import figures, measure
+from bench.figures import Row
 
-ROWS = []
+ROWS = {}
+"""The rows of this run, by their test."""
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "readme: the test's rows stand in the README too")
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +31,8 @@ def made(tmp_path_factory):
     def make(name, write):
         home = folder / Path(name).stem
         if not (home / "complete").exists():
-            home.mkdir(parents=True, exist_ok=True)
+            shutil.rmtree(home, ignore_errors=True)
+            home.mkdir(parents=True)
             write(home / name)
             (home / "complete").touch()
         return home / name
@@ -46,6 +53,17 @@ def models():
 @pytest.fixture(scope="session")
 def weights(made, models):
     return made("weights.onnx", models.write_weights)
+
+
+@pytest.fixture(scope="session")
+def weights_outside(made, models, weights):
+    """WEIGHTS with external data."""
+    return made("outside.onnx", lambda path: models.write_external(path, weights))
+
+
+@pytest.fixture(scope="session")
+def experts(made, models):
+    return made("experts.onnx", models.write_experts)
 
 
 @pytest.fixture(scope="session")
@@ -79,43 +97,62 @@ def out(tmp_path):
 
 
 @pytest.fixture
-def report():
-    """`report(work, measured, target, met)` adds a row to the table."""
+def report(request):
+    """`report(work, measured, target, met)` adds a row to the table. See `Row` for the rest."""
 
-    def add(work, measured, target="", met=None):
-        ROWS.append((work, measured, target, {None: "", True: "met", False: "MISSED"}[met]))
+    def add(work, measured, target="", met=None, **more):
+        readme = request.node.get_closest_marker("readme") is not None
+        row = Row(work, measured, target, None if met is None else bool(met), readme=readme, **more)
+        ROWS.setdefault(request.node.nodeid, []).append(row)
 
     return add
 
 
 @pytest.fixture
 def race(benchmark, report):
-    """Time `ours` and `peer` in turn, check that their values agree, and report the best of each.
+    """Time `ours` and `peer` in turn, check that their values agree, and report their medians.
 
-    The target is `faster` (times the peer's speed) or `at_most` (times the peer's time).
+    `work` is "what is done; the peer's name". Each side is a function or a `measure.Contender`,
+    and rows that are given one contender share its runs. The target is `faster` (times the peer's
+    speed) or `at_most` (times the peer's time), and `mib` for the memory of a `measure.Process`.
     `before` runs untimed ahead of every call. Returns our value.
     """
 
     def run(
-        work, ours, peer, *, faster=None, at_most=None, rounds=5, same=operator.eq, before=None
+        work,
+        ours,
+        peer,
+        *,
+        faster=None,
+        at_most=None,
+        mib=None,
+        rounds=3,
+        same=operator.eq,
+        before=None,
     ):
-        mine, theirs = measure.Contender(ours, before), measure.Contender(peer, before)
+        mine, theirs = (measure.Contender(x) if callable(x) else x for x in (ours, peer))
+        if before:
+            mine.before = theirs.before = before
 
         def peers_turn():
-            theirs.prepare()
-            theirs.run()
+            theirs.take_turn()
             mine.prepare()
 
         benchmark.pedantic(mine.run, setup=peers_turn, rounds=rounds)
         assert same(mine.value, theirs.value)
-        speedup = theirs.seconds / mine.seconds
-        if at_most is None:
-            ratio, target = f"{speedup:.3g}x the speed", faster and f">= {faster}x"
-            met = faster and speedup >= faster
-        else:
-            ratio, target = f"{1 / speedup:.3g}x the time", f"<= {at_most}x"
-            met = 1 / speedup <= at_most
-        report(work, f"{ratio}: {mine} against {theirs}", target or "", met)
+        speedup, targets = theirs.seconds / mine.seconds, {}
+        ratio = f"{speedup:.3g}× the speed"
+        if faster:
+            targets[f"{faster}×"] = speedup >= faster
+        if at_most:
+            ratio = f"{1 / speedup:.3g}× the time"
+            targets[f"{at_most}×"] = 1 / speedup <= at_most
+        if mib:
+            targets[f"{mib} MiB"] = mine.mib <= mib
+        work, _, name = work.partition("; ")
+        met = all(targets.values()) if targets else None
+        their_figures = f"{name}: {theirs}" if name else str(theirs)
+        report(work, str(mine), ", ".join(targets), met, peer=their_figures, ratio=ratio)
         return mine.value
 
     return run
@@ -123,18 +160,27 @@ def race(benchmark, report):
 
 @pytest.fixture
 def resident(report):
-    """Run Python with `arguments` in a new process, report its peak memory, and return stdout."""
+    """Run Python with `arguments` in a new process, report its peak memory, and return stdout.
+
+    Calls with the same `work` and target make one row, which gives their range.
+    """
 
     def run(work, arguments, at_most_mib):
         peak, output = measure.peak_of_process(arguments)
-        report(work, f"{peak:.0f} MiB resident", f"<= {at_most_mib} MiB", peak <= at_most_mib)
+        report(work, "", f"{at_most_mib} MiB", peak <= at_most_mib, mib=peak)
         return output
 
     return run
 
 
+def pytest_runtest_logreport(report):
+    if report.failed:  # the time of a wrong result means nothing
+        ROWS[report.nodeid] = [Row(f"`{report.nodeid}`", figures.FAILED)]
+    if report.when == "teardown":
+        figures.record(report.nodeid, ROWS.get(report.nodeid, []))
+
+
 def pytest_terminal_summary(terminalreporter):
     if ROWS:
-        terminalreporter.section("lazyonnx beside its peers")
-        for row in [("Work", "Measured", "Target", ""), ("---",) * 4, *ROWS]:
-            terminalreporter.line("| " + " | ".join(row) + " |")
+        terminalreporter.section(f"lazyonnx beside its peers, also in {figures.MARKDOWN}")
+        terminalreporter.line(figures.render_sections(ROWS))
