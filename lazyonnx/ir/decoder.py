@@ -91,24 +91,30 @@ class Decoder:
         outputs: tuple[str, ...]
         for span in spans:
             start, end = span
+            size = end - start
             try:
-                data = buffer[start:end] if end - start < SMALL_RECORD else b""
+                data = buffer[start:end] if size < SMALL_RECORD else b""
                 text = data.decode("latin-1")
-                at = 0
-                inputs = outputs = ()
-                name = ""
-                while (key := data[at]) == 0x0A:
-                    inputs += (text[at + 2 : (at := at + 2 + data[at + 1])],)
-                while key == 0x12:
+                # One input or two, and one output, are taken with no loop.
+                if data[0] != 0x0A:
+                    inputs, at = (), 0
+                elif data[at := 2 + data[1]] != 0x0A:
+                    inputs = (text[2:at],)
+                else:
+                    inputs = (text[2:at], text[at + 2 : (at := at + 2 + data[at + 1])])
+                    while data[at] == 0x0A:
+                        inputs += (text[at + 2 : (at := at + 2 + data[at + 1])],)
+                if data[at] != 0x12:
+                    raise ValueError
+                outputs = (text[at + 2 : (at := at + 2 + data[at + 1])],)
+                while (key := data[at]) == 0x12:
                     outputs += (text[at + 2 : (at := at + 2 + data[at + 1])],)
-                    key = data[at]
-                if key == 0x1A:
-                    name = text[at + 2 : (at := at + 2 + data[at + 1])]
+                name = text[at + 2 : (at := at + 2 + data[at + 1])] if key == 0x1A else ""
                 # One test shows that all names were ASCII, and that each length had one byte.
-                if not text[:at].isascii():
+                if not (text.isascii() or text[:at].isascii()):
                     raise ValueError
                 notes = 0
-                operator = operators.get(data[at:]) if end - start - at <= _LONGEST_SHARED else None
+                operator = operators.get(data[at:]) if size - at <= _LONGEST_SHARED else None
                 if operator is None:
                     operator, notes = self._operator(data, at)
             except _NOT_PLAIN:

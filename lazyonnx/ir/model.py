@@ -49,12 +49,12 @@ class TrainingInfo(Message):
 
 
 class _IrVersion(Integer[int]):
-    def __get__(self, model: Any, owner: type | None = None) -> Any:
-        if model is not None and model._needs_ir_version:
+    def find(self, model: Any) -> Any:
+        if model._needs_ir_version:
             from .ir_version import lowest_ir_version
 
             return lowest_ir_version(model)
-        return super().__get__(model, owner)
+        return super().find(model)
 
 
 class Model(Message):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Never, Self
 
@@ -11,7 +11,7 @@ from ..wire.scan import Index, Spans, scan
 from .attribute import Attribute, attributes_from
 from .devices import NodeDeviceConfiguration
 from .proto.lists import ByName
-from .proto.message import Field, Message
+from .proto.message import Message
 from .proto.message_fields import Many, Metadata, Named
 from .proto.scalar_fields import Text, Texts
 from .proto.source import STOP_BITS, Source
@@ -27,36 +27,38 @@ BARE: Index = {}
 class _Attributes(Named[Attribute]):
     """Nodes whose attributes are the same bytes share them."""
 
-    if not TYPE_CHECKING:
+    def make_getter(self) -> Callable[[Any], Any]:
+        unshared = super().make_getter()
 
-        def __get__(self, node, owner=None):
-            if node is None:
-                return self
+        def get(node: Node) -> Any:
             operator = node._operator
             if operator is not None and (
                 operator.attributes is not None or node._shared_operator()
             ):
                 return operator.attributes
-            return Field.__get__(self, node)
+            return unshared(node)
+
+        return get
 
 
 class _Metadata(Metadata):
     """The decoder has found where the metadata can be."""
 
-    if not TYPE_CHECKING:
+    def make_getter(self) -> Callable[[Any], Any]:
+        unlocated, default = super().make_getter(), self.default
 
-        def __get__(self, node, owner=None):
-            if node is None:
-                return self
-            if (size := node._notes_size) == 0:
-                return self.default
-            if size is not None:
-                source, end = node._source, node._spans[1]
-                if end >> STOP_BITS != source.last_stop:
-                    source.visit(end)
-                if (found := self.read_plain(source, end - size, end)) is not None:
-                    return found
-            return Field.__get__(self, node)
+        def get(node: Node) -> Any:
+            size, source = node._notes_size, node._source
+            if size == 0:
+                return default
+            if size is None or source is None:
+                return unlocated(node)
+            end = node._spans[1]
+            if end >> STOP_BITS != source.last_stop:
+                source.visit(end)
+            return self.read_plain(source, end - size, end) or unlocated(node)
+
+        return get
 
 
 class Node(Message):

@@ -30,7 +30,13 @@ KINDS: dict[str, type[Message]] = {}
 _TOO_DEEP = f"messages are nested more than {MAX_DEPTH} deep"
 
 
-class Field(Generic[T]):
+if TYPE_CHECKING:  # a type checker would take a property's setter as leave to assign
+    _Property = object
+else:
+    _Property = property
+
+
+class Field(_Property, Generic[T]):
     """One field of a message: its number and kind, and how it is read, checked and encoded."""
 
     default: Any = None
@@ -50,27 +56,35 @@ class Field(Generic[T]):
         self.__doc__ = text
         return self
 
-    if not TYPE_CHECKING:  # a type checker would take it as leave to assign
-
-        def __set__(self, message: Message, value: object) -> None:
-            # With this method, `help` also lists a field as data, and not among the methods.
-            kind = type(message).__name__
-            raise AttributeError(f"{kind} is immutable; use replace({self.name}=...)")
-
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
         self.proto = self.proto or name.lstrip("_")
+        # Python calls a property's getter in half the time that it takes for a `__get__` method.
+        property.__init__(self, self.make_getter(), self._refuse, doc=self.__doc__)  # type: ignore[arg-type]
 
-    @overload
-    def __get__(self, message: None, owner: type | None = None) -> Self: ...
-    @overload
-    def __get__(self, message: Message, owner: type | None = None) -> T: ...
-    def __get__(self, message: Message | None, owner: type | None = None) -> Any:
-        if message is None:
-            return self
-        known = message._cache
-        if known is not None and self.name in known:
-            return known[self.name]
+    if TYPE_CHECKING:
+
+        @overload
+        def __get__(self, message: None, owner: type | None = None) -> Self: ...
+        @overload
+        def __get__(self, message: Message, owner: type | None = None) -> T: ...
+        def __get__(self, message: Message | None, owner: type | None = None) -> Any: ...
+
+    def _refuse(self, message: Message, value: object) -> None:
+        raise AttributeError(f"{type(message).__name__} is immutable; use replace({self.name}=...)")
+
+    def make_getter(self) -> Callable[[Any], Any]:
+        """The function that gives a message's value of this field."""
+        name, find = self.name, self.find
+
+        def get(message: Message) -> Any:
+            known = message._cache
+            return known[name] if known is not None and name in known else find(message)
+
+        return get
+
+    def find(self, message: Message) -> Any:
+        """The value that was given, or else the one in the source."""
         if self.name in message._given:
             given = message._given[self.name]
             return self.default if given is None else self.present(given)
