@@ -36,7 +36,7 @@ from ..ir.proto.message import Path
 from ..ir.tensor import Tensor
 from ..ir.types import Type
 from .ir_version import ir_version_of
-from .new_nodes import FRONT, NewNode, NewNodes, reads_of, rename_in_node
+from .new_nodes import FRONT, NewNode, NewNodes, map_nodes_at, reads_of, rename_in_node
 from .prune import used_in_training
 from .value_info import DEFINING, drop_named, set_types
 
@@ -275,8 +275,11 @@ class BodyChanges:
             body, "nodes", copies, lambda node: node.replace(name=self._asked_names[node.name])
         )
 
+    def is_changed(self, position: int) -> bool:
+        return position in self._updates or position in self._new.removed
+
     def _take_out(self, position: int) -> None:
-        if position in self._updates or position in self._new.removed:
+        if self.is_changed(position):
             raise self._changed_twice(position)
         self._new.removed.add(position)
 
@@ -371,7 +374,7 @@ class BodyChanges:
 
         def change_body(body: Body, index: Index, _: Mapping[str, str]) -> Body:
             positions = index.nodes_naming({*map(index.names.add, uses)})
-            return map_children_at(body, "nodes", positions, change_node)
+            return map_nodes_at(body, positions, change_node)
 
         return rename_within(Scope(body), uses, fresh, change_body)
 

@@ -31,6 +31,7 @@ from .new_nodes import Draft, NewNode, reads_of, rename_in_node
 from .refusals import refuse
 
 if TYPE_CHECKING:
+    from ..infer import Value
     from .editor import Editor
 
 _LISTS = (list, tuple)
@@ -114,6 +115,10 @@ class Builder(GraphCalls):
     def type(self, name: str) -> Type | None:
         """The inferred type of the model's value `name`, or None if it is not known."""
         return self._editor.type(self.scope, name).to_type()
+
+    def inferred(self, name: str) -> Value:
+        """As `type`, but each open dim is an expression, and small `contents` are included."""
+        return self._editor.type(self.scope, name)
 
     def constant(self, name: str) -> Tensor | None:
         """The tensor that `name` holds, or None if it is computed or can be overridden."""

@@ -70,7 +70,7 @@ class Editor:
 
     def __init__(self, model: Model, *, force: bool = False, trust: bool = True) -> None:
         materialize_generators(model)
-        self.force, self._trust, self._source = force, trust, model
+        self.force, self.trust, self._source = force, trust, model
         self._doubts = Doubts()
         self._start(model)
 
@@ -87,7 +87,7 @@ class Editor:
     def inference(self) -> Inference:
         from ..infer import infer
 
-        return infer(self.model, declarations=self._trust, equal_symbols=self._trust)
+        return infer(self.model, declarations=self.trust, equal_symbols=self.trust)
 
     # Questions. A name means what it does in the given scope.
 
@@ -163,6 +163,11 @@ class Editor:
         return (root.opsets if isinstance(root, Function) else {}).get(
             domain, opsets.get(domain, 0)
         )
+
+    def is_changed(self, scope: Scope, position: int) -> bool:
+        """Whether this editor has replaced, removed or updated a node."""
+        changes = self._shared.bodies.get(scope.model_path)
+        return changes is not None and changes.is_changed(position)
 
     @cached_property
     def _trained(self) -> frozenset[str]:
@@ -305,7 +310,7 @@ class Editor:
                     for changes in shared.bodies.values()
                     for pair in changes.substitutes().items()
                 ]
-            model = update_types(model, self._source, self._doubts, self.force, self._trust)
+            model = update_types(self, model, self._source, self._doubts)
         return model
 
     @cached_property

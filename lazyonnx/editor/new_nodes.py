@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import ints
@@ -10,15 +10,17 @@ from ..graph.bodies import B, Body
 from ..graph.fresh_names import FreshNames
 from ..graph.index import index_of
 from ..graph.rename import rename_within
-from ..graph.replace import update_fields
+from ..graph.replace import map_children_at, update_fields
 from ..graph.scopes import Scope
 from ..graph.uses import implicit_uses, rename_uses
+from ..ir.bulk import flags
 from ..ir.graph import Graph
 from ..ir.internals import view_of
 from ..ir.node import Node
 from ..ir.proto.lists import joined, selected
-from ..wire.plain import RecordQueues
+from ..wire.plain import RecordQueues, bytes_record
 from ..write.batches import Batches
+from ..write.encoder import encode_fields
 from ..write.sink import SIZE_LIMIT, Sink
 
 
@@ -58,6 +60,26 @@ def rename_in_node(node: NewNode, names: Mapping[str, str], fresh: FreshNames) -
     if node.subgraphs():
         return rename_within(Scope(Graph(nodes=[node])), names, fresh).nodes[0]
     return update_fields(rename_uses(node, lambda name: new(name, name)), outputs=outputs)
+
+
+_MANY = 4096
+
+
+def map_nodes_at(body: B, positions: Sequence[int], change: Callable[[Node], Node]) -> B:
+    """`map_children_at` for nodes. Many are kept as bytes, which take a tenth of the memory."""
+    if len(positions) < _MANY:
+        return map_children_at(body, "nodes", positions, change)
+    holders = {*flags.holding(body.nodes, flags.TENSOR | flags.GRAPH | flags.TYPE | flags.DEVICES)}
+    body = map_children_at(body, "nodes", filter(holders.__contains__, positions), change)
+    plain = ints.vector(at for at in positions if at not in holders)
+    kind, nodes, batches = type(body), body.nodes, []
+    for start in range(0, len(plain), _MANY):
+        changed = map(change, nodes.at(plain[start : start + _MANY]))
+        records = b"".join(bytes_record(kind.nodes.tag, encode_fields(node)) for node in changed)
+        batches.append(view_of(kind, records).nodes)
+    order = ints.counting(0, len(nodes))
+    ints.put(order, plain, ints.counting(len(nodes), len(nodes) + len(plain)))
+    return body.replace(nodes=selected(joined(nodes, *batches), order))  # type: ignore[return-value]
 
 
 FRONT = -1

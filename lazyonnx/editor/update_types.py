@@ -34,15 +34,17 @@ from ..ir.types import MapType, Type, ValueInfo, _ContainerType, _ShapedType
 from .branches import drop_unrunnable_branches
 from .check import require_runnable, warn_of_lost_types
 from .doubts import Change, Doubts, change_between
+from .editor import Editor
 from .ir_version import ir_version_of, raise_ir_version
 from .value_info import declaring_fields, inner_field, map_entries, set_shape
 
 
-def update_types(model: Model, original: Model, doubts: Doubts, force: bool, trust: bool) -> Model:
+def update_types(editor: Editor, model: Model, original: Model, doubts: Doubts) -> Model:
     """The edited `model` with true declarations, and without branches that cannot run.
 
     It adds no declaration. Raises EditError, unless forced, if the model cannot run.
     """
+    force, trust = editor.force, editor.trust
     infer_original = cache(partial(infer, original, declarations=False))
     found = None
     if doubts.anything:
@@ -52,7 +54,9 @@ def update_types(model: Model, original: Model, doubts: Doubts, force: bool, tru
     change = doubts.change or Change.NARROWED
     believing = change == Change.NARROWED and trust
     infer_edited = partial(infer, declarations=believing, equal_symbols=trust, confirm=True)
-    if found is None or not believing:
+    if model is editor.model and not trust:
+        found = editor.inference  # the pass may have paid for it already
+    elif found is None or not believing:
         found = infer_edited(model)
 
     declared = model.graph.outputs

@@ -14,6 +14,12 @@ from ..ir.node import Node
 from .bodies import Body
 from .scopes import Scope
 
+RANDOM = (
+    *("Bernoulli", "Dropout", "Multinomial"),
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+)
+"""The operators that may give two results if they are computed twice."""
+
 
 def op_counts(body: Body, nested: bool) -> Counter[str]:
     """How many nodes have each `op_type`, in order of first appearance."""

@@ -9,7 +9,7 @@ from ..errors import EditError, MissingNameError
 from ..graph.fresh_names import node_name_ids
 from ..graph.index import Index
 from ..graph.modules import Modules, in_module, lineage
-from ..graph.operators import nodes_of
+from ..graph.operators import RANDOM, nodes_of
 from ..graph.order import liveness, topological_order
 from ..graph.replace import materialize_generators
 from ..graph.scopes import Scope
@@ -19,12 +19,6 @@ from ..ir.model import Model
 from ..ir.types import Type
 from .cut import cut_part
 from .inputs_outputs import not_in_main_graph
-
-# Computing one of these in both stages would give two results.
-_RANDOM = (
-    *("Bernoulli", "Dropout", "Multinomial"),
-    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
-)
 
 
 def split(
@@ -100,7 +94,7 @@ def made_from_inputs(
 ) -> dict[int, None]:
     """The outputs of the chosen nodes, in order, but for those that follow from weights alone."""
     fed = {*inputs}
-    opaque = {*nodes_of(index.nodes, {*_RANDOM, *(each.name for each in model.functions)})}
+    opaque = {*nodes_of(index.nodes, {*RANDOM, *(each.name for each in model.functions)})}
     opaque.update(index.with_implicit_uses)
     made: dict[int, None] = {}
     for at in filter(chosen.__getitem__, topological_order(index)):
