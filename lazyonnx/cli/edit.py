@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import argparse
+from collections import Counter
+from functools import partial
 from typing import Any
 
 from .. import edit
 from ..editor.refusals import check_only_the_result
+from ..graph.operators import op_counts
+from ..graph.scopes import walk
+from ..ir.display.text import printable, table_lines
 from ..ir.model import Model
 from ..write.needs import Input
 from .arguments import add_model, open_model
@@ -56,8 +61,23 @@ def run(arguments: argparse.Namespace) -> int:
             check(edit.prune(unrenamed) if arguments.prune else unrenamed, model, arguments.force)
         else:
             check(edited, model, arguments.force)
-        write_model(arguments, edited, inputs)
+        report = partial(_print_counts, model, edited) if arguments.simplify else None
+        write_model(arguments, edited, inputs, report=report)
     return 0
+
+
+def _print_counts(source: Model, edited: Model) -> None:
+    """The operators whose number has changed, in subgraphs and functions too, and the totals."""
+    before, after = _count_operators(source), _count_operators(edited)
+    changed = [name for name in sorted(before | after) if before[name] != after[name]]
+    counts = [(name, before[name], after[name]) for name in changed]
+    counts.append(("all nodes", before.total(), after.total()))
+    rows = [(printable(name), f"{old:,}", f"{new:,}") for name, old, new in counts]
+    print(*table_lines([("operator", "before", "after"), *rows], "<>>"), sep="\n")
+
+
+def _count_operators(model: Model) -> Counter[str]:
+    return sum((op_counts(scope.body, nested=False) for scope in walk(model)), Counter[str]())
 
 
 def _read_flags(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[Input]]:

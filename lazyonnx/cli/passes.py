@@ -83,6 +83,8 @@ PASSES = (
     Pass("--set-tensor", "passes.set_tensors:set_tensors",
          "replace a tensor from .npy or .pb", _FILES),
     Pass("--fold", "passes.fold.fold:fold", "compute shape arithmetic and small constants; prune"),
+    Pass("--simplify", "passes.simplify.simplify:simplify",
+         "fold; merge equal nodes; drop and join others"),
     Pass("--rename", "passes.rename:rename", "rename a value at every use",
          Values("OLD=NEW", assignment(str), by_name)),
     Pass("--prune", "editor.prune:prune", "drop what no output needs"),

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from ..passes.set_shapes import set_dims, set_input_shapes
     from ..passes.set_tensors import map_tensors, set_tensors
     from ..passes.shrink.shrink import shrink
+    from ..passes.simplify.simplify import simplify
     from ..passes.split import split
     from ..pytorch.load_checkpoint import load_checkpoint
     from ..run.diff_outputs import diff_outputs
@@ -75,6 +76,7 @@ _HOMES = {
     "set_opset": "passes.set_opset.set_opset",
     "set_tensors": "passes.set_tensors",
     "shrink": "passes.shrink.shrink",
+    "simplify": "passes.simplify.simplify",
     "skeleton": "write.skeleton",
     "sort": "editor.sort",
     "split": "passes.split",
@@ -113,6 +115,7 @@ __all__ = [
     "set_opset",
     "set_tensors",
     "shrink",
+    "simplify",
     "skeleton",
     "sort",
     "split",

@@ -94,6 +94,7 @@ EDITS |= {
     "set_ir_version": lambda model, _: edit.set_ir_version(edit.set_ir_version(model, 11), 10),
     "set_opset": lambda model, _: edit.set_opset(model, 23),
     "fold_fixed": lambda model, _: edit.fold(edit.set_input_shapes(model, {"x": [2, 4]})),
+    "simplify_fixed": lambda model, _: edit.simplify(edit.set_input_shapes(model, {"x": [2, 4]})),
     "map_tensors": lambda model, _: edit.map_tensors(model, lambda tensor: tensor.numpy()),
     "cut": lambda model, _: edit.cut(model),
 }

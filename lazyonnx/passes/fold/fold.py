@@ -42,25 +42,20 @@ def fold(model: Model, *, force: bool = False) -> Model:
     >>> "Shape" in fixed.graph.op_counts()
     False
     """
-    editor = Editor(fold_constants(model), force=force, trust=False)
-    editor.doubt(Change.NARROWED, input_names(model.graph))
-    return editor.finish()
-
-
-def fold_constants(model: Model) -> Model:
-    """`fold`, but for bringing the declarations up to date."""
     for _ in range(_MOST_ROUNDS):
-        folding = _Round(editor := Editor(model, trust=False))
+        folding = Folding(editor := Editor(model, trust=False))
         for scope in editor.scopes():
             folding.fold_body(scope)
         model = prune(editor.finish())
         if not folding.again:
             break
-    return model
+    editor = Editor(model, force=force, trust=False)
+    editor.doubt(Change.NARROWED, input_names(model.graph))
+    return editor.finish()
 
 
-class _Round:
-    """One pass of inference, and the changes that follow from it."""
+class Folding:
+    """One pass of inference, and the changes that follow from it. Unused nodes must go after it."""
 
     def __init__(self, editor: Editor) -> None:
         self.editor, model = editor, editor.model
@@ -77,13 +72,18 @@ class _Round:
             True for function in model.functions for _ in held_graphs(function)
         )
 
-    def fold_body(self, scope: Scope) -> None:
-        editor = self.editor
-        types, opset = editor.inference.of(scope), editor.opset(scope)
-        if types is None or not opset or (self._trained and not scope.is_main):
-            return
+    def types_of(self, scope: Scope) -> BodyTypes | None:
+        """What inference found in a body, if that holds in every run."""
+        if not self.editor.opset(scope) or (self._trained and not scope.is_main):
+            return None
         if isinstance(scope.root.body, Function) and not self._all_calls_seen:
+            return None
+        return self.editor.inference.of(scope)
+
+    def fold_body(self, scope: Scope) -> None:
+        if (types := self.types_of(scope)) is None:
             return
+        editor, opset = self.editor, self.editor.opset(scope)
         constants, index = self._constants_of(types), types.plan.index
         changes = self._simplifications(constants)
         gone = constants.nodes.keys() - changes.keys()

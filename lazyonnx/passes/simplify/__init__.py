@@ -1,0 +1,1 @@
+"""The small passes of `simplify`. Each opens with its rule."""
