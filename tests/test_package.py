@@ -35,8 +35,8 @@ PUBLIC = {
         Difference EditError add_outputs cut dedupe diff diff_outputs draw fold freeze_inputs
         hide_weight_inputs infer_shapes inline_functions load_checkpoint make_batch_dynamic
         map_tensors merge open_npy open_safetensors prune remove_outputs rename replace_uses rewrite
-        set_dims set_input_shapes set_ir_version set_metadata set_opset set_tensors shrink skeleton
-        sort split unique_node_names
+        set_dims set_input_shapes set_ir_version set_metadata set_opset set_tensors shrink simplify
+        skeleton sort split unique_node_names
     """,
     "lazyonnx.byt5": """
         BYTE_OFFSET CorpusError CorpusSummary Documents EOS_ID PAD_ID UNK_ID corrupt_spans
@@ -57,7 +57,7 @@ FLAGS = {
         --add-output --base --cast --checkpoint --data-dir --data-name --dedupe --dynamic-batch
         --fold --force --freeze-input --hide-weight-inputs --infer-shapes --inline-functions
         --ir-version --opset --output --prune --remove-metadata --remove-output --rename --set-dim
-        --set-metadata --set-shape --set-tensor --set-tensors --shard-size --sort
+        --set-metadata --set-shape --set-tensor --set-tensors --shard-size --simplify --sort
         --unique-node-names --weights
     """,
     "cut": """

@@ -91,7 +91,7 @@ EDITS |= {
     "make_batch_dynamic": rebatched,
     "hide_weight_inputs": with_weights_hidden,
     "unique_node_names": with_unique_names,
-    "set_ir_version": lambda model, _: edit.set_ir_version(edit.set_ir_version(model, 11), 10),
+    "set_ir_version": lambda model, _: edit.set_ir_version(edit.set_ir_version(model, 12), 11),
     "set_opset": lambda model, _: edit.set_opset(model, 23),
     "fold_fixed": lambda model, _: edit.fold(edit.set_input_shapes(model, {"x": [2, 4]})),
     "simplify_fixed": lambda model, _: edit.simplify(edit.set_input_shapes(model, {"x": [2, 4]})),
