@@ -23,8 +23,6 @@ after an unknown operator; once one is found to be out of date, no declared shap
 `equal_symbols=False` gives each open dim of the inputs a symbol of its own, whatever its name.
 `confirm=True` keeps the names, but makes None of each number that rests on them: for what is
 to be written into a model.
-`infer(model, adjust=fn)` lets `fn` change the inputs of each `Call` before its rule sees them, to
-foresee an edit. Of calls that are alike, it may be shown only the first.
 
 For many values, avoid names: `body.numbers[id]`, with the ids of the body's index, is a place in
 `body.table.values`, and values of one type share a place.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from ..errors import MissingNameError
 from ..graph.bodies import input_names
@@ -12,7 +12,6 @@ from ..ir.graph import Function
 from ..ir.model import Model
 from ..ir.opsets import FunctionKey, function_key, imported_opsets
 from ..ir.types import Type
-from .call import Call
 from .confirm import keep_confirmed, repeats_a_symbol
 from .declarations import Mismatch
 from .dims import symbol
@@ -29,7 +28,6 @@ def infer(
     declarations: bool = True,
     equal_symbols: bool = True,
     confirm: bool = False,
-    adjust: Callable[[Call], None] | None = None,
 ) -> Inference:
     """Infer every value of `model`. The package's docstring describes the arguments."""
     main, *others = top_scopes(model)
@@ -50,7 +48,6 @@ def infer(
 
     def run(values: list[Value], doubt: Mismatch) -> Visit:
         shared = Shared(model, functions, doubt, declarations)
-        shared.adjust = adjust
         visit = Visit(shared, plan, None, imported_opsets(model), {}, "graph", 0)
         visit.run([shared.symbols.of_input(value) for value in values])
         return visit

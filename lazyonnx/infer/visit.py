@@ -5,7 +5,7 @@ Large graphs repeat themselves, so a result is kept for each operator, attribute
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..graph.constants import overridable_values
@@ -67,7 +67,6 @@ class Shared:
         """For each body visited: the numbers of a node's outputs, by its signature and inputs."""
         self.revisits = 0
         self.skipped_a_call = False
-        self.adjust: Callable[[Call], None] | None = None
         self.check, self.doubt = check, doubt
         """Whether declarations are read at all, and in which respect they are not believed."""
         self.worst, self.believed = Mismatch.NONE, False
@@ -187,8 +186,6 @@ class Visit:
             outputs = (outputs + [UNKNOWN] * count)[:count]
         else:
             call = Call(node.op_type, opset, schema, attributes, inputs, count, nested)
-            if shared.adjust:
-                shared.adjust(call)
             outputs, fault = apply_rule(rule, call) if rule else ([UNKNOWN] * count, None)
             if fault:
                 self._report(f"{node_text(node)} {fault}", f"node[{position}]", declared=False)

@@ -5,12 +5,25 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import Node, edit
-from tests.edit.models import branch, call, constant, function, graph, matrix, model, reread, value
+from tests.edit.models import (
+    FLOAT,
+    branch,
+    call,
+    constant,
+    function,
+    graph,
+    matrix,
+    model,
+    reread,
+    value,
+)
 
 STATE, ONE = matrix(2, (1, 1, 2)), np.ones((1, 1), "f4")
+TIME_FIRST = "Transpose", {"perm": [1, 0, 2]}
+RNN_WEIGHTS = matrix(0, (1, 2, 4)), matrix(0, (1, 2, 2))
 
 
-def chain(shape, *steps):
+def chain(shape, *steps, more=()):
     """A model of `x` with all shapes declared. A step is an operator, weights and attributes."""
     nodes, weights, source = [], {}, "x"
     for at, (op_type, *others) in enumerate(steps):
@@ -22,7 +35,9 @@ def chain(shape, *steps):
             Node(op_type, [source, *inputs], [output], name=f"n{at}", attributes=attributes)
         )
         source = output
-    return reread(edit.infer_shapes(model(nodes, [value("x", shape)], [value("y", None)], weights)))
+    return reread(
+        edit.infer_shapes(model(nodes, [value("x", shape), *more], [value("y", None)], weights))
+    )
 
 
 def attention(batch):
@@ -78,42 +93,209 @@ MODELS = {
     "pad": lambda b: chain((b, 4), ("Pad", [1, -1], "", [-1]), ("Pad", [0, 1, 0, 2])),
     "einsum": lambda b: chain((b, 2, 4), ("Einsum", "x", {"equation": "...ik, ...jk -> ...ij"})),
     "size as a shape": lambda b: chain((b, 4), ("Shape",), ("ConstantOfShape",), ("Add", "x")),
+    "size as a number": lambda b: chain((b, 4), ("Size",), ("Cast", {"to": 1}), ("Mul", "x")),
+    "squeeze all": lambda b: chain((b, 1, 4), ("Squeeze",), ("Reshape", [b, 4])),
     "attention": attention,
     "class token": class_token,
     "nested": nested,
 }
 
 
+def check_batches(run_model, static, batch=1, shared=()):
+    """The dynamic model, after checking it on three old batches and on one sample."""
+    dynamic = edit.make_batch_dynamic(static, "B")
+    assert lx.validate(dynamic) == [] and edit.prune(dynamic) is dynamic
+    axes = {
+        each.name: next((at for at, dim in enumerate(each.type.shape) if "B" in str(dim)), None)
+        for each in (*dynamic.graph.inputs, *dynamic.graph.outputs)
+    }
+    assert [name for name, axis in axes.items() if axis is None] == [*shared]
+    chance, feeds = np.random.default_rng(0), [{}, {}, {}]
+    for each in static.graph.inputs:
+        shape = [7 if dim == "T" else dim for dim in each.type.shape]
+        for feed in feeds:
+            is_float = each.type.dtype == FLOAT
+            drawn = (
+                chance.normal(size=shape).astype("f4")
+                if is_float
+                else chance.integers(-2, 2, shape)
+            )
+            feed[each.name] = feeds[0].get(each.name, drawn) if each.name in shared else drawn
+    names = [each.name for each in static.graph.outputs]
+    runs = [f | dict(zip(names, run_model(lx.encode_model(static), f), strict=True)) for f in feeds]
+
+    def take(name, count):
+        if name in shared:
+            return runs[0][name]
+        samples = [part for run in runs for part in np.split(run[name], batch, axes[name])]
+        return np.concatenate(samples[:count], axes[name])
+
+    for count in {3 * batch, 1}:
+        found = run_model(lx.encode_model(dynamic), {name: take(name, count) for name in feeds[0]})
+        for name, array in zip(names, found, strict=True):
+            np.testing.assert_allclose(array, take(name, count), atol=1e-5, strict=True)
+    return dynamic
+
+
 @pytest.mark.parametrize("batch", [1, 2])
 @pytest.mark.parametrize("name", MODELS)
 def test_a_batch_gives_the_results_of_its_parts(run_model, name, batch):
-    static = MODELS[name](batch)
-    dynamic = edit.make_batch_dynamic(static, "B")
-    assert lx.validate(dynamic) == [] and dynamic.graph.outputs[0].type.shape[0] == "B"
-    assert edit.prune(dynamic) is dynamic
-    rest = [7 if dim == "T" else dim for dim in static.graph.inputs[0].type.shape[1:]]
-    x = matrix(1, (3 * batch, *rest))
-    parts = [run_model(lx.encode_model(static), {"x": part})[0] for part in np.split(x, 3)]
-    (found,) = run_model(lx.encode_model(dynamic), {"x": x})
-    np.testing.assert_allclose(found, np.concatenate(parts), atol=1e-5)
+    dynamic = check_batches(run_model, MODELS[name](batch), batch)
+    assert dynamic.graph.outputs[0].type.shape[0] == "B"
 
 
 @pytest.mark.parametrize(
-    "steps",
+    ("shape", "steps"),
     [
-        [("Concat", matrix(0, (1, 1, 4)), {"axis": 1})],
-        [
-            ("Transpose", {"perm": [1, 0, 2]}),
-            ("RNN", *(matrix(0, (1, 2, n)) for n in (4, 2)), "", "", STATE, {"hidden_size": 2}),
-            ("Transpose", {"perm": [2, 0, 1, 3]}),
-        ],
+        ((1, 3, 4), [("Concat", matrix(0, (1, 1, 4)), {"axis": 1})]),
+        ((1, 1, 2, 2), [("GridSample", matrix(0, (1, 1, 1, 2)))]),
+        ((1, 4), [("ScatterElements", [[0]], ONE, {"axis": 1})]),
+        ((1, 3, 4), [TIME_FIRST, ("RNN", *RNN_WEIGHTS, "", "", STATE, {"hidden_size": 2})]),
     ],
 )
-def test_a_constant_for_one_sample_is_repeated_for_each(run_model, steps):
-    static, x = chain((1, 3, 4), *steps), matrix(1, (3, 3, 4))
-    parts = [run_model(lx.encode_model(static), {"x": part})[0] for part in np.split(x, 3)]
-    (found,) = run_model(lx.encode_model(edit.make_batch_dynamic(static, "B")), {"x": x})
-    np.testing.assert_allclose(found, np.concatenate(parts), atol=1e-5)
+def test_a_constant_for_one_sample_is_repeated_for_each(run_model, shape, steps):
+    check_batches(run_model, chain(shape, *steps))
+
+
+def test_an_old_opset_repeats_a_constant_with_the_operators_that_it_has(run_model):
+    static = chain((1, 2), ("Concat", ONE, {"axis": 1}))
+    assert check_batches(run_model, static.replace(opsets={"": 7})).opsets == {"": 7}
+
+
+def test_constant_positions_serve_each_sample(run_model):
+    step = "RotaryEmbedding", matrix(0, (9, 2)), matrix(1, (9, 2)), [[2, 0, 1]]
+    check_batches(run_model, chain((1, 2, 3, 4), step).replace(opsets={"": 23}, ir_version=11))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        ("Squeeze", [0]),
+        ("Softmax", {"axis": 0}),
+        ("CumSum", 0),
+        ("Gather", 0),
+        ("Slice", [0], [1]),
+        ("Slice", [-1], [-(2**62)], [0], [-1]),
+        ("Pad", [1, 0, 2, 0]),
+        ("Expand", [2, 4]),
+        ("Tile", [2, 1]),
+        ("Einsum", "x", {"equation": "ab,cb->b"}),
+    ],
+)
+def test_a_node_that_works_along_the_batch_axis_still_sees_one_sample(run_model, step):
+    check_batches(run_model, chain((1, 4), ("Relu",), step))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        ("Gather", [0, -1]),
+        ("GatherND", [[[0, 2], [0, -1]]]),
+        ("ScatterND", [[[0, 1], [-1, 2]]], matrix(0, (1, 2, 4))),
+        ("ScatterND", [[0]], "x"),
+    ],
+)
+@pytest.mark.parametrize("length", [3, "T"])
+def test_a_constant_index_of_the_first_sample_reaches_each(run_model, step, length):
+    check_batches(run_model, chain((1, length, 4), ("Relu",), step))
+
+
+def test_each_sample_picks_from_its_own_rows(run_model):
+    nodes = [Node("Reshape", ["x", "rows"], ["r"]), Node("Gather", ["r", "at"], ["y"])]
+    inputs = [value("x", (1, 3, 4)), value("at", (1, 2), lx.DataType.INT64)]
+    check_batches(
+        run_model, model(nodes, inputs, [value("y", (1, 2, 4))], {"rows": np.array([3, 4])})
+    )
+
+
+def test_the_rows_of_an_output_are_sorted_by_sample(run_model):
+    steps = ("Transpose", {"perm": [2, 3, 0, 1]}), ("Reshape", [-1, 1])
+    dynamic = check_batches(run_model, chain((1, 2, 3, 3), *steps))
+    assert dynamic.graph.outputs[0].type.shape == ("18*B", 1)
+    with pytest.raises(edit.EditError, match="interleaves the samples in the output 'y'"):
+        edit.make_batch_dynamic(chain((2, 2, 3, 3), *steps), "B")
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_fed_state_has_the_batch_after_its_layers(run_model, batch):
+    static = chain(
+        (batch, 3, 4),
+        TIME_FIRST,
+        ("RNN", *RNN_WEIGHTS, "", "", "s", {"hidden_size": 2}),
+        more=[value("s", (1, batch, 2))],
+    )
+    assert check_batches(run_model, static, batch).graph.inputs["s"].type.shape == (1, "B", 2)
+
+
+def test_an_input_of_another_first_dim_is_shared(run_model):
+    check_batches(
+        run_model, chain((1, 4), ("MatMul", "w"), more=[value("w", (4, 3))]), shared=["w"]
+    )
+
+
+def test_a_shape_may_be_sliced_to_nothing(run_model):
+    """PyTorch's `unflatten` of the last axis keeps the dims after it, of which there are none."""
+    nodes = [
+        Node("Shape", ["x"], ["s"]),
+        Node("Slice", ["s", "zero", "one"], ["head"]),
+        Node("Slice", ["s", "two", "end"], ["tail"]),
+        Node("Concat", ["head", "parts", "tail"], ["target"], attributes={"axis": 0}),
+        Node("Reshape", ["x", "target"], ["y"]),
+    ]
+    lists = {"zero": [0], "one": [1], "two": [2], "end": [2**63 - 1], "parts": [3, 2]}
+    weights = {name: np.array(entries) for name, entries in lists.items()}
+    check_batches(run_model, model(nodes, [value("x", (1, 6))], [value("y", (1, 3, 2))], weights))
+
+
+def test_a_loop_repeats_a_start_that_the_samples_share(run_model):
+    flag, state = value("go", (), lx.DataType.BOOL), value("s", (1, 4))
+    nodes = [
+        Node("Identity", ["go"], ["on"]),
+        Node("Add", ["s", "x"], ["t"]),
+        Node("Neg", ["t"], ["u"]),
+    ]
+    results = [flag.replace(name="on"), state.replace(name="t"), state.replace(name="u")]
+    body = graph(nodes, [value("i", (), lx.DataType.INT64), flag, state], results)
+    loop = Node("Loop", ["count", "", "start"], ["y", "steps"], attributes={"body": body})
+    outputs = [state.replace(name="y"), value("steps", (3, 1, 4))]
+    weights = {"count": np.array(3), "start": np.ones((1, 4), "f4")}
+    check_batches(run_model, model([loop], [value("x", (1, 4))], outputs, weights))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_scan_goes_through_each_sample(run_model, axis):
+    state = value("s", (2,) if axis == 0 else (1,))
+    nodes = [Node("Add", ["s", "e"], ["t"]), Node("Neg", ["t"], ["u"])]
+    body = graph(nodes, [state, state.replace(name="e")], [state.replace(name=n) for n in "tu"])
+    attributes = {"body": body, "num_scan_inputs": 1, "scan_input_axes": [axis]}
+    scan = Node("Scan", ["start", "x"], ["y", "steps"], attributes=attributes)
+    outputs, weights = (
+        [value("y", None), value("steps", None)],
+        {"start": matrix(0, state.type.shape)},
+    )
+    check_batches(run_model, model([scan], [value("x", (1, 2))], outputs, weights))
+
+
+def test_branches_agree_on_where_the_samples_lie(run_model):
+    sides = [Node("Softmax", ["x"], ["t"], attributes={"axis": 0}), Node("Identity", ["k"], ["t"])]
+    then, otherwise = (graph([node], outputs=[value("t", (1, 4))]) for node in sides)
+    nodes = [
+        Node("ReduceSum", ["z"], ["sum"]),
+        Node("Less", ["sum", "zero"], ["c"]),
+        branch("c", "a", then, otherwise),
+        branch("c", "b", otherwise, then),
+        Node("Sub", ["a", "b"], ["y"]),
+    ]
+    inputs, weights = (
+        [value("x", (1, 4)), value("z", (2,))],
+        {"k": matrix(0, (1, 4)), "zero": np.float32(0)},
+    )
+    check_batches(run_model, model(nodes, inputs, [value("y", (1, 4))], weights), shared=["z"])
+    with pytest.raises(edit.EditError, match="may differ from sample to sample"):
+        unequal = [nodes[0].replace(inputs=["x", "second"]), *nodes[1:]]
+        edit.make_batch_dynamic(
+            model(unequal, inputs, [value("y", (1, 4))], weights | {"second": np.array([1])}), "B"
+        )
 
 
 def test_a_classifier_gives_a_map_for_each_sample(run_model):
@@ -139,28 +321,19 @@ def test_a_constant_that_two_nodes_share_changes_only_for_the_batch():
 @pytest.mark.parametrize(
     ("shape", "step", "message"),
     [
-        ((1, 4), ("Squeeze", [0]), "Squeeze node 'n1' loses the batch"),
-        ((1, 4), ("ReduceMean",), "ReduceMean node 'n1' loses the batch"),
-        ((1, 4), ("Softmax", {"axis": 0}), "Softmax node 'n1' works along the batch"),
-        ((1, 4), ("CumSum", 0), "CumSum node 'n1' works along the batch"),
-        ((1, 4), ("Gather", [0]), "Gather node 'n1' works along the batch"),
-        ((1, 4), ("GatherND", [[0]]), "GatherND node 'n1' works along the batch"),
-        ((1, 4), ("Slice", [0], [1]), "Slice node 'n1' changes the number of samples"),
-        ((1, 4), ("Gemm", "x", {"transB": 1}), "Gemm node 'n1' pairs samples"),
-        ((2, 3), ("Reshape", [3, 2]), "Reshape node 'n1' mixes the samples"),
-        ((2, 4), ("Add", matrix(0, (2, 4))), "Add node 'n1'"),
-        ((1, 4), ("Slice", [-1], [-(2**62)], [0], [-1]), "Slice node 'n1' works along the batch"),
-        ((1, 4), ("Pad", [1, 0, -1, 0]), "Pad node 'n1' works along the batch"),
-        ((1, 4), ("Einsum", "x", {"equation": "ab,cb->a"}), "Einsum node 'n1' works along"),
-        ((1, 4), ("ScatterElements", [[0]], ONE, {"axis": 1}), "ScatterElements node 'n1' works"),
+        ((1, 4), ("ReduceMean",), "ReduceMean node 'n1' has no axis"),
+        ((1, 4), ("Gemm", "x", {"transB": 1}), "Gemm node 'n1' has no axis"),
         ((1, 4), ("EyeLike",), "EyeLike node 'n1' is not known to keep the samples apart"),
         ((1, 4, 1), ("DFT", "", 0), "DFT node 'n1' is not known"),
-        ((1, 1, 2, 2), ("GridSample", matrix(0, (1, 1, 1, 2))), "GridSample node 'n1'"),
-        ((1, 4), ("Expand", [2, 4]), "Expand node 'n1'"),
-        ((1, 1, 2), ("Resize", "", "", [2, 1, 4]), "Resize node 'n1'"),
+        ((1, 4), ("Unheard",), "Unheard node 'n1' is not known"),
+        ((2, 4), ("Softmax", {"axis": 0}), "Softmax node 'n1' has no axis.*a batch of 1 may work"),
+        ((2, 4), ("Gather", [1, 0]), "Gather node 'n1' has no axis"),
+        ((2, 4), ("Pad", [1, 0, -1, 0]), "Pad node 'n1' has no axis"),
+        ((2, 4), ("Slice", [-1], [-9], [0], [-1]), "Slice node 'n1' has no axis"),
+        ((2, 3), ("Reshape", [3, 2]), "Reshape node 'n1' mixes the samples"),
+        ((2, 4), ("Add", matrix(0, (2, 4))), "Add node 'n1' takes a constant"),
         ((2, 4), ("PRelu", matrix(0, (2, 4))), "PRelu node 'n1' takes a constant"),
         ((2, 4), ("LayerNormalization", matrix(0, (2, 4))), "LayerNormalization node 'n1' takes"),
-        ((1, 4), ("Unheard",), "Unheard node 'n1' gives a shape that cannot be inferred"),
     ],
 )
 def test_a_node_that_would_be_wrong_for_a_batch_is_named(shape, step, message):
@@ -168,10 +341,11 @@ def test_a_node_that_would_be_wrong_for_a_batch_is_named(shape, step, message):
         edit.make_batch_dynamic(chain(shape, ("Relu",), step), "B")
 
 
-def test_a_result_that_depends_on_the_batch_size_is_refused():
-    static = chain((1, 4), ("Size",), ("Cast", {"to": 1}), ("Mul", "x"))
-    with pytest.raises(edit.EditError, match="computes with the batch size"):
+def test_weights_among_the_inputs_are_named_as_the_cause(run_model):
+    static = chain((1, 2, 2), ("Reshape", [1, -1]), more=[value("w0.0", (2,), lx.DataType.INT64)])
+    with pytest.raises(edit.EditError, match="hide_weight_inputs first"):
         edit.make_batch_dynamic(static, "B")
+    check_batches(run_model, edit.hide_weight_inputs(static))
 
 
 def test_one_scale_for_the_whole_batch_is_refused():
@@ -184,16 +358,15 @@ def test_one_scale_for_the_whole_batch_is_refused():
 def test_indices_that_count_through_the_batch_are_refused():
     pool = Node("MaxPool", ["x"], ["p", "y"], attributes={"kernel_shape": [2]})
     static = model([pool], [value("x", (1, 1, 4))], [value("y", None, lx.DataType.INT64)])
-    with pytest.raises(edit.EditError, match="works along the batch"):
+    with pytest.raises(edit.EditError, match="MaxPool node of 'p' has no axis"):
         edit.make_batch_dynamic(static, "B")
 
 
-def test_a_function_that_is_called_with_two_ranks_is_not_taken_on_trust():
+def test_each_call_of_a_function_is_mended_for_its_own_rank(run_model):
     softmax = function("F", [Node("Softmax", ["in"], ["out"], attributes={"axis": 0})])
     inputs, outputs = [value("x", (1, 4)), value("z", (1, 2, 2))], [value(n, None) for n in "ab"]
-    static = model([call("F", "x", "a"), call("F", "z", "b")], inputs, outputs, (), [softmax])
-    with pytest.raises(edit.EditError, match="Softmax"):
-        edit.make_batch_dynamic(static, "B")
+    calls = [call("F", "x", "a"), call("F", "z", "b")]
+    check_batches(run_model, model(calls, inputs, outputs, (), [softmax]))
 
 
 @pytest.mark.parametrize(

@@ -1,162 +1,164 @@
-"""Where the batch goes in the constant shapes of a model that was exported for one batch size.
+"""Where the sample index lies in a value, and the nodes that put it somewhere else.
 
-A dim that holds the batch is `count*N`. Flat in memory, such a dim is an outer part, the batch and
-an inner part, and a Reshape keeps samples apart only if it leaves as many elements in front of the
-batch as there were. With a batch of 1 several axes can do that, so the caller tries them in turn.
+A `Place` names an axis, and how many slices along it come before the sample index changes. For
+two samples `a` and `b`, of three slices each:
+
+    Place(axis, outer=1)    a0 a1 a2 b0 b1 b2
+    Place(axis, outer=3)    a0 b0 a1 b1 a2 b2
+
+Shapes are always those of the old batch. If that was 1, the index can be moved to any axis, since
+an axis with one sample in it has the size that it always had. A larger batch is a factor of one
+dim, and has to stay there.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from ...infer import Dim, Value, substitute, symbol
-from ...infer.call import Call
-from ...infer.dims import symbols_of
-from ...infer.values import Shape
-
-SHAPE_INPUT = {"Expand": 1, "Reshape": 1, "Resize": 3}
-"""The operators whose constants are mended, and which of their inputs is the shape."""
-RECURRENT = ("GRU", "LSTM", "RNN")
-JOINING = ("Concat", *RECURRENT)
-"""The operators that do not broadcast a constant which stands for one sample."""
-
-# For arithmetic on sizes, every other symbol stands for this prime.
-_ANY_SIZE = 1009
+from ...editor.builder import Builder
+from ...infer import Dim, product
+from ...infer.dims import exact_quotient
+from ...infer.values import Shape, dims_text
 
 
-class Site(NamedTuple):
-    """What decides the fate of a node. The layers of a model repeat a few of these."""
-
-    op_type: str
-    source: Shape
-    target: Shape
-    """The contents of its shape input."""
+class BatchError(Exception):
+    """A node cannot take any batch. The message is a clause about the node."""
 
 
-def site_of(op_type: str, source: Value, target: Value) -> Site | None:
-    """None where inference does not know enough."""
-    if source.shape is None or target.contents is None or None in (*source.shape, *target.contents):
-        return None
-    if any(isinstance(size, float) for size in target.contents):  # the node is invalid
-        return None
-    return Site(op_type, source.shape, target.contents)
+class Place(NamedTuple):
+    axis: int
+    outer: Dim = 1
 
 
-class BatchAxes:
-    """Follows the batch during one inference. `choices` says which option to take at a site."""
+class Operand(NamedTuple):
+    """A value of the old model, and what stands for it in the new one."""
 
-    def __init__(self, name: str, size: int, choices: Mapping[Site, int]) -> None:
-        self.name, self.size, self._choices = name, size, choices
-        self.options: dict[Site, list[int | None]] = {}
-        """The axes of each site's target that could take the batch. None changes nothing."""
-        self._outer_parts = {1: 1}
-        """For each `count` of a dim that holds the batch, the size of its outer part."""
+    name: str
+    """Its name in the new model."""
+    shape: Shape | None
+    """Its old shape or, for a sequence or an optional, that of the tensors inside."""
+    place: Place | None = None
+    """None for a value that all samples share, which is computed as it was."""
+    is_tensor: bool = True
 
-    def axes(self, shape: Shape) -> list[int]:
-        return [axis for axis, dim in enumerate(shape) if self.name in symbols_of(dim)]
+    @property
+    def dims(self) -> Shape:
+        if self.shape is None:
+            raise BatchError("takes a value whose shape cannot be inferred")
+        return self.shape
 
-    def chosen(self, site: Site) -> int | None:
-        options = self.options.get(site)
-        return options[min(self._choices.get(site, 0), len(options) - 1)] if options else None
 
-    def static(self, dim: Dim) -> int:
-        """A dim's size at the batch that the model was exported for."""
-        sizes = dict.fromkeys(symbols_of(dim), _ANY_SIZE) | {self.name: self.size}
-        return int(substitute(dim, sizes))  # type: ignore[arg-type]
+def places_after_reshape(source: Shape, place: Place, target: Shape, batch: int) -> list[Place]:
+    """The places in `target` that have as many elements in front as `place` has in `source`."""
+    in_front, places = product(source[: place.axis]) * place.outer, []
+    for axis, dim in enumerate(target):
+        outer = exact_quotient(in_front, product(target[:axis]))
+        if outer and exact_quotient(dim, outer * batch) is not None:
+            places.append(Place(axis, outer))
+    return places
 
-    def adjust(self, call: Call) -> None:
-        """Let inference go on as if the node had been mended."""
-        if call.op_type in JOINING:
-            inputs = [*call.inputs]
-            for at, axis in self.to_repeat(call.op_type, inputs).items():
-                shape = [*call.shape(at)]
-                shape[axis] = symbol(self.name)
-                inputs[at] = Value(call.input(at).dtype, (*shape,))
-            call.inputs = inputs
-        if (place := SHAPE_INPUT.get(call.op_type)) is None or not call.has(place):
-            return
-        site = site_of(call.op_type, call.input(0), given := call.whole(place))
-        if site is None:
-            return
-        if site not in self.options:
-            reshapes = site.op_type == "Reshape"
-            self.options[site] = self._reshaped(site) if reshapes else self._expanded(site)
-        if (chosen := self.chosen(site)) is not None:
-            target = [*site.target]
-            target[chosen] = target[chosen] // self.size * symbol(self.name)
-            inputs = [*call.inputs]
-            inputs[place] = given._replace(contents=(*target,))
-            call.inputs = inputs
 
-    def to_repeat(self, op_type: str, inputs: Sequence[Value | None]) -> dict[int, int]:
-        """The inputs of a `JOINING` node that must be repeated for each sample, with the axis."""
-        shapes = [(value and value.shape) or () for value in inputs]
-        batch = symbol(self.name)
-        axis = next((shape.index(batch) for shape in shapes if batch in shape), None)
-        if self.size != 1 or axis is None:
-            return {}
-        # A recurrent node's inputs 4 to 6 are the lengths and the first states.
-        axes = (
-            {4: 0, 5: axis, 6: axis}
-            if op_type in RECURRENT
-            else dict.fromkeys(range(len(shapes)), axis)
+class BatchBuilder:
+    """Adds nodes to one body. `count` names a vector of one entry: the new batch size."""
+
+    def __init__(self, builder: Builder, batch: int, count: str) -> None:
+        self.builder, self.op, self.batch, self.count = builder, builder.op, batch, count
+
+    def scale_entry(self, sizes: str, length: int, at: int) -> str:
+        """A vector of sizes, with one entry taken from the old batch to the new."""
+        scaled = self.op("Mul", sizes, self._count_at(length, at, self.batch))
+        return scaled if self.batch == 1 else self.op("Div", scaled, [self.batch] * length)
+
+    def unscale_entry(self, sizes: str, length: int, at: int) -> str:
+        """The inverse of `scale_entry`."""
+        scaled = sizes if self.batch == 1 else self.op("Mul", sizes, [self.batch] * length)
+        return self.op("Div", scaled, self._count_at(length, at, self.batch))
+
+    def set_entry(self, sizes: str, length: int, at: int, size: int) -> str:
+        """A vector of sizes, with one entry replaced."""
+        if (stored := self.builder.constant(sizes)) is not None:
+            return self.builder.add_constant(with_entry(stored.numpy().tolist(), at, size))
+        others = self.op("Mul", sizes, with_entry([1] * length, at, 0))
+        return self.op("Add", others, with_entry([0] * length, at, size))
+
+    def number_samples(self, rank: int, axis: int) -> Operand:
+        """Each sample's number, in a tensor whose other dims are 1."""
+        zero, count, one = (self.op("Reshape", each, []) for each in ([0], self.count, [1]))
+        numbers = self.op("Range", zero, count, one)
+        name = self.op("Reshape", numbers, with_entry([1] * rank, axis, -1))
+        return Operand(name, (1,) * rank, Place(axis))
+
+    def add_leading_axes(self, value: Operand, count: int) -> Operand:
+        assert value.place is not None
+        name = self.op("Unsqueeze", value.name, axes=[*range(count)])
+        place = value.place._replace(axis=value.place.axis + count)
+        return Operand(name, (1,) * count + value.dims, place)
+
+    def repeat(self, value: Operand, place: Place) -> Operand:
+        """A shared value, once for each sample. The old samples' parts of it must be equal."""
+        name, dims, (axis, outer) = value.name, value.dims, place
+        if self.batch > 1:
+            size, outer = require_fixed(dims, dims[axis], outer)
+            inner = size // outer // self.batch
+            first = [at for at in range(size) if at // inner % self.batch == 0]
+            name = self.op("Gather", name, first, axis=axis)
+        name = self.op("Tile", name, self._count_at(len(dims), axis, 1))
+        return Operand(name, dims, Place(axis))
+
+    def broadcast(self, value: Operand, axis: int, size: Dim) -> Operand:
+        """A batched value whose dim of 1 is repeated to `size`."""
+        assert value.place is not None
+        dims = with_entry(value.dims, axis, size)
+        (size,) = require_fixed(dims, size)
+        name = self.op("Tile", value.name, with_entry([1] * len(dims), axis, size))
+        return Operand(
+            name, (*dims,), Place(axis, size) if value.place.axis == axis else value.place
         )
-        return {
-            at: axes[at]
-            for at, shape in enumerate(shapes)
-            if at in axes and shape[axes[at] : axes[at] + 1] == (1,)
-        }
 
-    def resolved(self, site: Site) -> list[int]:
-        """The sizes that a Reshape gives at the old batch."""
-        source, target = ([*map(self.static, dims)] for dims in (site.source, site.target))
-        target = [size or prod(source[axis : axis + 1]) for axis, size in enumerate(target)]
-        known = abs(prod(target)) or 1
-        return [prod(source) // known if size == -1 else size for size in target]
+    def move(self, value: Operand, place: Place) -> Operand:
+        """A batched value with its sample index in another place."""
+        name, dims, old = value.name, value.dims, value.place
+        assert old is not None
+        if old == place:
+            return value
+        if dims[old.axis] == dims[place.axis] == 1:
+            swapped = with_entry(range(len(dims)), old.axis, place.axis)
+            name = self.op("Transpose", name, perm=with_entry(swapped, place.axis, old.axis))
+            return Operand(name, dims, place)
+        sample = with_entry(dims, old.axis, dims[old.axis] // self.batch)
+        old_outer, outer, *sample = require_fixed(dims, old.outer, place.outer, *sample)
+        if sample[place.axis] % outer:
+            raise BatchError("takes values whose samples are in different orders")
+        before, after = prod(sample[: old.axis]) * old_outer, prod(sample[: place.axis]) * outer
+        if before != after:  # the index goes to the very front, and from there to its place
+            if before > 1:
+                name = self._swap_first_two(name, [before, -1, prod(sample) // before])
+            if after > 1:
+                name = self._swap_first_two(name, [-1, after, prod(sample) // after])
+        return Operand(self.op("Reshape", name, with_entry(sample, place.axis, -1)), dims, place)
 
-    def _expanded(self, site: Site) -> list[int | None]:
-        _, source, target = site
-        if self.axes(target):
-            return [None]
-        if axes := self.axes(source):
-            axis = axes[0] + len(target) - len(source)
-            # Any other size is a broadcast, or repeats the one sample, which is then a fault.
-            holds_batch = axis >= 0 and target[axis] == self.static(source[axes[0]])
-            broadcasts = holds_batch and site.op_type == "Expand" and target[axis] == 1
-            return [axis] if holds_batch and not broadcasts else [None]
-        if site.op_type != "Expand":
-            return [None]
-        # A weight, such as a class token, may be repeated for each sample.
-        padded = (1,) * len(target) + source
-        free = [
-            a for a, size in enumerate(target) if size == self.size and padded[a - len(target)] == 1
-        ]
-        return [*free[:1], None, *free[1:]] if self.size > 1 else [None, *free]
+    def _swap_first_two(self, name: str, shape: list[int]) -> str:
+        return self.op("Transpose", self.op("Reshape", name, shape), perm=[1, 0, 2])
 
-    def _reshaped(self, site: Site) -> list[int | None]:
-        if len(axes := self.axes(site.source)) != 1:
-            return [None]
-        source, target, old = [*map(self.static, site.source)], self.resolved(site), axes[0]
-        outer = self._outer_parts.get(source[old] // self.size, 1)
-        in_front, fitting = prod(source[:old]) * outer, {}
-        for axis, size in enumerate(target):
-            part, left = divmod(in_front, prod(target[:axis]) or 1)
-            fits = part and not left and size % (part * self.size) == 0
-            fits = fits and self._outer_parts.get(size // self.size, part) == part
-            if fits and (site.target[axis] != 0 or axis == old):
-                fitting[axis] = part
-        if stated := self.axes(site.target):
-            fitting = {axis: fitting[axis] for axis in stated if axis in fitting}
+    def _count_at(self, length: int, at: int, others: int) -> str:
+        """A vector that has the new batch size as one entry."""
+        parts = [part for part in ([others] * at, self.count, [others] * (length - at - 1)) if part]
+        return self.op("Concat", *parts, axis=0) if length > 1 else self.count
 
-        def unlikeliness(axis: int) -> tuple[int, ...]:
-            alone = target[axis] == self.size
-            same_tail = target[axis + 1 :] == source[old + 1 :]
-            return not alone, abs(axis - old) * alone, site.target[axis] != -1, not same_tail, -axis
 
-        order = sorted(fitting, key=unlikeliness)
-        if order:
-            taken = order[min(self._choices.get(site, 0), len(order) - 1)]
-            self._outer_parts[target[taken] // self.size] = fitting[taken]
-        return [None if stated or site.target[axis] in (0, -1) else axis for axis in order]
+def with_entry(entries: Sequence[Dim], at: int, entry: Dim) -> list[int]:
+    return [*entries[:at], entry, *entries[at + 1 :]]  # type: ignore[list-item]
+
+
+def is_fixed(sizes: Sequence[object]) -> bool:
+    """Whether all are numbers. A 0 does not count, since a Reshape would misread it."""
+    return all(isinstance(size, int) and size > 0 for size in sizes)
+
+
+def require_fixed(shape: Sequence[Dim], *sizes: Dim) -> list[int]:
+    if not is_fixed(sizes):
+        text = dims_text((*shape,))
+        raise BatchError(f"needs the samples of {text} rearranged, which takes fixed sizes")
+    return [*sizes]  # type: ignore[list-item]

@@ -1,364 +1,512 @@
-"""The operators that are known to compute each sample by itself, and on what condition.
+"""The axes along which each operator treats every slice by itself.
 
-Each rule may take for granted what shapes show: that the batch is in the result once, at its old
-size. That alone proves nothing, since a Softmax or a flip along the batch keeps the shape too.
+Such an axis is *parallel*: reorder or repeat the slices of the inputs along it, and the same
+happens to the outputs. That is what the sample index needs. For `MatMul(a[2,3,4], b[2,4,5])`:
+
+    axis 0 of a and of b    is axis 0 of the output
+    axis 1 of a             is axis 1, if all samples share b
+    axis 2 of b             is axis 2, if all samples share a
+
+An operator that is not listed here has no such axis.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...infer import Value
+from ...infer import BodyTypes, Value
 from ...infer.call import NotKnownError
-from ...infer.dims import Expr
 from ...infer.operators import MALFORMED
+from ...infer.ordering import equal
 from ...infer.values import Shape
-from ...ir.attribute import Attribute
 from ...ir.node import Node
-from ...schema import OpSchema
+from ...ir.opsets import domain_of
+from ...schema import find_schema
 from ...schema.attributes import attribute_of
-from .batch_axis import RECURRENT, SHAPE_INPUT, BatchAxes
 
-READING = ("CumProd", "CumSum", "Pad", "Slice")
-"""The operators whose rules need the contents of constant inputs."""
-_BROADCASTING_TO_FIRST = ("LayerNormalization", "PRelu", "RMSNormalization")
+RECURRENT = ("GRU", "LSTM", "RNN")
+UNDECIDED: tuple[type[Exception], ...] = (NotKnownError, *MALFORMED)
+"""What a rule raises for what inference does not know, or for an invalid node."""
+TO_THE_END = 2**31 - 1
 
 
-class BatchedNode(NamedTuple):
-    """A node, with where its inputs hold the batch."""
+class ParallelAxis(NamedTuple):
+    inputs: Mapping[int, int]
+    """The axis in each input that has it. Below 0, it lies in front of those that the input has."""
+    outputs: Sequence[int]
+    """The axis in each output."""
+    broadcast: Collection[int] = ()
+    """The inputs that may have a dim of 1 there, or none."""
+    entry: tuple[int, int, int | None] | None = None
+    """Where an input spells out this axis's size: its slot, the position in it, and a number that
+    suits every batch. Without a number, the size has to grow with the batch."""
 
-    batch: BatchAxes
-    node: Node
-    schema: OpSchema | None
-    inputs: Sequence[Value]
-    axes: dict[int, int]
-    """For each input that holds the batch, the axis."""
 
-    def rank(self, place: int = 0) -> int:
-        if not (shape := self.inputs[place].shape):
-            raise NotKnownError
-        return len(shape)
+class TypedNode:
+    """A node of the old model with its types. To ask for what is not known raises NotKnownError."""
+
+    def __init__(self, node: Node, types: BodyTypes, opset: int) -> None:
+        self.node, self.types, self.opset = node, types, opset
+        self.slots = [slot for slot, name in enumerate(node.inputs) if name]
+
+    def shape(self, slot: int = 0) -> Shape:
+        return _known(shape_of(self.types.named(self.node.inputs[slot])))
+
+    def rank(self, slot: int = 0) -> int:
+        return len(self.shape(slot))
+
+    def output_shape(self, slot: int = 0) -> Shape:
+        return _known(shape_of(self.types.named(self.node.outputs[slot])))
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        if isinstance(value := attribute_of(self.node, name, default, self.schema), Attribute):
-            raise NotKnownError
-        return value
-
-    def integers(self, place: int, name: str) -> Sequence[int]:
-        """A constant input, or the attribute that it was in older opsets. Empty if omitted."""
-        if not any(self.node.inputs[place : place + 1]):
-            return self.attribute(name) or ()
-        contents: Any = self.inputs[place].contents
-        if contents is None or not all(isinstance(each, int) for each in contents):
-            raise NotKnownError
-        return [*contents]
+        schema = find_schema(domain_of(self.node), self.node.op_type, self.opset)
+        return attribute_of(self.node, name, default, schema)
 
     def axis(self, default: int = 0) -> int:
         return int(self.attribute("axis", default)) % self.rank()
 
-    def only_first(self) -> int:
-        """The axis of the batch, where only the first input may hold it."""
-        if [*self.axes] != [0]:
+    def entries(self, slot: int, name: str = "") -> Sequence[Any]:
+        """A small input, or the attribute that it was in older opsets. Empty if omitted."""
+        if slot not in self.slots:
+            return self.attribute(name) or ()
+        return _known(self.types[self.node.inputs[slot]].contents)
+
+    def axes(self, slot: int, rank: int | None = None) -> list[int]:
+        """The `axes` input or attribute, counted from the front."""
+        axes = self.entries(slot, "axes")
+        if not all(isinstance(axis, int) for axis in axes):
             raise NotKnownError
-        return self.axes[0]
+        return [axis % (rank or self.rank()) for axis in axes]
+
+    def size(self, parallel: ParallelAxis) -> Any:
+        """The old size of a parallel axis."""
+        slot = next(slot for slot, name in enumerate(self.node.outputs) if name)
+        return self.output_shape(slot)[parallel.outputs[slot]]
+
+    def dim(self, parallel: ParallelAxis, slot: int) -> Any:
+        """The size that one input has along a parallel axis."""
+        axis = parallel.inputs[slot]
+        return self.shape(slot)[axis] if axis >= 0 else 1
+
+    def parallel_axes(self) -> list[ParallelAxis]:
+        """Those that the operator's rule gives and that the shapes bear out."""
+        if self.node.op_type not in _RULES:
+            raise NotKnownError
+        return [each for each in _RULES[self.node.op_type](self) if self._fits(each)]
+
+    def _fits(self, parallel: ParallelAxis) -> bool:
+        for slot, name in enumerate(self.node.outputs):
+            if name and slot >= len(parallel.outputs):
+                return False
+            if name and parallel.outputs[slot] >= len(self.output_shape(slot)):
+                return False
+        size = self.size(parallel)
+        for slot in parallel.inputs.keys() & self.slots:
+            if parallel.inputs[slot] >= self.rank(slot):
+                return False
+            dim = self.dim(parallel, slot)
+            differs = None not in (dim, size) and equal(dim, size) is False
+            if differs and not (dim == 1 and slot in parallel.broadcast):
+                return False
+        return True
 
 
-def has_constant_per_sample(node: BatchedNode) -> bool:
-    """Whether a slope, scale or bias has an entry for each old sample, which inference allows."""
-    quantizes = node.node.op_type in ("DequantizeLinear", "QuantizeLinear")
-    if 0 not in node.axes or not (quantizes or node.node.op_type in _BROADCASTING_TO_FIRST):
-        return False
-    for place, value in enumerate(node.inputs):
-        if place not in node.axes and (shape := value.shape):
-            per_axis = quantizes and len(shape) == 1
-            axis = node.axes[0] - (node.axis(1) if per_axis else node.rank() - len(shape))
-            if 0 <= axis < len(shape) and shape[axis] != 1:
-                return True
-    return False
+def shape_of(value: Value) -> Shape | None:
+    """The shape of a tensor, or of those in a sequence or an optional."""
+    return shape_of(value.element) if value.element else value.shape
 
 
-Rule = Callable[[BatchedNode], bool]
-KEEPS_APART: dict[str, Rule] = {}
-"""Whether a node keeps the samples apart. A rule raises NotKnownError if it cannot tell."""
+def _known(value: Shape | None) -> Shape:
+    if value is None:
+        raise NotKnownError
+    return value
 
 
-def _rule(op_types: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        KEEPS_APART.update(dict.fromkeys(op_types.split(), rule))
+Axes = Iterator[ParallelAxis]
+_Rule = Callable[[TypedNode], Axes]
+_RULES: dict[str, _Rule] = {}
+
+
+def _rule(op_types: str) -> Callable[[_Rule], _Rule]:
+    def register(rule: _Rule) -> _Rule:
+        _RULES.update(dict.fromkeys(op_types.split(), rule))
         return rule
 
     return register
 
 
-@_rule(
-    """Abs Acos Acosh Add Affine And Asin Asinh Atan Atanh Bernoulli BiasGelu Binarizer BitCast
-    BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast CastLike CategoryMapper Ceil Celu Clip
-    Cos Cosh DequantizeLinear Div Dropout Elu Equal Erf Exp Expm1 FastGelu Floor GeGLU Gelu Greater
-    GreaterOrEqual HardSigmoid HardSwish Identity IsInf IsNaN LabelEncoder LeakyRelu Less
-    LessOrEqual Log Log1p Max Mean Min Mish Mod Mul Neg Not OneHot OneHotEncoder Or PRelu Pow
-    QuantizeLinear QuickGelu RandomNormalLike RandomUniformLike Reciprocal RegexFullMatch Relu Round
-    Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt StringConcat Sub Sum SwiGLU Swish Tan
-    Tanh ThresholdedRelu Where Xor"""
-)
-@_rule(
-    """ArgMax ArgMin Concat ConcatFromSequence Det Expand FusedGemm Gemm MatMul MatMulInteger
-    MatMulNBits Optional OptionalGetElement QLinearMatMul ReduceL1 ReduceL2 ReduceLogSum
-    ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Reshape
-    SequenceAt SequenceConstruct SequenceErase SequenceInsert Split SplitToSequence Squeeze Tile
-    Transpose Unsqueeze"""
-)
-def always(_: BatchedNode) -> bool:
-    """The first work on each element. The others change the size of any axis they work along."""
-    return True
+def _all_but(node: TypedNode, excluded: Collection[int], slots: Iterable[int] = (0,)) -> Axes:
+    """The other axes, where they have one number in the inputs at `slots` and in all outputs."""
+    for axis in range(len(node.output_shape())):
+        if axis not in excluded:
+            yield ParallelAxis(dict.fromkeys(slots, axis), [axis] * len(node.node.outputs))
 
 
-@_rule(
-    """AffineGrid Attention AveragePool Col2Im Conv ConvInteger ConvTranspose DeformConv
-    DepthToSpace EmbedLayerNormalization FusedConv GlobalAveragePool GlobalLpPool GlobalMaxPool
-    GroupNormalization GroupQueryAttention ImageScaler InstanceNormalization LRN LpPool
-    MultiHeadAttention Multinomial NegativeLogLikelihoodLoss QLinearConv RotaryEmbedding STFT
-    SoftmaxCrossEntropyLoss SpaceToDepth"""
-)
-def batch_first(node: BatchedNode) -> bool:
-    return 0 in node.axes and not any(node.axes.values())
+def _aligned(node: TypedNode, slots: Iterable[int], axis: int, rank: int) -> dict[int, int]:
+    """An axis of a result of `rank`, in inputs that are broadcast to it."""
+    return {slot: axis - rank + node.rank(slot) for slot in slots if slot in node.slots}
 
 
-@_rule("MaxPool")
-def max_pool(node: BatchedNode) -> bool:
-    """Its indices count through the whole batch."""
-    return batch_first(node) and not any(node.node.outputs[1:])
+def _dropping(node: TypedNode, dropped: Collection[int]) -> Axes:
+    kept = [axis for axis in range(node.rank()) if axis not in dropped]
+    return (ParallelAxis({0: axis}, [at]) for at, axis in enumerate(kept))
 
 
-@_rule(
-    """BiasSplitGelu Imputer LinearClassifier LinearRegressor Normalizer
-    SVMClassifier SVMRegressor Scaler SkipLayerNormalization SkipSimplifiedLayerNormalization
-    TfIdfVectorizer TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor ZipMap"""
-)
-def by_row(node: BatchedNode) -> bool:
-    return batch_first(node) and node.rank() > 1
+def _inserting(node: TypedNode, added: Collection[int]) -> Axes:
+    kept = [axis for axis in range(len(node.output_shape())) if axis not in added]
+    return (ParallelAxis({0: at}, [axis]) for at, axis in enumerate(kept))
 
 
-@_rule("ArrayFeatureExtractor")
-def extract_features(node: BatchedNode) -> bool:
-    """Either the same columns of each row, or a constant's entry for each sample."""
-    return 0 not in node.axes or node.only_first() < node.rank() - 1
+# Operators with one axis for the batch. A digit is that axis in one input, and then in one output.
+# "-" or nothing is an input that samples must share, and "*" one that broadcasts along axis 0.
+_BATCH_AXIS = {
+    """AveragePool Col2Im Conv ConvInteger ConvTranspose DepthToSpace GlobalAveragePool
+    GlobalLpPool GlobalMaxPool GroupNormalization ImageScaler InstanceNormalization LRN LpPool
+    MaxPool Multinomial QLinearConv STFT SpaceToDepth""": "0 0",
+    "DeformConv": "0-0-0 0",
+    "EmbedLayerNormalization": "00-----0* 000",
+    "FusedConv": "0--0 0",
+    "GridSample NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss": "00 00",
+    "GroupQueryAttention": "000000---0* 0000",
+    "MultiHeadAttention": "000-0*00 0000",
+    "TensorScatter": "000 0",
+}
 
 
-@_rule("GridSample TensorScatter")
-def all_batch_first(node: BatchedNode) -> bool:
-    """These broadcast nothing, so a constant for one sample will not do."""
-    return all(node.axes.get(place) == 0 for place, name in enumerate(node.node.inputs) if name)
+def _spelled(spelling: str) -> ParallelAxis:
+    inputs, outputs = spelling.split()
+    axes = {slot: int(mark.replace("*", "0")) for slot, mark in enumerate(inputs) if mark != "-"}
+    return ParallelAxis(axes, [*map(int, outputs)], [slot for slot in axes if inputs[slot] == "*"])
 
 
-@_rule("BatchNormalization")
-def batch_normalization(node: BatchedNode) -> bool:
-    """Before opset 14, further outputs were what asked for training."""
-    training = node.attribute("training_mode") or any(node.node.outputs[1:])
-    return node.only_first() != 1 and not training
-
-
-@_rule("LayerNormalization RMSNormalization SimplifiedLayerNormalization")
-def from_axis(node: BatchedNode) -> bool:
-    return 0 in node.axes and node.axes[0] < node.axis(-1)
-
-
-@_rule("LpNormalization TopK")
-def along_axis(node: BatchedNode) -> bool:
-    return node.only_first() != node.axis()
-
-
-@_rule("Hardmax LogSoftmax Softmax")
-def softmax(node: BatchedNode) -> bool:
-    return from_axis(node) if node.schema and node.schema.since < 13 else along_axis(node)
-
-
-@_rule("CumProd CumSum")
-def running(node: BatchedNode) -> bool:
-    return all(axis % node.rank() != node.only_first() for axis in node.integers(1, "axis"))
-
-
-@_rule("Gather GatherBlockQuantized")
-def gather(node: BatchedNode) -> bool:
-    return 0 not in node.axes or node.axes[0] != node.axis()
-
-
-@_rule("GatherElements Scatter ScatterElements")
-def by_element(node: BatchedNode) -> bool:
-    """Indices for the old batch would reach only the first samples."""
-    if node.node.op_type == "GatherElements" and node.axes == {1: node.axis()}:
-        return True
-    axes = {node.axes.get(place) for place in range(len(node.inputs))}
-    return len(axes) == 1 and node.axis() not in axes
-
-
-@_rule("GatherND")
-def gather_nd(node: BatchedNode) -> bool:
-    shared = node.attribute("batch_dims", 0)
-    if 0 in node.axes:
-        return node.axes.get(1) == node.axes[0] < shared
-    return bool(shared <= node.axes[1] < node.rank(1) - 1)
-
-
-@_rule("Slice")
-def slice_(node: BatchedNode) -> bool:
-    steps = node.integers(4, "steps")
-    pairs = zip(node.integers(3, "axes") or range(len(steps)), steps, strict=False)
-    return all(step == 1 for axis, step in pairs if axis % node.rank() == node.only_first())
-
-
-@_rule("Pad")
-def pad(node: BatchedNode) -> bool:
-    """To add at one end and take off at the other would shift the samples."""
-    axes = [*(node.integers(3, "axes") or range(node.rank()))]
-    pairs = zip(axes * 2, node.integers(1, "pads"), strict=False)
-    return not any(size for axis, size in pairs if axis % node.rank() == node.only_first())
-
-
-@_rule("Resize Upsample")
-def resize(node: BatchedNode) -> bool:
-    node.only_first()
-    if node.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
-        raise NotKnownError
-    return True
-
-
-@_rule("Trilu")
-def triangle(node: BatchedNode) -> bool:
-    return node.only_first() < node.rank() - 2
-
-
-@_rule("Flatten")
-def flatten(node: BatchedNode) -> bool:
-    """The batch must be the outer part of the dim that it is merged into."""
-    at, axis = node.only_first(), node.attribute("axis", 1)
-    axis += node.rank() * (axis < 0)
-    in_front = (node.inputs[0].shape or ())[axis if at >= axis else 0 : at]
-    return all(node.batch.static(dim) == 1 for dim in in_front)
-
-
-@_rule("Einsum")
-def einsum(node: BatchedNode) -> bool:
-    """No input's batch may be summed over."""
-    given, arrow, result = node.attribute("equation").replace(" ", "").partition("->")
-    terms = given.split(",")
-    for place, axis in node.axes.items():
-        labels = terms[place].replace("...", "." * (node.rank(place) - len(terms[place]) + 3))
-        label = labels[axis]
-        if label != "." and (label not in result if arrow else given.count(label) > 1):
-            return False
-    return True
-
-
-@_rule(" ".join(RECURRENT))
-def recurrent(node: BatchedNode) -> bool:
-    return bool(node.axes.get(0) == 1 - node.attribute("layout", 0))
-
-
-@_rule("If Loop")
-def conditional(node: BatchedNode) -> bool:
-    """One condition and one count serve all samples. The subgraphs are checked by themselves."""
-    return node.axes.keys().isdisjoint((0, 1))
-
-
-@_rule("Scan")
-def scan(node: BatchedNode) -> bool:
-    count = node.attribute("num_scan_inputs", len(node.inputs))
-    axes = node.attribute("scan_input_axes") or [0] * count
-    scanned = enumerate(axes, len(node.inputs) - count)
-    return not any(
-        at in node.axes and node.axes[at] == axis % node.rank(at) for at, axis in scanned
+@_rule(" ".join(_BATCH_AXIS))
+def batch_axis(node: TypedNode) -> Axes:
+    yield next(
+        _spelled(text) for ops, text in _BATCH_AXIS.items() if node.node.op_type in ops.split()
     )
 
 
-# Finds the nodes that would lose the batch, or compute one sample from others.
+@_rule(" ".join(RECURRENT))
+def recurrent(node: TypedNode) -> Axes:
+    yield _spelled("0---000 000" if node.attribute("layout") else "1---011 211")
 
 
-_ONLY_LOOKING = ("OptionalHasElement", "SequenceLength", "Shape", "Size")
-_RESHAPING = ("Expand", "Flatten", "Reshape")
-# The inputs that take the batch size as a size, and not as a number to compute with.
-_SIZE_INPUT = {**SHAPE_INPUT, "AffineGrid": 1, "ConstantOfShape": 0, "Tile": 1}
-_UNDECIDED: tuple[type[Exception], ...] = (NotKnownError, *MALFORMED)
-_NOT_KNOWN = "is not known to keep the samples apart"
-_VARYING = "takes shapes that vary, as from call to call; inline the functions first"
+@_rule("Attention")
+def attention(node: TypedNode) -> Axes:
+    if domain_of(node.node):
+        yield _spelled("0--01* 01")
+    else:
+        parallel = _spelled("000*000 0000")
+        yield parallel._replace(inputs={**parallel.inputs, **_aligned(node, [3], 0, 4)})
 
 
-def batch_fault(
-    batch: BatchAxes,
-    node: Node,
-    schema: OpSchema | None,
-    inputs: Sequence[Value],
-    outputs: Sequence[Value],
-    *,
-    nested: bool,
-    in_function: bool,
-) -> str:
-    """Why a node cannot take any batch, as a clause about it, or "".
-
-    A `nested` node runs a subgraph or a function, whose own nodes are checked too.
-    """
-    op_type = node.op_type
-    rule = KEEPS_APART.get(op_type) if schema or not nested else None
-    inputs = inputs[:1] if op_type == "CastLike" else inputs
-    shapes = [_shape(value) for value in inputs]
-    if any(shape and None in shape for shape in shapes):
-        return _VARYING
-    if op_type in _ONLY_LOOKING:
-        return ""
-    if in_function and shapes and shapes[0] is None and rule is not always:
-        return _VARYING
-    # What a nested node passes on is checked inside. A Loop uses its first two inputs itself.
-    used = inputs[:2] if op_type == "Loop" else () if nested else inputs
-    if _computes_with_size(batch, op_type, used, outputs):
-        return "computes with the batch size"
-    held = {shape[axis] for shape in shapes if shape for axis in batch.axes(shape)}
-    if not (held or nested):
-        return ""
-    axes = {at: found[0] for at, shape in enumerate(shapes) if (found := batch.axes(shape or ()))}
-    batched = BatchedNode(batch, node, schema, inputs, axes)
-    try:
-        if rule and not rule(batched):
-            return "works along the batch"
-        if has_constant_per_sample(batched):
-            return "takes a constant that only fits the old batch"
-    except _UNDECIDED:
-        return _NOT_KNOWN
-    if op_type in RECURRENT:
-        given = {at for at in range(4, len(inputs))[:3] if node.inputs[at]}
-        if given.difference(axes, batch.to_repeat(op_type, inputs)):
-            return "has a state or lengths for the old batch"
-    if op_type == "ZipMap":
-        return ""  # it gives a map for each row, and a sequence's length is not inferred
-    results = [_shape(value) for value in outputs]
-    if None in results:
-        return "gives a shape that cannot be inferred"
-    dims = [[shape[axis] for axis in batch.axes(shape)] for shape in results if shape]
-    if any(len(each) > 1 for each in dims):
-        return "pairs samples with each other"
-    if nested:
-        return ""
-    if not any(dims):
-        return "loses the batch, or joins it with a constant of the old size"
-    if op_type not in _RESHAPING and not all(map(held.issuperset, dims)):
-        return "changes the number of samples"
-    return "" if rule else _NOT_KNOWN
+@_rule("RotaryEmbedding")
+def rotary_embedding(node: TypedNode) -> Axes:
+    if domain_of(node.node):  # a lone position is an offset for all samples
+        yield _spelled("00 0" if node.rank(1) == 2 else "0 0")
+    else:
+        yield _spelled("0--0 0" if 3 in node.slots else "000 0")
 
 
-def _shape(value: Value) -> Shape | None:
-    return _shape(value.element) if value.element else value.shape
+@_rule("AffineGrid")
+def affine_grid(_: TypedNode) -> Axes:
+    yield ParallelAxis({0: 0}, [0], entry=(1, 0, None))
 
 
-def _computes_with_size(
-    batch: BatchAxes, op_type: str, inputs: Sequence[Value], outputs: Sequence[Value]
-) -> bool:
-    """Whether the batch size gets into data, as it does in a division by it, or in a Range."""
+@_rule("BatchNormalization")
+def batch_normalization(node: TypedNode) -> Axes:
+    """Before opset 14, further outputs were what asked for training."""
+    if not node.attribute("training_mode") and not any(node.node.outputs[1:]):
+        yield from _all_but(node, [1] if node.attribute("spatial", 1) else range(1, node.rank()))
 
-    def has_size(value: Value) -> bool:
-        elements = value.fraction[0] if value.fraction else value.contents or ()
-        return any(isinstance(each, Expr) and batch.name in each.symbols for each in elements)
 
-    def followed(value: Value) -> bool:
-        return bool(value.fraction) or None not in (value.contents or (None,))
+@_rule(
+    """BiasSplitGelu Imputer LinearClassifier LinearRegressor MatMulNBits Normalizer SVMClassifier
+    SVMRegressor Scaler TfIdfVectorizer TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor"""
+)
+def by_row(node: TypedNode) -> Axes:
+    return _all_but(node, [node.rank() - 1] if node.rank() > 1 else [0, 1])
 
-    others = (value for at, value in enumerate(inputs) if at != _SIZE_INPUT.get(op_type))
-    return any(map(has_size, others)) and not all(map(followed, outputs))
+
+@_rule(
+    """Abs Acos Acosh Affine Asin Asinh Atan Atanh Bernoulli BiasGelu Binarizer BitCast BitwiseNot
+    Cast CastLike CategoryMapper Ceil Celu Clip Cos Cosh Dropout Elu Erf Exp Expm1 FastGelu Floor
+    Gelu HardSigmoid HardSwish Identity IsInf IsNaN LabelEncoder LeakyRelu Log Log1p Mish Neg Not
+    OneHotEncoder Optional OptionalGetElement QuickGelu RandomNormalLike RandomUniformLike
+    Reciprocal RegexFullMatch Relu Round Selu SequenceAt SequenceErase Shrink Sigmoid Sign Sin Sinh
+    Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"""
+)
+def elementwise(node: TypedNode) -> Axes:
+    """BiasGelu and FastGelu add a vector along the last axis."""
+    biased = node.node.op_type.endswith("Gelu") and 1 in node.slots
+    return _all_but(node, [node.rank() - biased])
+
+
+@_rule(
+    """Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal GeGLU Greater GreaterOrEqual Less
+    LessOrEqual Max Mean Min Mod Mul Or PRelu Pow StringConcat Sub Sum SwiGLU Where Xor"""
+)
+def broadcasting(node: TypedNode) -> Axes:
+    op_type, rank = node.node.op_type, len(node.output_shape())
+    broadcast = node.slots
+    if op_type == "PRelu" or node.attribute("broadcast"):
+        broadcast = [1]
+    elif node.opset < (8 if op_type in ("Max", "Mean", "Min", "Sum") else 7):
+        broadcast = []
+    for axis in range(rank):
+        inputs = _aligned(node, node.slots, axis, rank)
+        if (start := node.attribute("axis")) is not None:  # before opset 7
+            inputs[1] = axis - start
+        yield ParallelAxis(inputs, [axis], broadcast)
+
+
+@_rule("DequantizeLinear QuantizeLinear")
+def quantize(node: TypedNode) -> Axes:
+    """The scale is one number, one for each slice along the axis, or one for each block."""
+    if node.shape(1) in ((), (1,)):
+        return _all_but(node, [])
+    return _all_but(node, [node.axis(1)], node.slots if node.rank(1) > 1 else [0])
+
+
+@_rule(
+    """LayerNormalization RMSNormalization SimplifiedLayerNormalization SkipLayerNormalization
+    SkipSimplifiedLayerNormalization"""
+)
+def normalize_from_axis(node: TypedNode) -> Axes:
+    for axis in range(1 if node.node.op_type.startswith("Skip") else node.axis(-1)):
+        inputs = _aligned(node, node.slots, axis, node.rank())
+        yield ParallelAxis(inputs, [axis] * 4, node.slots[1:])
+
+
+@_rule("Hardmax LogSoftmax Softmax")
+def softmax(node: TypedNode) -> Axes:
+    return _all_but(node, range(node.axis(), node.rank()) if node.opset < 13 else [node.axis()])
+
+
+@_rule("LpNormalization Split TopK")
+def along_axis(node: TypedNode) -> Axes:
+    return _all_but(node, [node.axis()])
+
+
+@_rule("Compress")
+def compress(node: TypedNode) -> Axes:
+    return iter(()) if node.attribute("axis") is None else along_axis(node)
+
+
+@_rule("CumProd CumSum")
+def running(node: TypedNode) -> Axes:
+    return _all_but(node, node.axes(1))
+
+
+@_rule("Det Trilu")
+def by_matrix(node: TypedNode) -> Axes:
+    return _all_but(node, range(node.rank() - 2, node.rank()))
+
+
+@_rule(
+    """ArgMax ArgMin ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin
+    ReduceProd ReduceSum ReduceSumSquare"""
+)
+def reduce(node: TypedNode) -> Axes:
+    axes = [node.axis()] if node.node.op_type.startswith("Arg") else node.axes(1)
+    if not axes and not node.attribute("noop_with_empty_axes"):
+        axes = [*range(node.rank())]
+    return _all_but(node, axes) if node.attribute("keepdims") else _dropping(node, axes)
+
+
+@_rule("Squeeze")
+def squeeze(node: TypedNode) -> Axes:
+    axes = node.axes(1)
+    return _dropping(node, axes) if axes else iter(())
+
+
+@_rule("Unsqueeze")
+def unsqueeze(node: TypedNode) -> Axes:
+    return _inserting(node, node.axes(1, len(node.output_shape())))
+
+
+@_rule("OneHot")
+def one_hot(node: TypedNode) -> Axes:
+    return _inserting(node, [node.attribute("axis") % (node.rank() + 1)])
+
+
+@_rule("Transpose")
+def transpose(node: TypedNode) -> Axes:
+    order = node.attribute("perm") or range(node.rank())[::-1]
+    return (ParallelAxis({0: axis}, [at]) for at, axis in enumerate(order))
+
+
+@_rule("Concat")
+def concat(node: TypedNode) -> Axes:
+    return _all_but(node, [node.axis(1)], node.slots)
+
+
+@_rule("SequenceConstruct SequenceInsert")
+def collect(node: TypedNode) -> Axes:
+    return _all_but(node, [], [0, 1] if node.node.op_type == "SequenceInsert" else node.slots)
+
+
+@_rule("SplitToSequence")
+def split_to_sequence(node: TypedNode) -> Axes:
+    keeps = len(node.output_shape()) == node.rank()
+    return along_axis(node) if keeps else _dropping(node, [node.axis()])
+
+
+@_rule("ConcatFromSequence")
+def concat_from_sequence(node: TypedNode) -> Axes:
+    return one_hot(node) if node.attribute("new_axis") else along_axis(node)
+
+
+@_rule("Tile")
+def tile(node: TypedNode) -> Axes:
+    return _all_but(node, [axis for axis, times in enumerate(node.entries(1)) if times != 1])
+
+
+@_rule("Pad")
+def pad(node: TypedNode) -> Axes:
+    axes = node.axes(3) or [*range(node.rank())]
+    pairs = zip(axes * 2, node.entries(1, "pads"), strict=True)
+    return _all_but(node, [axis for axis, size in pairs if size != 0])
+
+
+@_rule("Expand")
+def expand(node: TypedNode) -> Axes:
+    rank, (length,) = len(node.output_shape()), node.shape(1)
+    for axis in range(rank):
+        at = axis - rank + length
+        entry = (1, at, 1) if at >= 0 else None
+        yield ParallelAxis(_aligned(node, [0], axis, rank), [axis], [0], entry)
+
+
+@_rule("Slice")
+def slice_(node: TypedNode) -> Axes:
+    """An axis that is taken whole, as in `x[0:1]` of one sample, gets an end that has no limit."""
+    axes = node.axes(3) or range(
+        node.shape(1)[0] if 1 in node.slots else len(node.attribute("ends"))
+    )
+    for parallel in _all_but(node, []):
+        axis = parallel.inputs[0]
+        if axis not in axes:
+            yield parallel
+        elif node.shape()[axis] == node.output_shape()[axis]:
+            at = axes.index(axis)
+            step = node.entries(4)[at] if 4 in node.slots else 1
+            if node.entries(1, "starts")[at] != 0 or step != 1:
+                continue
+            end = node.entries(2, "ends")[at]
+            if isinstance(end, int) and end >= TO_THE_END:
+                yield parallel
+            elif 2 in node.slots:
+                yield parallel._replace(entry=(2, at, TO_THE_END))
+
+
+@_rule("Resize Upsample")
+def resize(node: TypedNode) -> Axes:
+    mode = node.attribute("coordinate_transformation_mode")
+    if mode == "tf_crop_and_resize":
+        return
+    if mode == "tf_half_pixel_for_nn" and "ceil" in node.attribute("nearest_mode"):
+        return
+    axes = [axis % node.rank() for axis in node.attribute("axes") or range(node.rank())]
+    stretches = node.attribute("keep_aspect_ratio_policy", "stretch") == "stretch"
+    for parallel in _all_but(node, []):
+        axis = parallel.inputs[0]
+        if axis not in axes:
+            yield parallel
+        elif 3 not in node.slots:
+            if node.entries(2 if node.opset > 10 else 1, "scales")[axes.index(axis)] == 1:
+                yield parallel
+        elif stretches and node.shape()[axis] == node.output_shape()[axis]:
+            yield parallel._replace(entry=(3, axes.index(axis), None))
+
+
+@_rule("Gather")
+def gather(node: TypedNode) -> Axes:
+    axis, added = node.axis(), node.rank(1)
+    yield from (ParallelAxis({1: at}, [axis + at]) for at in range(added))
+    yield from (ParallelAxis({0: at}, [at]) for at in range(axis))
+    yield from (ParallelAxis({0: at}, [at + added - 1]) for at in range(axis + 1, node.rank()))
+
+
+@_rule("GatherBlockQuantized")
+def gather_quantized(node: TypedNode) -> Axes:
+    axis = node.attribute("gather_axis", 0) % node.rank()
+    return (ParallelAxis({1: at}, [axis + at]) for at in range(node.rank(1)))
+
+
+@_rule("ArrayFeatureExtractor")
+def extract_features(node: TypedNode) -> Axes:
+    """Either the same columns of each row, or a constant's entry for each sample."""
+    yield from by_row(node)
+    yield ParallelAxis({1: 0}, [max(node.rank() - 1, 1)])
+
+
+@_rule("GatherElements Scatter ScatterElements")
+def by_element(node: TypedNode) -> Axes:
+    """Indices may be shorter than the data along any axis, and then reach only its start."""
+    shorter = [at for at, dim in enumerate(node.shape()) if dim != node.shape(1)[at]]
+    yield from _all_but(node, [node.axis(), *shorter], node.slots)
+    if node.node.op_type == "GatherElements":
+        yield ParallelAxis({1: node.axis()}, [node.axis()])
+
+
+@_rule("GatherND")
+def gather_nd(node: TypedNode) -> Axes:
+    both, leading = node.attribute("batch_dims", 0), node.rank(1) - 1
+    yield from (ParallelAxis({0: at, 1: at}, [at]) for at in range(both))
+    yield from (ParallelAxis({1: at}, [at]) for at in range(both, leading))
+    for at, axis in enumerate(range(both + node.shape(1)[-1], node.rank()), leading):
+        yield ParallelAxis({0: axis}, [at])
+
+
+@_rule("ScatterND")
+def scatter_nd(node: TypedNode) -> Axes:
+    for at, axis in enumerate(range(node.shape(1)[-1], node.rank()), node.rank(1) - 1):
+        yield ParallelAxis({0: axis, 2: at}, [axis])
+
+
+@_rule("MatMul MatMulInteger QLinearMatMul")
+def matmul(node: TypedNode) -> Axes:
+    a, b = 0, 3 if node.node.op_type == "QLinearMatMul" else 1
+    # A zero point or a scale for each row or column would not follow its matrix.
+    of_a, of_b = ((2,), (3,)) if b == 1 else ((1, 2), (4, 5))
+    fixed = {
+        matrix
+        for matrix, slots in ((a, of_a), (b, of_b))
+        if any(slot in node.slots and node.shape(slot) not in ((), (1,)) for slot in slots)
+    }
+    rank = max(node.rank(a), node.rank(b))
+    found = [
+        ParallelAxis(_aligned(node, (a, b), axis, rank), [axis], (a, b)) for axis in range(rank - 2)
+    ]
+    if node.rank(a) > 1:
+        found.append(ParallelAxis({a: node.rank(a) - 2}, [rank - 2]))
+    if node.rank(b) > 1:
+        found.append(ParallelAxis({b: node.rank(b) - 1}, [len(node.output_shape()) - 1]))
+    return (each for each in found if all(each.inputs.get(slot, -1) < 0 for slot in fixed))
+
+
+@_rule("FusedGemm Gemm")
+def gemm(node: TypedNode) -> Axes:
+    rows, columns = int(bool(node.attribute("transA"))), int(not node.attribute("transB"))
+    yield ParallelAxis({0: rows, **_aligned(node, [2], 0, 2)}, [0], [2])
+    yield ParallelAxis({1: columns, **_aligned(node, [2], 1, 2)}, [1], [2])
+
+
+@_rule("Einsum")
+def einsum(node: TypedNode) -> Axes:
+    """Each label of the result that no input repeats. An ellipsis's axes get numbers as labels."""
+
+    def labels(term: str, rank: int) -> list[str | int]:
+        before, dots, after = term.partition("...")
+        return [*before, *range(len(before + after) - rank if dots else 0, 0), *after]
+
+    given, arrow, result = node.attribute("equation").replace(" ", "").partition("->")
+    if not arrow:
+        result = "..." + "".join(sorted(c for c in given if c.isalpha() and given.count(c) == 1))
+    terms = [labels(term, node.rank(slot)) for slot, term in enumerate(given.split(","))]
+    for axis, label in enumerate(labels(result, len(node.output_shape()))):
+        if all(term.count(label) < 2 for term in terms):
+            inputs = {slot: term.index(label) for slot, term in enumerate(terms) if label in term}
+            yield ParallelAxis(inputs, [axis], inputs)
