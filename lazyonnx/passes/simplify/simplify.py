@@ -55,9 +55,8 @@ def simplify(model: Model, *, force: bool = False) -> Model:
     Raises EditError for a model with training graphs and, without `force`, for a node that cannot
     run.
 
-    >>> model = lx.open("model.onnx")
-    >>> sum(edit.simplify(model).graph.op_counts().values()) < len(model.graph.nodes)
-    True
+    >>> edit.simplify(lx.open("model.onnx")).graph.op_counts().total()
+    4
     """
     materialize_generators(model)
     if model.training_info:
