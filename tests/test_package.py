@@ -65,8 +65,8 @@ FLAGS = {
     """,
     "split": "--after --data-dir --data-name --output --shard-size --type --weights",
     "merge": """
-        --connect --data-dir-a --data-dir-b --data-name --keep-output --output --shard-size
-        --weights
+        --connect --data-dir-a --data-dir-b --data-name --force --keep-output --output
+        --shard-size --weights
     """,
     "shrink": """--block-size --data-dir --data-name --exclude --jobs --json --output --shard-size
         --to --weights --weights-only""",

@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     help = "leave a connected output among the outputs"
     add("--keep-output", action="append", default=[], metavar="NAME", help=help)
+    add("--force", action="store_true", help="accept a result that cannot run at every size")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -40,7 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
         open_address(arguments.a, arguments.data_dir_a) as first,
         open_address(arguments.b, arguments.data_dir_b) as second,
     ):
-        merged = edit.merge(first, second, connections or None, keep_outputs=arguments.keep_output)
+        kept, force = arguments.keep_output, arguments.force
+        merged = edit.merge(first, second, connections or None, keep_outputs=kept, force=force)
         # Inputs may have been shared, and names may have got a prefix.
         inputs, outputs = (names_text(of(merged.graph)) for of in (input_names, output_names))
         write_model(arguments, merged, [first, second])

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from .. import ints
+from ..editor.doubts import Change, change_between
 from ..editor.editor import Editor
 from ..editor.ir_version import raise_ir_version
+from ..editor.refusals import refuse
 from ..editor.value_info import DEFINING, drop_named, map_declarations
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import Body, input_names, output_names
@@ -17,6 +19,7 @@ from ..graph.operators import nodes_of
 from ..graph.rename import names_among, rename_within
 from ..graph.replace import map_children, map_children_at, materialize_generators
 from ..graph.scopes import Scope, rewrite_bodies, walk
+from ..infer import infer
 from ..infer.declarations import Mismatch, mismatch
 from ..infer.dims import symbol
 from ..infer.values import from_type
@@ -43,6 +46,7 @@ def merge(
     connections: Mapping[str, str | Iterable[str]] | None = None,
     *,
     keep_outputs: Iterable[str] = (),
+    force: bool = False,
 ) -> Model:
     """One model that runs `first` and then `second`.
 
@@ -55,6 +59,8 @@ def merge(
     The model with the older opset is raised as by `set_opset`, with a warning if that rewrites
     nodes. Raises KeyError for a name that is no such input or output. Raises EditError if connected
     types contradict each other, or if there is no opset to which both models can be converted.
+    Without `force`, it does so too if the result cannot run, or if `second` takes only one size
+    where `first` gives any.
 
     >>> first, second = edit.split(lx.open("model.onnx"), after="relu")
     >>> edit.merge(first, second, {"activated": "activated"}).graph.op_counts()
@@ -66,6 +72,7 @@ def merge(
     sources, kept = _sources(first.graph, second.graph, connections), {*keep_outputs}
     for name in sorted(kept.difference(outputs := output_names(first.graph))):
         raise MissingNameError(name, "output of the first model", outputs.copy)
+    refuse([*_fixed_inputs(first, second.graph, sources)], force)
     shared = _shared_inputs(first.graph, second.graph, sources)
 
     given = [(first.graph.outputs[source], name) for name, source in sources.items()]
@@ -75,7 +82,8 @@ def merge(
 
     fresh = FreshNames([*walk(first), *walk(second)])
     front = _hide_outputs(first.graph, {*sources.values()} - kept)
-    graph = _join_graphs(front, second.graph, sources | {name: name for name in shared}, fresh)
+    links = sources | {name: name for name in shared}
+    graph, renamed = _join_graphs(front, second.graph, links, fresh)
     defined = {*map(function_key, first.functions)}
     functions = [each for each in second.functions if function_key(each) not in defined]
     configuration = [each for each in second.configuration if each not in first.configuration]
@@ -85,8 +93,13 @@ def merge(
         configuration=first.configuration + configuration,
         metadata={**second.metadata, **first.metadata},
     )
-    editor = Editor(first)
+    editor = Editor(first, force=force)
     editor.restart(merged)
+    editor.doubt(Change.NARROWED)  # a runtime now sees what `first` gives `second`
+    for name, source in sources.items():
+        taken, kind = second.graph.inputs[name].type, first.graph.outputs[source].type
+        if kind is not None and kind != taken:
+            editor.doubt(change_between(taken, kind), [renamed.get(source, source)])
     return editor.finish()
 
 
@@ -135,6 +148,22 @@ def _require_fit(output: ValueInfo, input: ValueInfo) -> None:
         )
 
 
+def _fixed_inputs(first: Model, second: Graph, sources: Mapping[str, str]) -> Iterator[str]:
+    """A message for each connected input that fixes a dim which follows the inputs of `first`."""
+    types = {name: second.inputs[name].type for name in sources}
+    unlike = [name for name in sources if types[name] != first.graph.outputs[sources[name]].type]
+    if not unlike:
+        return
+    found = infer(first)
+    for name in unlike:
+        given, taken = found.graph.named(sources[name]), from_type(types[name], lambda _: None)
+        if mismatch(given, taken, found.input_symbols):
+            yield (
+                f"output {quoted(sources[name])} is {given}, but input {quoted(name)} takes only "
+                f"{type_text(types[name])}; set the first model's dims to match"
+            )
+
+
 def _shared_inputs(first: Graph, second: Graph, sources: Mapping[str, str]) -> list[str]:
     def required(graph: Graph) -> dict[str, Type | None]:
         index = index_of(graph)
@@ -157,8 +186,11 @@ def _hide_outputs(graph: Graph, names: set[str]) -> Graph:
 
 def _join_graphs(
     first: Graph, second: Graph, sources: Mapping[str, str], fresh: FreshNames
-) -> Graph:
-    """Both graphs as one, in which each input of `second` in `sources` is a value of `first`."""
+) -> tuple[Graph, dict[str, str]]:
+    """Both graphs as one, in which each input of `second` in `sources` is a value of `first`.
+
+    Also returns the new names of values of `first`.
+    """
     # An input that is also an output must keep its name, so it becomes a copy of its source.
     copied = [name for name in output_names(second) if sources.get(name, name) != name]
     fed = {name: source for name, source in sources.items() if name not in copied}
@@ -185,7 +217,7 @@ def _join_graphs(
     tail = tail.replace(nodes=joined(copies, tail.nodes))
     head = drop_named(head, index_of(head), output_names(tail), "value_info")
     lists = {f.name: joined(f.children(head), f.children(tail)) for f in message_fields(head)}
-    return head.replace(**lists, metadata={**tail.metadata, **head.metadata})
+    return head.replace(**lists, metadata={**tail.metadata, **head.metadata}), early
 
 
 def _separate_symbols(

@@ -5,7 +5,18 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import Node, edit
-from tests.edit.models import X, branching, call, function, graph, layers, model, reread, value
+from tests.edit.models import (
+    X,
+    branch,
+    branching,
+    call,
+    function,
+    graph,
+    layers,
+    model,
+    reread,
+    value,
+)
 
 
 def interface(built):
@@ -73,6 +84,39 @@ def test_one_output_feeds_several_inputs_and_replaces_their_defaults(run):
     merged = edit.merge(single("Neg"), second, {"y": ["a", "b"]})
     assert interface(merged) == [["x"], ["d", "a"]] and not merged.graph.initializers
     assert np.array_equal(run(merged, x=X), [0 * X, -X])
+
+
+def test_an_input_that_fixes_a_free_dim_is_refused(run):
+    nodes = [Node("Shape", ["x"], ["s"]), Node("ConstantOfShape", ["s"], ["y"])]
+    fixed = edit.infer_shapes(model(nodes, [value("x", (1, 4))], [value("y", (1, 4))]))
+    with pytest.raises(edit.EditError, match=r"\[N, 4\], but input 'x' takes only FLOAT \[1, 4\]"):
+        edit.merge(layers(), fixed, {"y": "x"})
+    merged = edit.merge(edit.set_dims(layers(), {"N": 1}), fixed, {"y": "x"})
+    assert run(merged, x=X[:1])[0].shape == (1, 4)
+    with pytest.warns(UserWarning, match="takes only"):
+        forced = edit.merge(layers(), fixed, {"y": "x"}, force=True)
+    assert run(forced, x=X)[0].shape == (2, 4)
+
+
+def test_a_size_that_only_inference_knows_must_fit_the_second_model():
+    nodes = [Node("Concat", ["x", "x"], ["y"], attributes={"axis": 1})]
+    first = model(nodes, outputs=[value("y", ("N", "wide"))])
+    second = edit.set_input_shapes(layers(), {"x": ["N", "wide"]})
+    with pytest.raises(edit.EditError, match=r"cannot multiply \[N, 8\] and \[4, 4\]"):
+        edit.merge(first, second, {"y": "x"})
+
+
+def test_a_branch_that_cannot_take_the_first_models_output_goes(run):
+    nodes = [Node("Squeeze", ["x", "one"], ["t"]), Node("Identity", ["x"], ["t"])]
+    sides = [graph([node], outputs=[value("t", None)]) for node in nodes]
+    nodes = [
+        Node("Shape", ["x"], ["s"], attributes={"start": 1}),
+        Node("Equal", ["s", "one"], ["c"]),
+        branch("c", "y", *sides),
+    ]
+    second = model(nodes, [value("x", ("N", "T"))], [value("y", None)], {"one": np.array([1])})
+    merged = edit.merge(single("Neg"), second, {"y": "x"})
+    assert np.array_equal(run(merged, x=X), [-X])
 
 
 def test_the_weights_of_an_old_model_do_not_become_inputs(run):
