@@ -58,11 +58,11 @@ def entries_behind(path: str) -> list[str]:
     return found
 
 
-def first_names(folder: str) -> list[str]:
-    """Up to `LONGEST_LISTING` of the names in a folder; none if it cannot be listed."""
+def first_names(folder: str, most: int | None = LONGEST_LISTING) -> list[str]:
+    """Up to `most` of the names in a folder, or all; none if it cannot be listed."""
     try:
         with os.scandir(folder) as entries:
-            return [entry.name for entry in itertools.islice(entries, LONGEST_LISTING)]
+            return [entry.name for entry in itertools.islice(entries, most)]
     except OSError:
         return []
 

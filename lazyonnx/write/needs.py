@@ -126,7 +126,7 @@ class Needs:
         original = os.stat(path)
         # A skeleton is made after its original. Most neighbours need not be opened.
         made_after = min(original.st_mtime_ns, original.st_ctime_ns)
-        beside = (os.path.join(self._folder, name) for name in first_names(self._folder))
+        beside = (os.path.join(self._folder, name) for name in first_names(self._folder, None))
         for other in (*beside, *_models_above(self._folder)):
             identity = identity_at(other)
             if identity is None or identity.modified_ns < made_after:

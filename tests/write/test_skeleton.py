@@ -5,6 +5,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import DataType, Node, edit
+from lazyonnx.storage.paths import LONGEST_LISTING
 from tests.edit.models import (
     X,
     branch,
@@ -195,6 +196,17 @@ def test_no_save_makes_a_skeleton_read_other_bytes(original, tmp_path, place):
     (tmp_path / place).unlink()
     lx.save(other, original)
     assert lx.open(original).graph == other.graph
+
+
+def test_a_skeleton_is_found_in_a_crowded_folder(tmp_path):
+    lx.save(heavy(), tmp_path / "m.onnx")
+    for number in range(3 * LONGEST_LISTING):
+        (tmp_path / f"{number}.txt").touch()
+    for number in range(8):  # a folder's order is arbitrary, so one of these comes late
+        edit.skeleton(lx.open(tmp_path / "m.onnx"), skeleton := tmp_path / f"s{number}.onnx")
+        with pytest.raises(lx.SaveError, match="weights of the skeleton"):
+            lx.save(heavy(), tmp_path / "m.onnx")
+        skeleton.unlink()
 
 
 @pytest.mark.parametrize("indices", [np.zeros((2, 128), "i8"), np.zeros(512, "f")], ids=["i", "f"])
