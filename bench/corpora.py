@@ -46,20 +46,16 @@ def repeats():
     return round(GB / len(text_block()))
 
 
-def _write(path, block, header=b""):
+def write_text(path, times=None):
+    block = text_block()
     with open(path, "wb") as file:
-        file.write(header)
-        for _ in range(repeats()):
+        for _ in range(times or repeats()):
             file.write(block)
 
 
-def write_text(path):
-    _write(path, text_block())
-
-
-def write_json_lines(path):
+def write_json_lines(path, times=25):
     records = (json.dumps({"text": line}, ensure_ascii=False) + "\n" for line in lines())
-    _write(path, "".join(records).encode())
+    path.write_bytes("".join(records).encode() * times)
 
 
 @functools.cache
@@ -69,8 +65,8 @@ def paragraphs():
     return [(', "' if n % 3 == 0 else " ").join(group) for n, group in enumerate(groups)]
 
 
-def write_paragraphs(path):
-    _write(path, "".join(text + "\n" for text in paragraphs()).encode())
+def write_paragraphs(path, times):
+    path.write_bytes("".join(text + "\n" for text in paragraphs()).encode() * times)
 
 
 @functools.cache
@@ -86,7 +82,7 @@ def articles():
     return made
 
 
-def write_articles(path, *, escaped, times=20):
+def write_articles(path, *, escaped=False, times=20):
     """Records as a crawl has them. `escaped` writes all that is not ASCII as \\u escapes."""
     records = (
         {"id": n, "text": text, "meta": {"url": f"https://example.com/{n}", "score": n / 7}}
@@ -105,8 +101,8 @@ def csv_block():
     return file.getvalue().encode()
 
 
-def write_csv(path):
-    _write(path, csv_block(), header=b"id,text,label\r\n")
+def write_csv(path, times=25):
+    path.write_bytes(b"id,text,label\r\n" + csv_block() * times)
 
 
 class Repeated:

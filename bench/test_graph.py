@@ -3,12 +3,12 @@
 import json
 import random
 import shutil
-import time
+from functools import partial
 
 import pytest
 
 import lazyonnx as lx
-from bench import measure
+from bench import measure, scripts
 from lazyonnx import edit, ints
 from lazyonnx.ir.proto.lists import selected, spliced
 
@@ -28,14 +28,7 @@ def middle(count):
 
 
 def script(path, result):
-    """The yardstick: load with `onnx`, rename one value in a loop over the nodes, and save."""
-    model, old = onnx.load(path), middle(200_000)
-    for node in model.graph.node:
-        for names in (node.input, node.output):
-            for at, name in enumerate(names):
-                if name == old:
-                    names[at] = "renamed"
-    onnx.save(model, result)
+    scripts.apply(partial(scripts.rename, old=middle(200_000), new="renamed"), path, result)
 
 
 def _one_node_more(graph, name):
@@ -90,68 +83,75 @@ def test_producer_and_consumers(race, report, nodes):
                 consumers.setdefault(value, []).append(node)
         return producers[name].name, [node.name for node in consumers[name]]
 
-    race(
-        "First producer and consumers on NODES; onnx and two dicts",
-        ours,
-        theirs,
-        faster=4,
-        rounds=3,
-    )
+    race("First `producer` and `consumers` in NODES; onnx and two dicts", ours, theirs, faster=4)
     graph = lx.open(nodes).graph
     names = [node.outputs[0] for node in random.Random(0).sample(graph.nodes[:-1], 20_000)]
-    for query in (graph.producer, graph.consumers):
-        times = []
-        for _ in range(3):
-            start = time.perf_counter()
-            assert all(map(query, names))
-            times.append((time.perf_counter() - start) / len(names) * 1e6)
-        best = min(times)
-        report(f"Later {query.__name__} queries, at random", f"{best:.1f} µs", "< 20 µs", best < 20)
+    later = measure.Contender(
+        lambda: all(
+            name in graph.producer(name).outputs and graph.consumers(name) for name in names
+        )
+    )
+    for _ in range(3):
+        later.take_turn()
+    assert later.value
+    each = later.seconds / (2 * len(names))
+    report("Each later one, at random", measure.time_text(each), "20 µs", each <= 20e-6)
 
 
-# The input, the edit, the target, and how many nodes come out.
+MIDDLE = middle(200_000)
+# The input, our edit, the same with `onnx`, and the target.
 EDITS = {
-    "Rename one value": (
+    "Rename a value in NODES": (
         "plain",
-        lambda m: edit.rename(m, {middle(200_000): "renamed"}),
+        partial(edit.rename, names={MIDDLE: "renamed"}),
+        partial(scripts.rename, old=MIDDLE, new="renamed"),
         2,
-        200_000,
     ),
-    "Sort": ("backward", edit.sort, 1, 200_000),
-    "Prune": ("half_dead", edit.prune, 1, 100_005),
-    "Cut in half": (
+    "Sort NODES": ("backward", edit.sort, scripts.sort, 1),
+    "Prune half of NODES": ("half_dead", edit.prune, scripts.prune, 1),
+    "Cut NODES in half, inferring the type there": (
         "plain",
-        lambda m: edit.cut(m, [middle(200_000)], types={middle(200_000): ROWS}),
+        partial(edit.cut, inputs=[MIDDLE]),
+        partial(scripts.cut, start=MIDDLE),
         1,
-        99_995,
+    ),
+    "Set the input's shape of NODES, and infer the output's": (
+        "plain",
+        partial(edit.set_input_shapes, shapes={"x": ["M", 4]}),
+        partial(scripts.set_batch, symbol="M"),
+        1,
+    ),
+    "Set a dim of DYNAMO, and check the shapes": (
+        "dynamo",
+        partial(edit.set_dims, dims={"N": 1}),
+        partial(scripts.set_dim, symbol="N", size=1),
+        1,
     ),
 }
 
 
 @pytest.mark.parametrize("work", EDITS)
-def test_edits(race, variants, nodes, out, work):
-    variant, change, faster, count = EDITS[work]
-    path, ours, theirs = variants(200_000)[variant], out / "ours.onnx", out / "theirs.onnx"
+def test_edits(race, variants, dynamo, out, work):
+    variant, change, peer, faster = EDITS[work]
+    path = {**variants(200_000), "dynamo": dynamo}[variant]
+    ours, theirs = out / "ours.onnx", out / "theirs.onnx"
     race(
-        f"{work}, NODES; the script",
+        f"{work}; onnx",
         lambda: lx.save(change(lx.open(path)), ours),
-        lambda: script(nodes, theirs),
+        lambda: scripts.apply(peer, path, theirs),
         faster=faster,
-        rounds=3,
+        same=lambda *_: onnx.load(ours).graph == onnx.load(theirs).graph,
     )
-    assert len(lx.open(ours).graph.nodes) == count and lx.validate(lx.open(ours)) == []
-    assert work != "Rename one value" or onnx.load(ours) == onnx.load(theirs)
 
 
-def test_diff_with_one_node_inserted(race, variants, nodes, out):
+def test_diff_with_one_node_inserted(race, variants, nodes):
     other = variants(200_000)["one_more"]
     race(
-        "Diff NODES, one node inserted; the script",
+        "Diff NODES with one node more; onnx",
         lambda: [found.kind for found in edit.diff(lx.open(nodes), lx.open(other))],
-        lambda: script(nodes, out / "theirs.onnx"),
+        lambda: scripts.diff(nodes, other),
         at_most=2,
-        rounds=3,
-        same=lambda kinds, _: kinds == ["added"],
+        same=lambda kinds, outputs: kinds == ["added"] and "n" in outputs and len(outputs) == 2,
     )
 
 
@@ -159,41 +159,31 @@ def test_diff_with_one_node_inserted(race, variants, nodes, out):
     ("count", "most", "diff_most"), [(200_000, 100, 150), (2_000_000, 500, 800)]
 )
 def test_memory_of_commands(resident, variants, out, count, most, diff_most):
-    paths, name, result = variants(count), middle(count), ["-o", out / "result.onnx"]
-    commands = {
-        "Rename": ["edit", paths["plain"], *result, "--rename", f"{name}=renamed"],
-        "Sort": ["edit", paths["backward"], *result, "--sort"],
-        "Prune": ["edit", paths["half_dead"], *result, "--prune"],
-        "Cut": ["cut", paths["plain"], *result, "--inputs", name, "--type", f"{name}=float[N,4]"],
-        "Validate": ["validate", paths["plain"]],
-        "List consumers": ["nodes", paths["plain"], "--reads", name],
-    }
-    for work, arguments in commands.items():
-        resident(f"{work}, {count:,} nodes", ["-m", "lazyonnx", *arguments], most)
+    paths, name, result = variants(count), middle(count), out / "result.onnx"
+
+    def run(work, *arguments):
+        return resident(f"{work} {count:,} nodes", ["-m", "lazyonnx", *arguments], most)
+
+    def change(work, *arguments):
+        run(work, *arguments, "-o", result)
+        return lx.open(result).graph.nodes
+
+    half, work = count // 2 + 5, "Rename in, prune or cut"
+    nodes = change(work, "edit", paths["plain"], "--rename", f"{name}=renamed")
+    assert nodes[half - 1].outputs == ("renamed",)
+    assert len(change(work, "edit", paths["half_dead"], "--prune")) == half
+    nodes = change(work, "cut", paths["plain"], "--inputs", name, "--type", f"{name}=float[N,4]")
+    assert len(nodes) == count - half
+    assert change("Sort", "edit", paths["backward"], "--sort")[0].inputs[0] == "x"
+    assert run("Validate", "validate", paths["plain"]).endswith(": valid\n")
     differs = "import sys; from lazyonnx.cli.main import main; sys.exit(main() != 1)"
     arguments = ["-c", differs, "diff", paths["plain"], paths["one_more"]]
-    assert resident(f"Diff, {count:,} nodes", arguments, diff_most).count("\n") == 1
+    assert resident(f"Diff {count:,} nodes", arguments, diff_most).count("\n") == 1
 
 
 @pytest.fixture(scope="module")
 def dynamo(made, models):
     return made("dynamo.onnx", models.write_dynamo)
-
-
-def test_set_dim_on_dynamo(race, dynamo, out):
-    def theirs():
-        model = onnx.load(dynamo)
-        for value in (*model.graph.input, *model.graph.output, *model.graph.value_info):
-            for dim in value.type.tensor_type.shape.dim:
-                if dim.dim_param == "N":
-                    dim.dim_value = 1
-        onnx.save(model, out / "theirs.onnx")
-
-    def ours():
-        lx.save(edit.set_dims(lx.open(dynamo), {"N": 1}), out / "ours.onnx")
-
-    race("Set a dim, DYNAMO; onnx", ours, theirs, faster=1, rounds=3)
-    assert onnx.load(out / "ours.onnx") == onnx.load(out / "theirs.onnx")
 
 
 def test_diff_of_dynamo_with_a_copy(race, dynamo, out):
@@ -203,17 +193,17 @@ def test_diff_of_dynamo_with_a_copy(race, dynamo, out):
         lambda: not list(edit.diff(lx.open(dynamo), lx.open(copy))),
         lambda: onnx.load(dynamo) == onnx.load(copy),
         faster=1,
-        rounds=3,
+        same=lambda ours, theirs: ours and theirs,
     )
 
 
-@pytest.mark.parametrize("what", ["constants", "initializers"])
-def test_inspect_many_tensors(race, made, models, what):
-    path = made(f"{what}.onnx", getattr(models, f"write_{what}"))
+@pytest.mark.parametrize(("what", "count"), [("constants", 100_000), ("initializers", 500_000)])
+def test_inspect_many_tensors(race, made, models, what, count):
+    path = made(f"{what}.onnx", partial(getattr(models, f"write_{what}"), count=count))
     race(
-        f"inspect many {what}, whole process; onnx.load and a sum",
-        lambda: json.loads(measure.python("-m", "lazyonnx", "inspect", path, "--json"))["nbytes"],
-        lambda: int(measure.python("-c", SUM_OF_SIZES, path)),
+        f"`inspect` {count:,} {what}; onnx and a sum",
+        measure.command("inspect", path, "--json"),
+        measure.Process("-c", SUM_OF_SIZES, path),
         faster=1,
-        rounds=3,
+        same=lambda ours, theirs: json.loads(ours)["nbytes"] == int(theirs),
     )

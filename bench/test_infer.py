@@ -1,11 +1,13 @@
 """Shape inference: how much it knows, that onnxruntime agrees, and its speed beside its peers.
 
-MiniLM is downloaded. LAZYONNX_MODELS may name a folder of more real models.
+Three models are downloaded. LAZYONNX_MODELS may name a folder of more.
 """
 
+import contextlib
 import os
 import re
-from functools import cache
+import shutil
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -22,15 +24,23 @@ onnx = pytest.importorskip("onnx")
 
 FOLDER = os.environ.get("LAZYONNX_MODELS")
 MODELS = sorted(Path(FOLDER).resolve().glob("*.onnx")) if FOLDER else []
+DOWNLOADS = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
 SPEECH = ("kokoro", "piper")
 """Models in which many sizes depend on values."""
 
 ONNX_INFER = "import sys, onnx; onnx.shape_inference.infer_shapes_path(*sys.argv[1:])"
 
 
-@pytest.fixture(params=MODELS or [None], ids=lambda path: path.stem if path else "minilm")
-def path(request):
-    return request.param or Path(request.getfixturevalue("minilm"))
+@pytest.fixture(params=[*DOWNLOADS, *MODELS], ids=lambda model: Path(model).stem)
+def path(request, made):
+    if request.param not in DOWNLOADS:
+        return request.param
+    source = pytest.importorskip("huggingface_hub").hf_hub_download(*DOWNLOADS[request.param])
+    return made(f"{request.param}.onnx", partial(shutil.copyfile, source))
 
 
 def by_onnx(path):
@@ -87,15 +97,12 @@ def test_the_share_of_values_that_is_known(path, report):
             ],
         )
     )
-    measured = (
-        f"a rank for {ranked:.1f}%, every dim for {whole:.1f}%; "
-        f"onnx {onnx_whole:.1f}%, onnx-shape-inference {peer_whole:.1f}%"
-    )
     if path.stem in SPEECH:
-        target, met = "99%; more than both", ranked >= 99 and whole > max(onnx_whole, peer_whole)
+        target, met = "more than both", ranked >= 99 and whole > max(onnx_whole, peer_whole)
     else:
         target, met = "100%", whole == 100
-    report(f"Values inferred, {path.stem}", measured, target, met)
+    peers = f"onnx: {onnx_whole:.0f}%, onnx-shape-inference: {peer_whole:.0f}%"
+    report(f"Values with every dim inferred, {path.stem}", f"{whole:.0f}%", target, met, peer=peers)
 
 
 def test_onnxruntime_agrees_on_every_value_at_two_sizes(path):
@@ -110,27 +117,26 @@ def test_onnxruntime_agrees_on_every_value_at_two_sizes(path):
     assert found.contradictions == []
 
 
-def test_the_time_with_loading(path, out, monkeypatch, report):
+def test_the_time_with_loading(path, out, monkeypatch, race):
     monkeypatch.chdir(out)  # where onnxruntime's tool saves a copy of a model that it gives up on
-
-    def best(work, rounds):
-        contender = measure.Contender(lambda: work(path), None)
-        for _ in range(rounds):
-            contender.prepare()
-            contender.run()
-        return contender
-
-    ours = best(lambda path: edit.infer_shapes(lx.open(path)), 3)
-    peers = []
+    peers = {}
     for work in (by_onnxruntime, by_onnx_shape_inference):
-        try:
-            peers.append((best(work, 2), work.__name__.removeprefix("by_")))
-        except Exception:  # onnxruntime's gives up on some models
-            continue
-    peer, name = min(peers, key=lambda each: each[0].seconds)
-    speedup = peer.seconds / ours.seconds
-    measured = f"{speedup:.3g}x the speed: {ours} against {peer} for {name}"
-    report(f"Open and infer, {path.stem}", measured, ">= 3x", speedup >= 3)
+        peer = measure.Contender(partial(work, path))
+        with contextlib.suppress(Exception):  # onnxruntime's gives up on some models
+            peer.take_turn()
+            peers[work.__name__.removeprefix("by_").replace("_", "-")] = peer
+    name = min(peers, key=lambda name: peers[name].seconds)
+
+    def same(ours, theirs):
+        theirs = (
+            theirs if name == "onnxruntime" else pytest.importorskip("onnx_ir").to_proto(theirs)
+        )
+        ranks = {v.name: len(v.type.tensor_type.shape.dim) for v in theirs.graph.value_info}
+        both = [value for value in ours.graph.value_info if ranks.get(value.name)]
+        return both and all(len(value.type.shape) == ranks[value.name] for value in both)
+
+    work = f"Open and infer {path.stem}; {name}"
+    race(work, lambda: edit.infer_shapes(lx.open(path)), peers[name], faster=3, same=same)
 
 
 @cache
@@ -146,19 +152,23 @@ def test_backend_cases_wholly_inferred(constant, report):
     backend_cases = collected_cases()
     ours, theirs = whole_counts(onnx, backend_cases, constant=constant)
     work = "Backend cases wholly inferred" + (", small inputs constant" if constant else "")
-    report(work, f"{ours:,} of {len(backend_cases):,}", f">= {theirs:,} (onnx)", ours >= theirs)
-
-
-def test_infer_and_save_nodes(nodes, out, race, resident):
-    command = ["-m", "lazyonnx", "edit", nodes, "-o", out / "ours.onnx", "--infer-shapes"]
-    race(
-        "Infer and save NODES",
-        lambda: measure.python(*command),
-        lambda: measure.python("-c", ONNX_INFER, nodes, out / "peer.onnx"),
-        at_most=1,
-        rounds=3,
+    report(
+        work,
+        f"{ours:,} of {len(backend_cases):,}",
+        "as many",
+        ours >= theirs,
+        peer=f"onnx: {theirs:,}",
     )
-    resident("Infer and save NODES", command, 150)
+
+
+def test_infer_and_save_nodes(nodes, out, race):
+    race(
+        "Infer and save NODES; onnx",
+        measure.command("edit", nodes, "-o", out / "ours.onnx", "--infer-shapes"),
+        measure.Process("-c", ONNX_INFER, nodes, out / "peer.onnx"),
+        at_most=1,
+        mib=150,
+    )
     ours, theirs = (lx.open(out / name).graph.value_info for name in ("ours.onnx", "peer.onnx"))
     assert len(ours) == len(theirs) == 199_999
     assert all(ours[at] == theirs[at] for at in range(0, len(ours), 997))

@@ -18,14 +18,14 @@ def check(path):
 
 
 def test_validate_weights(race, resident, weights):
-    work = "Validate the 1.9 GB model"
-    race(work, lambda: validate(weights), lambda: check(weights), faster=30, rounds=3)
-    output = resident(work, ["-m", "lazyonnx", "validate", weights], 100)
+    work = "Validate WEIGHTS; onnx.checker"
+    race(work, lambda: validate(weights), lambda: check(weights), faster=30)
+    output = resident("`validate` WEIGHTS", ["-m", "lazyonnx", "validate", weights], 100)
     assert output.endswith(": valid\n")
 
 
 def test_validate_nodes(race, nodes):
-    race("Validate 200,000 nodes", lambda: validate(nodes), lambda: check(nodes), faster=1.5)
+    race("Validate NODES; onnx.checker", lambda: validate(nodes), lambda: check(nodes), faster=1.5)
 
 
 def test_import_forest(race, forest):
@@ -45,4 +45,4 @@ def test_import_forest(race, forest):
         attributes["post_transform"] = attributes["post_transform"].decode()
         return all(getattr(op, name) == value for name, value in attributes.items())
 
-    race("Import the 14 MB forest as typed", ours, peer, at_most=2, same=same)
+    race("Import FOREST as a typed operator; onnx", ours, peer, at_most=2, same=same)

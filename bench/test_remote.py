@@ -1,16 +1,15 @@
 """Models on a server that adds 30 ms to each request, and in archives."""
 
-import filecmp
 import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
-import time
 import urllib.request
 import zipfile
 from collections import deque
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,19 +17,15 @@ import pytest
 
 import lazyonnx as lx
 from bench import measure
+from lazyonnx import edit
 
 NODES = 2250
 
 
 @pytest.fixture(scope="module")
-def outer(made, weights):
-    """WEIGHTS with external data."""
-    return made("outer.onnx", lambda path: lx.save(lx.open(weights), path, weights="external"))
-
-
-@pytest.fixture(scope="module")
-def url(weights, outer):
-    command = [sys.executable, "-m", "bench.served", "0.03", weights, outer, f"{outer}.data"]
+def url(weights, weights_outside):
+    files = [weights, weights_outside, f"{weights_outside}.data"]
+    command = [sys.executable, "-m", "bench.served", "0.03", *files]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("no_proxy", "127.0.0.1")
@@ -63,46 +58,37 @@ def test_list_nodes(report, url, counts, weights):
         requests, size = counts()
         assert listed == list(rows(weights))
         measured, met = f"{requests} requests, {size:.1f} MB", requests <= 6 and size <= 4
-        report(f"List the nodes of WEIGHTS by URL, {work}", measured, "<= 6, <= 4 MB", met)
+        report(f"List the nodes of WEIGHTS by URL, {work}", measured, "6, 4 MB", met)
 
 
 def test_inspect(report, url, counts, weights):
-    def inspect(address):
-        return json.loads(measure.python("-m", "lazyonnx", "inspect", "--json", address))
-
-    local, seconds = inspect(weights), []
+    process = measure.command("inspect", "--json", url + "/weights.onnx")
     for _ in range(3):
-        started = time.perf_counter()
-        remote = inspect(url + "/weights.onnx")
-        seconds.append(time.perf_counter() - started)
+        process.run()
         requests, size = counts()
+    remote = json.loads(process.value)
+    local = json.loads(measure.python("-m", "lazyonnx", "inspect", "--json", weights))
     assert {**local, "path": remote["path"], "fetched": remote["fetched"]} == remote
-    measured = f"{min(seconds):.2f} s, {size:.1f} MB in {requests} requests"
-    met = min(seconds) <= 3 and size <= 25
-    report("`inspect` WEIGHTS by URL, whole process", measured, "<= 3 s, <= 25 MB", met)
+    measured = f"{process}, {requests} requests, {size:.1f} MB"
+    report("`inspect` WEIGHTS by URL", measured, "3 s, 25 MB", process.seconds <= 3 and size <= 25)
 
 
-def test_one_tensor(report, url, counts, outer):
+def test_one_tensor(report, url, counts, weights_outside):
     def tensor(address):
         with lx.open(address) as model:
             return model.graph.initializers["layers.225.weight"].numpy()
 
-    array = tensor(url + "/outer.onnx")
+    array = tensor(url + "/outside.onnx")
     requests, size = counts()
-    assert np.array_equal(array, tensor(outer))
-    beyond = round(size * 1e6) - array.nbytes - os.path.getsize(outer)
+    assert np.array_equal(array, tensor(weights_outside))
+    beyond = round(size * 1e6) - array.nbytes - os.path.getsize(weights_outside)
     measured = f"{requests} requests, {beyond:,} bytes beyond the graph and the tensor"
     met = requests <= 6 and beyond < 1000
-    report("One external tensor by URL", measured, "<= 6, nothing else", met)
+    report("One external tensor by URL", measured, "6, nothing else", met)
 
 
-@pytest.mark.parametrize(("link", "query"), [("loopback", ""), ("2 Gbit/s", "?slow")])
-def test_repack(race, url, out, link, query):
-    address = f"{url}/weights.onnx{query}"
-
-    def repack():
-        with lx.open(address) as model:
-            lx.save(model, out / "ours.onnx", align=True)
+def test_repack(race, url, weights, out):
+    address = f"{url}/weights.onnx?slow"
 
     def download():
         with urllib.request.urlopen(address) as reply, open(out / "plain.onnx", "wb") as file:
@@ -110,20 +96,16 @@ def test_repack(race, url, out, link, query):
             file.flush()
             os.fsync(file.fileno())
 
-    def clear():
-        for path in out.iterdir():
-            path.unlink()
-
-    work = f"Repack WEIGHTS by URL over {link}; a download and fsync"
-    race(work, repack, download, at_most=1.5, rounds=1 if query else 2, before=clear)
-
-
-def test_repack_memory(resident, url, weights, out):
-    address = url + "/weights.onnx"
-    command = ["-m", "lazyonnx", "repack"]
-    resident("`repack` WEIGHTS by URL", [*command, address, "-o", out / "ours.onnx"], 150)
-    measure.python(*command, weights, "-o", out / "local.onnx")
-    assert filecmp.cmp(out / "ours.onnx", out / "local.onnx", shallow=False)
+    race(
+        "`repack` WEIGHTS by URL at 2 Gbit/s; a download",
+        measure.command("repack", address, "-o", out / "ours.onnx"),
+        download,
+        at_most=1.5,
+        mib=150,
+        rounds=1,
+        before=partial(measure.empty, out),
+        same=lambda *_: not list(edit.diff(lx.open(weights), lx.open(out / "ours.onnx"))),
+    )
 
 
 def test_walk_in_zip(race, made, weights):

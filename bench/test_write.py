@@ -1,35 +1,27 @@
-"""Writing. Every time includes an fsync, but for that of `onnx.save`, which makes none."""
+"""Writing, beside the least that the disk asks. Every time includes an fsync."""
 
 import itertools
 import os
 import zlib
+from functools import partial
 
 import numpy as np
 import pytest
 
 import lazyonnx as lx
 from bench import measure, streamed
+from lazyonnx import edit
 
 onnx = pytest.importorskip("onnx")
 
 T5_FILES = ["encoder_model.onnx", "decoder_model.onnx", "decoder_with_past_model.onnx"]
 
 
-def emptier(folder):
-    def empty():
-        for path in folder.iterdir():
-            path.unlink()
-        if hasattr(os, "sync"):
-            os.sync()
-
-    return empty
-
-
 def last_weight(path):
     return bytes(lx.open(path).graph.initializers["layers.449.weight"].raw())
 
 
-def test_stream_6_gib(race, resident, out):
+def test_stream_6_gib(race, out):
     def plain():
         with open(out / "plain", "wb") as file:
             for _ in range(2 * streamed.BLOCKS):
@@ -38,16 +30,15 @@ def test_stream_6_gib(race, resident, out):
 
     path = out / "m.onnx"
     race(
-        "Stream 6 GiB; plain writes and fsync",
-        lambda: streamed.write_6_gib(path),
+        "Stream the 6 GiB of EXTERNAL; plain writes",
+        measure.Process(streamed.__file__, path),
         plain,
         faster=0.8,
-        rounds=2,
-        before=emptier(out),
+        mib=150,
+        rounds=1,
+        before=partial(measure.empty, out),
         same=lambda *_: sum(t.nbytes for t in lx.open(path).tensors()) == 6 << 30,
     )
-    emptier(out)()
-    resident("Stream 6 GiB", [streamed.__file__, path], 150)
     assert path.stat().st_size < 2**31
     expected = streamed.BLOCK[-1:]
     for _ in range(streamed.BLOCKS):
@@ -58,42 +49,55 @@ def test_stream_6_gib(race, resident, out):
     assert np.isfinite(expected).all() and expected.any()
 
 
-def race_copy(race, resident, work, source, out, arguments, times, mebibytes, copied=None):
-    """Race a command, as a whole process, with a copy of the same bytes."""
-    command = ["-m", "lazyonnx", arguments[0], source, "-o", out / "m.onnx", *arguments[1:]]
-    race(
-        f"{work}; copy and fsync",
-        lambda: measure.python(*command),
-        lambda: measure.copy_and_fsync(copied or source, out / "copy"),
-        at_most=times,
-        rounds=3,
-        before=emptier(out),
-        same=lambda *_: last_weight(out / "m.onnx") == last_weight(source),
-    )
-    emptier(out)()
-    resident(work, command, mebibytes)
-    return lx.open(out / "m.onnx")
+@pytest.fixture(scope="module")
+def copy(weights, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("copy")
+    work = partial(measure.copy_and_fsync, weights, folder / "copy")
+    yield measure.Contender(work, partial(measure.empty, folder))
+    measure.empty(folder)
 
 
-def test_change_metadata(race, resident, weights, out):
-    arguments = ["edit", "--set-metadata", "key=value"]
-    model = race_copy(race, resident, "Set one key of WEIGHTS", weights, out, arguments, 1.3, 100)
+@pytest.fixture
+def race_copy(race, copy, weights, out):
+    """Race a command that writes as much as WEIGHTS holds. Returns its last output, opened."""
+
+    def run(work, *arguments, outputs=("m.onnx",), at_most=1.5, mib=150):
+        paths, before = [out / name for name in outputs], partial(measure.empty, out)
+        race(
+            f"{work}; a file copy",
+            measure.command(*arguments, "-o", *paths, before=before),
+            copy,
+            at_most=at_most,
+            mib=mib,
+            same=lambda *_: last_weight(paths[-1]) == last_weight(weights),
+        )
+        return lx.open(paths[-1])
+
+    return run
+
+
+def test_change_metadata(race_copy, weights):
+    arguments = ["edit", weights, "--set-metadata", "key=value"]
+    model = race_copy("Set a metadata key of WEIGHTS", *arguments, at_most=1.3, mib=100)
     assert model.metadata == {"key": "value"}
 
 
-def test_repack_to_external(race, resident, weights, out):
-    arguments = ["repack", "--weights", "external"]
-    model = race_copy(
-        race, resident, "Repack WEIGHTS to external", weights, out, arguments, 1.5, 150
-    )
+def test_repack_to_external(race_copy, weights):
+    model = race_copy("Repack WEIGHTS to external data", "repack", weights, "--weights", "external")
     assert all(tensor.data_location for tensor in model.tensors())
 
 
-def test_repack_to_inline(race, resident, made, weights, out):
-    source = made("outside.onnx", lambda path: lx.save(lx.open(weights), path, weights="external"))
-    arguments = ["repack", "--weights", "inline"]
-    model = race_copy(race, resident, "Repack it back", source, out, arguments, 1.5, 150, weights)
+def test_repack_to_inline(race_copy, weights_outside):
+    model = race_copy("Repack it back", "repack", weights_outside, "--weights", "inline")
     assert not any(tensor.data_location for tensor in model.tensors())
+
+
+def test_split_and_merge(race_copy, weights, out):
+    arguments = ["split", weights, "--after", "layers.224"]
+    second = race_copy("Split WEIGHTS", *arguments, outputs=["a.onnx", "b.onnx"])
+    assert len(second.graph.initializers) == 450
+    old, new = lx.open(weights).graph, edit.merge(lx.open(out / "a.onnx"), second).graph
+    assert old.nodes == new.nodes and old.initializers == new.initializers
 
 
 def write_t5_shapes(path):
@@ -121,25 +125,22 @@ def write_t5_shapes(path):
             writer.output(value, "float[N,512]")
 
 
-def test_repack_models_that_share_weights(race, resident, report, made, out):
+def test_repack_models_that_share_weights(race, report, made, out):
     sources = [made("t5.onnx", write_t5_shapes).with_name(name) for name in T5_FILES]
-    command = ["-m", "lazyonnx", "repack", *sources, "-o", out]
     race(
-        "Repack three models that share weights; copy and fsync",
-        lambda: measure.python(*command),
+        "Repack the three models of SHARED into one folder; file copies",
+        measure.command("repack", *sources, "-o", out),
         lambda: [measure.copy_and_fsync(path, out / path.name) for path in sources],
-        rounds=3,
-        before=emptier(out),
+        mib=150,
+        before=partial(measure.empty, out),
         same=lambda *_: (
-            not any(list(lx.edit.diff(lx.open(path), lx.open(out / path.name))) for path in sources)
+            not any(list(edit.diff(lx.open(path), lx.open(out / path.name))) for path in sources)
         ),
     )
-    emptier(out)()
-    resident("Repack three models that share weights", command, 150)
     before, after = (
         sum(path.stat().st_size for path in files) / 1e6 for files in (sources, out.iterdir())
     )
-    report("Their size", f"{before:.0f} MB to {after:.0f} MB", "<= 245 MB", after <= 245)
+    report("Their size", f"{after:.0f} MB, from {before:.0f}", "245 MB", after <= 245)
 
 
 def test_write_nodes(race, models, out):
@@ -162,8 +163,9 @@ def test_write_nodes(race, models, out):
         onnx.save(
             helper.make_model(graph, opset_imports=opsets, ir_version=10), out / "theirs.onnx"
         )
+        measure.fsync(out / "theirs.onnx")
 
     def same(*_):
         return onnx.load(out / "ours.onnx") == onnx.load(out / "theirs.onnx")
 
-    race("Write 200,000 nodes; onnx.helper", ours, theirs, at_most=1, rounds=3, same=same)
+    race("Write 200,000 nodes; onnx.helper", ours, theirs, at_most=1, same=same)
