@@ -234,7 +234,6 @@ class BodyChanges:
 
     def apply(self, body: Body) -> Body:
         """`body` with the changes made. They stay recorded, so this can be done again."""
-        index = self.scope.index
         copies: _Copies = []
         if self._updates:
             positions = sorted(self._updates)
@@ -244,7 +243,8 @@ class BodyChanges:
             body = self._apply_rewiring(body, copies)
         names = self._final_names(copies)
         undeclared = {*self.gone, *names}.difference(self._outputs if self._aliases else ())
-        body = drop_named(body, index, undeclared, "value_info")
+        if undeclared:
+            body = drop_named(body, self.scope.index, undeclared, "value_info")
         if isinstance(body, Graph):
             body = self._apply_weights(body, undeclared.difference(self.made))
         body = set_types(self._new.splice_into(body, copies), self.declared)
@@ -344,11 +344,11 @@ class BodyChanges:
         return dict.fromkeys([*output_names(self.scope.body), *trained])
 
     def _apply_weights(self, graph: Graph, lost: set[str]) -> Graph:
-        index = self.scope.index
         if self._initializers:
             weights = spliced(Graph.initializers.children(graph), self._initializers)
             graph = graph.replace(initializers=weights)
-        graph = drop_named(graph, index, self.gone, *DEFINING)
+        if self.gone:
+            graph = drop_named(graph, self.scope.index, self.gone, *DEFINING)
         if self._added_weights:
             weights = joined(Graph.initializers.children(graph), [*self._added_weights])
             graph = graph.replace(initializers=weights)

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from typing import cast
 
+from .. import ints
 from ..graph.rename import rename_within
 from ..graph.scopes import NodeRef, Scope
 from ..infer import BodyTypes, Inference
@@ -62,9 +63,10 @@ def drop_unrunnable_branches(model: Model, found: Inference, *, even_if_open: bo
     In a function it must be known, since another call may need the branch.
     """
     editor = Editor(model)
-    for ref in editor.nodes("If"):
-        types = found.of(ref.scope)
-        if types is None or domain_of(ref.node) or len(ref.node.inputs) != 1:
+    holders = (ref for s in editor.scopes() for ref in editor.nodes_at(s, ints.vector(s.holders())))
+    for ref in holders:
+        types, node = found.of(ref.scope), ref.node
+        if types is None or node.op_type != "If" or domain_of(node) or len(node.inputs) != 1:
             continue
         branches = [types.subgraphs.get((ref.position, name, 0)) for name in BRANCHES]
         condition = types[ref.node.inputs[0]].contents

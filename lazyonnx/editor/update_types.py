@@ -70,6 +70,9 @@ def update_types(editor: Editor, model: Model, original: Model, doubts: Doubts) 
     require_runnable(model, found, infer_original if change > Change.NARROWED else None, force)
     if not doubts.names and not doubts.bodies:
         return model
+    has_one_body = not found.graph.subgraphs and not model.functions and not model.training_info
+    if change == Change.NARROWED and has_one_body and _is_as_declared(model, found):
+        return model
 
     if change == Change.NARROWED and found.stale and any(c.declared for c in found.contradictions):
         change = Change.SIZES
@@ -87,11 +90,17 @@ def _inferred_bodies(model: Model, found: Inference) -> Iterator[tuple[Scope, Bo
 
 def _is_as_declared(model: Model, found: Inference) -> bool:
     """Whether every declaration is just what inference finds without its help."""
-    return not found.believed and all(
-        bare(known.by_id(value)) == declared
-        for _, known in _inferred_bodies(model, found)
-        for value, declared in known.plan.declarations()
-    )
+    if found.believed:
+        return False
+    for _, known in _inferred_bodies(model, found):
+        numbers, count = known.numbers, len(known.numbers)
+        distinct = {
+            (numbers[value] if value < count else 0, id(declared)): declared
+            for value, declared in known.plan.declarations()
+        }
+        if any(bare(known.table.values[key[0]]) != each for key, each in distinct.items()):
+            return False
+    return True
 
 
 def _paths(model: Model) -> set[Path]:

@@ -10,11 +10,14 @@ Bounds = tuple[float, float]
 
 
 def product_bounds(factors: Iterable[Bounds]) -> Bounds:
-    bounds: Bounds = 1, 1
-    for factor in factors:
-        corners = [x * y if x and y else 0 for x in bounds for y in factor]
-        bounds = min(corners), max(corners)
-    return bounds
+    (low, high), *others = factors
+    for least, most in others:
+        if low > 0 and least >= 0 and most > 0:  # the usual case, of sizes
+            low, high = low * least, high * most
+        else:
+            corners = [x * y if x and y else 0 for x in (low, high) for y in (least, most)]
+            low, high = min(corners), max(corners)
+    return low, high
 
 
 def quotient_bounds(top: Bounds, bottom: Bounds) -> Bounds:

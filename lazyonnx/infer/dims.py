@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from .bounds import Bounds, product_bounds, quotient_bounds
@@ -35,22 +35,26 @@ Terms = dict[tuple[Atom, ...], int]
 class Expr:
     """An integer that depends on symbols. It takes `+ - * // %` with ints and other expressions."""
 
-    __slots__ = ("bounds", "symbols", "terms", "text")
+    def __init__(self, terms: Terms, bounds: Bounds | None = None) -> None:
+        self.terms, self.bounds = terms, bounds or _bounds(terms)
 
-    def __init__(self, terms: Terms) -> None:
-        self.terms = terms
-        self.text = _spelling(terms)
-        self.symbols = frozenset[str]().union(*(a.symbols for atoms in terms for a in atoms))
-        parts = [product_bounds([(c, c), *(a.bounds for a in atoms)]) for atoms, c in terms.items()]
-        self.bounds: Bounds = sum(low for low, _ in parts), sum(high for _, high in parts)
+    # Most expressions are steps of a proof, which asks for none of these.
 
-    @property
+    @cached_property
+    def text(self) -> str:
+        return _spelling(self.terms)
+
+    @cached_property
+    def symbols(self) -> frozenset[str]:
+        return frozenset[str]().union(*(atom.symbols for atoms in self.terms for atom in atoms))
+
+    @cached_property
     def atom(self) -> Atom | None:
         """The atom that is the whole expression, if one is."""
         (atoms, coefficient), *others = self.terms.items()
         return atoms[0] if not others and coefficient == 1 and len(atoms) == 1 else None
 
-    @property
+    @cached_property
     def name(self) -> str | None:
         """The name, if the expression is a lone symbol."""
         atom = self.atom
@@ -183,9 +187,7 @@ def at_least(low: float, dim: Dim) -> Dim:
     """
     if isinstance(dim, int) or dim.bounds[0] >= low:
         return dim
-    bounded = Expr(dim.terms)
-    bounded.bounds = low, dim.bounds[1]
-    return bounded
+    return Expr(dim.terms, (low, dim.bounds[1]))
 
 
 def exact_quotient(a: Dim, b: Dim) -> Dim | None:
@@ -287,6 +289,15 @@ def _operand(dim: Dim) -> str:
         return str(dim) if dim >= 0 else f"({dim})"
     atom = dim.atom
     return dim.text if atom and atom.operator in ("symbol", "min", "max") else f"({dim.text})"
+
+
+def _bounds(terms: Terms) -> Bounds:
+    low: float = 0
+    high: float = 0
+    for atoms, coefficient in terms.items():
+        term = product_bounds([(coefficient, coefficient), *[atom.bounds for atom in atoms]])
+        low, high = low + term[0], high + term[1]
+    return low, high
 
 
 def _spelling(terms: Terms) -> str:

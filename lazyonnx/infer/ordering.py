@@ -20,6 +20,7 @@ from .dims import (
 )
 
 _PROOF_DEPTH = 4
+_FREE = ("symbol", "broadcast")
 
 
 def at_most(a: Dim, b: Dim) -> bool:
@@ -33,12 +34,17 @@ def equal(a: Dim, b: Dim) -> bool | None:
         return True
     if bounds_of(a)[1] < bounds_of(b)[0] or bounds_of(b)[1] < bounds_of(a)[0]:
         return False
-    if isinstance(a, Expr) and isinstance(b, int) and a.name:
+    if _is_free(a) and _is_free(b):
         return None
     terms = dict(terms_of(a - b))
     if terms.pop((), 0) % (math.gcd(*terms.values()) or 1):  # such as 2*n and 1
         return False
     return False if at_most(a + 1, b) or at_most(b + 1, a) else None
+
+
+def _is_free(dim: Dim) -> bool:
+    """Whether its bounds are all that a proof could use of a dim."""
+    return isinstance(dim, int) or (dim.atom is not None and dim.atom.operator in _FREE)
 
 
 def _not_negative(dim: Dim, depth: int) -> bool:

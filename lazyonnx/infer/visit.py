@@ -105,9 +105,17 @@ class Visit:
         index, numbers, kept = self.plan.index, self.types.numbers, self.memo.get
         reads, read_at = index.node_inputs.items, index.node_inputs.offsets
         writes, write_at = index.node_outputs.items, index.node_outputs.offsets
-        signatures, number_of = self.plan.signatures, numbers.__getitem__
+        signatures = self.plan.signatures
+        key: tuple[int, ...]
         for at in self.plan.order:
-            key = (signatures[at], *map(number_of, reads[read_at[at] : read_at[at + 1]]))
+            # Nearly all nodes have one or two inputs, and a slice would take twice as long.
+            start, end = read_at[at], read_at[at + 1]
+            if end - start == 2:
+                key = signatures[at], numbers[reads[start]], numbers[reads[start + 1]]
+            elif end - start == 1:
+                key = signatures[at], numbers[reads[start]]
+            else:
+                key = (signatures[at], *map(numbers.__getitem__, reads[start:end]))
             place = write_at[at]
             for number in kept(key) or self._first_time(at, key):
                 numbers[writes[place]] = number

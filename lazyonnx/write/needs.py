@@ -131,9 +131,10 @@ class Needs:
             identity = identity_at(other)
             if identity is None or identity.modified_ns < made_after:
                 continue
+            if _is_hidden(other) or self._is_old(other):
+                continue
             locations = _skeleton_locations(other, identity)
-            points_here = path in Entries(_entries_for(os.path.dirname(other), locations))
-            if points_here and not _is_hidden(other) and not self._is_old(other):
+            if path in Entries(_entries_for(os.path.dirname(other), locations)):
                 return other
         return None
 
@@ -208,7 +209,7 @@ def _skeleton_locations(path: str, identity: Identity | None) -> frozenset[str]:
                 return frozenset(
                     tensor.external_data.get("location", "")
                     for _, tensor, _ in find_tensors(model)
-                    if skeleton_marks.expected_state(tensor) is not None
+                    if tensor.data_location and skeleton_marks.expected_state(tensor) is not None
                 )
     return frozenset()
 
