@@ -63,7 +63,7 @@ FLAGS = {
     "cut": """
         --data-dir --data-name --force --inputs --output --outputs --shard-size --type --weights
     """,
-    "split": "--after --data-dir --data-name --output --shard-size --type --weights",
+    "split": "--after --data-dir --data-name --force --output --shard-size --type --weights",
     "merge": """
         --connect --data-dir-a --data-dir-b --data-name --force --keep-output --output
         --shard-size --weights

@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--after", metavar="NAME", required=True, help=help)
     add_model_output(parser, "the two models to write", ("FIRST", "SECOND"))
     add_types(parser)
+    parser.add_argument("--force", action="store_true", help="accept a result that cannot run")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -31,7 +32,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.data_name and os.path.dirname(paths[0]) == os.path.dirname(paths[1]):
         raise ValueError("with --data-name, the two stages need two different folders")
     with open_model(arguments) as model:
-        stages = edit.split(model, arguments.after, types=by_name(arguments.type))
+        stages = edit.split(
+            model, arguments.after, types=by_name(arguments.type), force=arguments.force
+        )
         for path, real in zip(arguments.output, paths, strict=True):
             refuse_overwriting(path, [model])
             # These fail now, rather than after the first stage has been prepared.

@@ -22,7 +22,7 @@ from .inputs_outputs import not_in_main_graph
 
 
 def split(
-    model: Model, after: str, *, types: Mapping[str, Type | str] | None = None
+    model: Model, after: str, *, types: Mapping[str, Type | str] | None = None, force: bool = False
 ) -> tuple[Model, Model]:
     """Two models that, run in turn, compute what `model` does.
 
@@ -33,7 +33,7 @@ def split(
     that it reads, and computes for itself what follows from weights alone.
 
     Raises KeyError for a name that the model lacks. Raises EditError if a stage would be empty, or
-    if the element type of a value that crosses is not known.
+    if the element type of a value that crosses is not known. `force` is as for `cut`.
 
     >>> first, second = edit.split(lx.open("model.onnx"), after="relu")
     >>> first.graph.outputs[0].name, list(second.graph.initializers)
@@ -62,8 +62,8 @@ def split(
     late = [text(v) for v in index.outputs if v not in made or rest.values[v]]
     fed = [value for value in inputs if rest.values[value]]
     return (
-        cut_part(model, None, [*map(text, early + crossing)], types),
-        cut_part(model, [*map(text, fed + crossing)], late, types, as_stage=True),
+        cut_part(model, None, [*map(text, early + crossing)], types, force=force),
+        cut_part(model, [*map(text, fed + crossing)], late, types, force=force, as_stage=True),
     )
 
 
