@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from .. import ints
-from ..editor.doubts import Change, change_between
+from ..editor.doubts import Change
 from ..editor.editor import Editor
 from ..editor.ir_version import raise_ir_version
 from ..editor.refusals import refuse
@@ -72,7 +72,8 @@ def merge(
     sources, kept = _sources(first.graph, second.graph, connections), {*keep_outputs}
     for name in sorted(kept.difference(outputs := output_names(first.graph))):
         raise MissingNameError(name, "output of the first model", outputs.copy)
-    refuse([*_fixed_inputs(first, second.graph, sources)], force)
+    too_narrow = [*_find_fixed_inputs(first, second.graph, sources)]
+    refuse(too_narrow, force)
     shared = _shared_inputs(first.graph, second.graph, sources)
 
     given = [(first.graph.outputs[source], name) for name, source in sources.items()]
@@ -82,8 +83,7 @@ def merge(
 
     fresh = FreshNames([*walk(first), *walk(second)])
     front = _hide_outputs(first.graph, {*sources.values()} - kept)
-    links = sources | {name: name for name in shared}
-    graph, renamed = _join_graphs(front, second.graph, links, fresh)
+    graph = _join_graphs(front, second.graph, sources | {name: name for name in shared}, fresh)
     defined = {*map(function_key, first.functions)}
     functions = [each for each in second.functions if function_key(each) not in defined]
     configuration = [each for each in second.configuration if each not in first.configuration]
@@ -96,10 +96,8 @@ def merge(
     editor = Editor(first, force=force)
     editor.restart(merged)
     editor.doubt(Change.NARROWED)  # a runtime now sees what `first` gives `second`
-    for name, source in sources.items():
-        taken, kind = second.graph.inputs[name].type, first.graph.outputs[source].type
-        if kind is not None and kind != taken:
-            editor.doubt(change_between(taken, kind), [renamed.get(source, source)])
+    if too_narrow:
+        editor.doubt(Change.SIZES, input_names(graph))
     return editor.finish()
 
 
@@ -148,7 +146,7 @@ def _require_fit(output: ValueInfo, input: ValueInfo) -> None:
         )
 
 
-def _fixed_inputs(first: Model, second: Graph, sources: Mapping[str, str]) -> Iterator[str]:
+def _find_fixed_inputs(first: Model, second: Graph, sources: Mapping[str, str]) -> Iterator[str]:
     """A message for each connected input that fixes a dim which follows the inputs of `first`."""
     types = {name: second.inputs[name].type for name in sources}
     unlike = [name for name in sources if types[name] != first.graph.outputs[sources[name]].type]
@@ -186,11 +184,8 @@ def _hide_outputs(graph: Graph, names: set[str]) -> Graph:
 
 def _join_graphs(
     first: Graph, second: Graph, sources: Mapping[str, str], fresh: FreshNames
-) -> tuple[Graph, dict[str, str]]:
-    """Both graphs as one, in which each input of `second` in `sources` is a value of `first`.
-
-    Also returns the new names of values of `first`.
-    """
+) -> Graph:
+    """Both graphs as one, in which each input of `second` in `sources` is a value of `first`."""
     # An input that is also an output must keep its name, so it becomes a copy of its source.
     copied = [name for name in output_names(second) if sources.get(name, name) != name]
     fed = {name: source for name, source in sources.items() if name not in copied}
@@ -217,7 +212,7 @@ def _join_graphs(
     tail = tail.replace(nodes=joined(copies, tail.nodes))
     head = drop_named(head, index_of(head), output_names(tail), "value_info")
     lists = {f.name: joined(f.children(head), f.children(tail)) for f in message_fields(head)}
-    return head.replace(**lists, metadata={**tail.metadata, **head.metadata}), early
+    return head.replace(**lists, metadata={**tail.metadata, **head.metadata})
 
 
 def _separate_symbols(
