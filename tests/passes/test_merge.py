@@ -114,7 +114,9 @@ def test_a_branch_that_cannot_take_the_first_models_output_goes(run):
         Node("Equal", ["s", "one"], ["c"]),
         branch("c", "y", *sides),
     ]
-    second = model(nodes, [value("x", ("N", "T"))], [value("y", None)], {"one": np.array([1])})
+    second = model(
+        nodes, [value("x", ("N", "T"))], [value("y", ("N", "T"))], {"one": np.array([1])}
+    )
     merged = edit.merge(single("Neg"), second, {"y": "x"})
     assert np.array_equal(run(merged, x=X), [-X])
 
