@@ -5,7 +5,7 @@ node reading the values of A, it shows the error that the node adds of its own. 
 scaled by 1.1, in `y = MatMul(Relu(MatMul(x, w1)), w2)`:
 
     value                relative   own
-    MatMul(x, w1)        0.1        0.1
+    MatMul(x, w1)        0.1        0.08
     Relu, MatMul         0.1        0
 """
 
@@ -37,7 +37,6 @@ from .stages import Runtime, Stage, StagedModel
 ATOL, RTOL = 1e-6, 1e-3
 # A module with less than this share of the largest one's error only rounds differently.
 _NEGLIGIBLE = 0.01
-_MOST_ADVISED = 3
 
 
 def diff_outputs(
@@ -210,7 +209,7 @@ class _Comparison:
         for at in range(start, len(self._reports)):
             if self._reports[at].name in names:
                 name = names[self._reports[at].name]
-                own = distance(theirs[name], values[name], *self._tolerance, masks=True).relative
+                own = distance(theirs[name], values[name], *self._tolerance, masks=True).by_element
                 self._reports[at] = self._reports[at]._replace(own=own)
         self._tally.add(stage.weight_bytes)
 
@@ -234,7 +233,9 @@ class _Comparison:
         else:
             found = distance(first, second, *self._tolerance, masks=not is_result)
             top = share_of_equal_choices(first, second) if is_result else None
-            report = report._replace(**found._asdict(), top=top)
+            report = report._replace(
+                relative=found.relative, max_abs=found.max_abs, parts=found.parts, top=top
+            )
         self._reports.append(report)
         if not is_finite:
             sides = zip(counts, arrays, arrays[::-1], strict=True)
@@ -249,9 +250,8 @@ class _Comparison:
         parted = next((each for each in reports if each.parts and None not in each.shapes), None)
         not_finite = next((report for masked, report in self._not_finite if not masked), None)
         modules = _sum_by_module(a, reports)
-        return RunReport(
-            outputs, reports, parted, not_finite, modules, _advise(modules), self._notes
-        )
+        exclude = [module.pattern for module in modules[:1]]
+        return RunReport(outputs, reports, parted, not_finite, modules, exclude, self._notes)
 
 
 def _are_like_floats(theirs: Array, ours: Any) -> bool:
@@ -272,7 +272,3 @@ def _sum_by_module(a: _Side, reports: list[ValueReport]) -> list[ModuleReport]:
         worst = max(values, key=lambda value: value.own or 0)
         modules.append(ModuleReport(pattern, len(group), error, worst))
     return sorted(modules, key=lambda module: -module.error)
-
-
-def _advise(modules: list[ModuleReport]) -> list[str]:
-    return [each.pattern for each in modules[:1]]

@@ -20,9 +20,15 @@ class Distance(NamedTuple):
     """The norm of the difference, over that of the first value."""
     max_abs: float = 0.0
     parts: bool = False
+    by_element: float = 0.0
+    """The root mean square of `|a - b| / max(|a|, m)`.
+
+    A transformer has a few elements that are thousands of times the others. In `relative`, they
+    hide the errors of all the rest.
+    """
 
 
-_APART = Distance(math.inf, math.inf, True)
+_APART = Distance(math.inf, math.inf, True, math.inf)
 
 
 def as_array(value: Any) -> Array:
@@ -48,7 +54,7 @@ def distance(a: Array, b: Array, atol: float, rtol: float, *, masks: bool) -> Di
         return _APART
     a, b = a.reshape(-1), b.reshape(-1)
     floor = _median_magnitude(a)
-    signal = noise = largest = 0.0
+    signal = noise = largest = shares = 0.0
     parts = a.dtype.kind not in "fc"
     wide = np.result_type(a.dtype, b.dtype, np.float64)
     with np.errstate(all="ignore"):
@@ -64,9 +70,11 @@ def distance(a: Array, b: Array, atol: float, rtol: float, *, masks: bool) -> Di
                     return _APART
             signal, noise = signal + size @ size, noise + error @ error
             largest = max(largest, error.max(initial=0))
-            parts = parts or bool((error > atol + rtol * np.maximum(size, floor)).any())
+            scale = np.maximum(size, floor)
+            parts = parts or bool((error > atol + rtol * scale).any())
+            shares += np.nansum(np.square(error / scale))
     relative = math.sqrt(noise / signal) if signal else math.inf if noise else 0.0
-    return Distance(relative, float(largest), parts)
+    return Distance(relative, float(largest), parts, math.sqrt(shares / len(a)))
 
 
 def _median_magnitude(flat: Array) -> float:

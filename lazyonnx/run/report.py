@@ -38,7 +38,8 @@ class ValueReport(NamedTuple):
     parts: bool = False
     """Whether it is out of tolerance."""
     own: float | None = None
-    """`relative`, where B computed it from the values of A."""
+    """Where B computed it from the values of A, the root mean square of its elements' relative
+    errors. An element counts as no smaller than their median."""
     top: float | None = None
     """For an output that may be rows of scores, the share of rows with the same highest."""
 

@@ -58,7 +58,9 @@ def test_a_scaled_weight_is_named_and_only_its_module_is_blamed(runtime, run_mod
         "MatMul node '/h.1/down/MatMul'",
         "h.1.down",
     )
-    assert [(m.pattern, m.error) for m in report.modules] == [("h.1.down", pytest.approx(0.2))]
+    (module,) = report.modules
+    # Half of the elements are off by a fifth of themselves, and the smaller half count for less.
+    assert module.pattern == "h.1.down" and 0.2 * math.sqrt(0.5) < module.error < 0.2
     (x,), (y,) = (run_model(lx.encode_model(each), FEED) for each in (a, b))
     (output,) = report.outputs
     assert output.relative == pytest.approx(np.linalg.norm(x - y) / np.linalg.norm(x), rel=1e-4)
@@ -72,9 +74,20 @@ def test_repeated_layers_fold_and_the_advice_is_what_shrink_takes(runtime):
         network(), network(up0=1.1, up1=1.1, up2=1.1, down0=1.01), FEED, runtime=runtime
     )
     assert [(m.pattern, m.times) for m in report.modules] == [("h.*.up", 3), ("h.0.down", 1)]
-    assert report.modules[0].error == pytest.approx(0.1 * math.sqrt(3), rel=1e-4)
+    own = [value.own for value in report.values if value.name.startswith("up")]
+    assert report.modules[0].error == pytest.approx(math.hypot(*own))
     shrunk = edit.shrink(network(), "float16", exclude=report.exclude)
     assert shrunk.graph.initializers["w_up2"].dtype == lx.DataType.FLOAT
+
+
+def test_one_huge_element_does_not_hide_the_error_of_the_others(runtime):
+    def scaled(first, second):
+        nodes = [Node("Mul", ["x", "f"], ["h"], name="f"), Node("Mul", ["h", "g"], ["y"], name="g")]
+        huge = np.float32([1e4, *[first] * (WIDTH - 1)])
+        return model(nodes, *ENDS, {"f": huge, "g": np.float32(second)})
+
+    report = edit.diff_outputs(scaled(1, 1), scaled(1.5, 1.05), FEED, runtime=runtime)
+    assert [module.pattern for module in report.modules] == ["f", "g"]
 
 
 def test_sums_in_another_order_agree_and_a_tolerance_decides(runtime):
