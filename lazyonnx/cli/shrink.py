@@ -50,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with open_model(arguments) as model:
+        before = _count_weight_bytes(model)
         shrunk, done = shrink_with_report(
             model,
             arguments.to,
@@ -58,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.block_size,
             arguments.jobs,
         )
-        before, after = _count_weight_bytes(model), _count_weight_bytes(shrunk)
+        after = _count_weight_bytes(shrunk)
 
         def report() -> None:
             if arguments.json:
@@ -75,12 +76,12 @@ def _count_weight_bytes(model: Model) -> int:
 
 
 def _print_as_json(report: Report, before: int, after: int) -> None:
-    conversions = report.schedule.conversions
+    roundings = report.schedule.roundings
     print_json(
         {
             "bytes_before": before,
             "bytes_after": after,
-            "shrunk": [{"name": c.name, "error": c.squares.relative_error} for c in conversions],
+            "shrunk": [{"name": r.name, "error": r.relative_error} for r in roundings],
             "left": report.skipped_bytes,
             "activations": report.activations,
         }
@@ -102,9 +103,9 @@ def _print_as_text(report: Report, before: int, after: int, to: str) -> None:
         for how, count in report.activations.most_common()
     ]
     section("activations", ["float32, inputs and outputs too"] if to == "float32" else ways)
-    worst = sorted(report.schedule.conversions, key=lambda each: -each.squares.relative_error)
+    worst = sorted(report.schedule.roundings, key=lambda each: -each.relative_error)
     lines = [
-        f"{each.squares.relative_error:>8.3%}  {each.name} {shape_text(each.source.shape)}"
+        f"{each.relative_error:>8.3%}  {each.name} {shape_text(each.shape)}"
         for each in worst[:_MOST_SHOWN]
     ]
     if lines:

@@ -31,10 +31,11 @@ from ..ir.graph import Function, Graph
 from ..ir.ir_version import OLDEST, WEIGHTS_APART, lowest_ir_version
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.proto.lists import joined, spliced
+from ..ir.proto.lists import joined, selected
 from ..ir.proto.message import Path
 from ..ir.tensor import Tensor
 from ..ir.types import Type
+from .compact import NewWeights, Positions
 from .ir_version import ir_version_of
 from .new_nodes import FRONT, NewNode, NewNodes, map_nodes_at, reads_of, rename_in_node
 from .prune import used_in_training
@@ -69,8 +70,8 @@ class Shared:
     def resolve_reads(self) -> None:
         """Refuse a name that nothing defines, and note if a node may come before what it reads."""
         for changes in self.bodies.values():
-            redefined = changes.gone.intersection(changes.made)
-            self.out_of_order |= any(changes.made[name] > FRONT for name in redefined)
+            positions = map(changes.made.get, changes.gone)
+            self.out_of_order |= any(at is not None and at > FRONT for at in positions)
         for changes, name in self.late_reads:
             if changes.runs_before(name, FRONT) is None:
                 raise MissingNameError(name, "value", changes.scope.index.defined_names)
@@ -103,15 +104,16 @@ class BodyChanges:
         self.shared, self.scope = shared, scope
         self.domains: set[str] = set()
         """Those of the new nodes."""
-        self.made: dict[str, int] = {}
+        self.made = Positions()
         """For each value of a new node or weight, the position at which it is defined."""
         self.gone: set[str] = set()
         """The values whose node, initializer or input is taken out."""
         self.declared: dict[str, Type | DataType] = {}
         self._new = NewNodes(type(scope.body))
         self._updates: dict[int, dict[str, Any]] = {}
-        self._added_weights: list[Tensor] = []
-        self._initializers: dict[int, list[Tensor]] = {}
+        self._added_weights, self._replacing_weights = NewWeights(), NewWeights()
+        self._replaced_weights = ints.vector()
+        """The position that each of the replacing weights takes among the initializers."""
         self._rewired: dict[str, str] = {}
         self._asked_names: dict[str, str] = {}
         """For each new node whose name was taken, by the name that it got: that name."""
@@ -184,7 +186,8 @@ class BodyChanges:
         for name in filter(None, fields.get("inputs", ())):
             self._read(name, position)
         if "outputs" in fields:
-            self.made.update(dict.fromkeys(fields["outputs"], position))
+            for name in fields["outputs"]:
+                self.made[name] = position
             self.shared.out_of_order = True
         if "domain" in fields:
             self.domains.add(Model.opsets.spell(fields["domain"] or ""))
@@ -211,7 +214,8 @@ class BodyChanges:
             self._need(max(WEIGHTS_APART, lowest_ir_version(tensor)))
 
     def replace_initializer(self, position: int, tensor: Tensor) -> None:
-        self._initializers[position] = [tensor]
+        self._replaced_weights.append(position)
+        self._replacing_weights.append(tensor)
 
     def drop_given(self, name: str) -> None:
         self.gone.add(name)
@@ -246,15 +250,15 @@ class BodyChanges:
         if undeclared:
             body = drop_named(body, self.scope.index, undeclared, "value_info")
         if isinstance(body, Graph):
-            body = self._apply_weights(body, undeclared.difference(self.made))
+            body = self._apply_weights(body, self.made.lacking(undeclared))
         body = set_types(self._new.splice_into(body, copies), self.declared)
         return rename_within(Scope(body), names, self.shared.names) if names else body
 
     def require_defined(self, body: Body) -> None:
         """Refuse the changed `body` if it still uses a value that is gone."""
-        lost, outer = self.gone.difference(self.made, self._aliases), self.scope.outer
+        lost, outer = self.made.lacking(self.gone.difference(self._aliases)), self.scope.outer
         while outer is not None:  # a weight may have moved outward
-            lost.difference_update(self.shared.changes(outer).made)
+            lost = self.shared.changes(outer).made.lacking(lost)
             outer = outer.outer
         if not lost:
             return
@@ -303,8 +307,8 @@ class BodyChanges:
 
     def _position_of(self, name: str) -> int | None:
         """Where this body defines a value: at a node's position, or at `FRONT`."""
-        if name in self.made:
-            return self.made[name]
+        if (position := self.made.get(name)) is not None:
+            return position
         index = self.scope.index
         return index.producer(index.names.add(name)) if index.defines(name) else None
 
@@ -344,13 +348,16 @@ class BodyChanges:
         return dict.fromkeys([*output_names(self.scope.body), *trained])
 
     def _apply_weights(self, graph: Graph, lost: set[str]) -> Graph:
-        if self._initializers:
-            weights = spliced(Graph.initializers.children(graph), self._initializers)
-            graph = graph.replace(initializers=weights)
+        if self._replacing_weights:
+            old, new = Graph.initializers.children(graph), self._replacing_weights.tensors()
+            order = ints.counting(0, len(old))
+            for number, position in enumerate(self._replaced_weights, len(old)):
+                order[position] = number
+            graph = graph.replace(initializers=selected(joined(old, new), order))
         if self.gone:
             graph = drop_named(graph, self.scope.index, self.gone, *DEFINING)
         if self._added_weights:
-            weights = joined(Graph.initializers.children(graph), [*self._added_weights])
+            weights = joined(Graph.initializers.children(graph), self._added_weights.tensors())
             graph = graph.replace(initializers=weights)
         return map_children(
             graph, quantization_annotation=lambda each: None if each.tensor_name in lost else each

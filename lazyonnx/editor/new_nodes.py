@@ -18,10 +18,11 @@ from ..ir.graph import Graph
 from ..ir.internals import view_of
 from ..ir.node import Node
 from ..ir.proto.lists import joined, selected
-from ..wire.plain import RecordQueues, bytes_record
+from ..wire.plain import bytes_record
 from ..write.batches import Batches
 from ..write.encoder import encode_fields
 from ..write.sink import SIZE_LIMIT, Sink
+from .compact import Records
 
 
 class Draft(NamedTuple):
@@ -91,10 +92,8 @@ class NewNodes:
 
     def __init__(self, kind: type[Body]) -> None:
         self.removed: set[int] = set()
-        self._kind = kind
         self._encode = Batches(Sink(None, SIZE_LIMIT, "")).node
-        self._records = RecordQueues([kind.nodes], SIZE_LIMIT)
-        self._record_count = 0
+        self._records = Records(kind, kind.nodes)
         self._messages: list[Node] = []
         self._slots, self._numbers = ints.vector(), ints.vector()
         """For each new node: twice the old position, plus 1 if it comes after what is there; and
@@ -107,9 +106,7 @@ class NewNodes:
             self._slots.append(2 * position + after)
             if isinstance(node, Draft):
                 if (encoded := self._encode(*node)) is not None:
-                    self._records.add(self._kind.nodes, encoded)
-                    self._numbers.append(self._record_count)
-                    self._record_count += 1
+                    self._numbers.append(self._records.add(encoded))
                     continue
                 node = node.node()
             self._numbers.append(~len(self._messages))
@@ -121,8 +118,7 @@ class NewNodes:
         if not (self.removed or self._slots or more):
             return body
         count, messages = len(body.nodes), [*self._messages, *(node for _, node in more)]
-        encoded = view_of(self._kind, bytes(self._records.waiting[self._kind.nodes])).nodes
-        first_message = count + self._record_count
+        first_message = count + self._records.count
         kept = ints.others(ints.vector(self.removed), count)
         places = kept + ints.vector(
             count + n if n >= 0 else first_message + ~n for n in self._numbers
@@ -132,5 +128,5 @@ class NewNodes:
         slots.extend(2 * position for position, _ in more)
         # Grouping is a stable sort, so nodes of one slot stay in the order in which they came.
         order = ints.grouped(ints.apply(lambda slot: slot + 2, slots), places, 2 * count + 4).items
-        nodes = selected(joined(body.nodes, encoded, messages), order)
+        nodes = selected(joined(body.nodes, *self._records.lists(), messages), order)
         return body.replace(nodes=nodes)  # type: ignore[return-value]

@@ -24,7 +24,7 @@ from ...ir.values import codec, payload
 from ...ir.values.computed import row_blocks, transposed
 from ...wire.bulk import Array
 from . import conversions
-from .conversions import Conversion, Squares, cut, sum_of_squares
+from .conversions import Conversion, Part, Squares, cut, sum_of_squares
 
 ZERO_POINT = 128
 """That of every block of 8 bits."""
@@ -52,8 +52,7 @@ class BlockConversion(Conversion):
     def _blocks(self) -> int:
         return -(-self.k // self.format.block_size)
 
-    def parts(self) -> list[tuple[str, DataType, tuple[int, ...]]]:
-        """For each: a suffix for its name, its element type and its shape."""
+    def parts(self) -> list[Part]:
         (bits, size, scale_type), n, blocks = self.format, len(self.channels), self._blocks
         parts = [
             (f"_int{bits}", DataType.UINT8, (n, blocks, size * bits // 8)),

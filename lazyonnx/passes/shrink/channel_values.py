@@ -17,11 +17,10 @@ import numpy as np
 
 from ...ir.datatype import DataType
 from ...ir.tensor import Tensor
-from ...ir.values import codec
 from ...ir.values.computed import value_pieces
 from ...wire.bulk import Array
 from . import conversions
-from .conversions import Conversion, Squares, cut, sum_of_squares
+from .conversions import Conversion, Part, Schedule, Squares, cut, sum_of_squares
 
 LARGEST = 127
 
@@ -42,15 +41,25 @@ class ChannelConversion(Conversion):
     def scales_shape(self) -> tuple[int, ...]:
         return tuple(n if axis in self._axes else 1 for axis, n in enumerate(self.source.shape))
 
-    def scale_rows(self, first: int, stop: int) -> Iterator[memoryview]:
-        return codec.encode([self.scales()[first:stop]], DataType.FLOAT)
+    def parts(self) -> list[Part]:
+        integers = "_int8", DataType.INT8, self.source.shape
+        return [integers, ("_scales", DataType.FLOAT, self.scales_shape)]
+
+    def rows(self, part: int, first: int, stop: int, schedule: Schedule) -> Iterator[Array]:
+        if part == 0:
+            yield from super().rows(part, first, stop, schedule)
+        else:  # a scale may depend on every slab
+            yield self.scales()[first:stop]
+            self._scales = None  # they come last, and would pile up
 
     def scales(self) -> Array:
-        if self._scales is None:
-            scales = self.least_scales()
+        if (scales := self._scales) is None:
+            least = self.least_scales()
             # A subnormal scale has so few bits that a quotient could pass 127.
-            self._scales = np.where(scales < np.finfo(np.float32).tiny, np.float32(1), scales)
-        return self._scales
+            self._scales = scales = np.where(
+                least < np.finfo(np.float32).tiny, np.float32(1), least
+            )
+        return scales
 
     def least_scales(self) -> Array:
         """For each channel, the smallest scale at which it fits."""

@@ -27,7 +27,7 @@ class Report:
 
     def __init__(self, jobs: int) -> None:
         self.schedule = Schedule(jobs)
-        """Its conversions have their rounding errors once the model has been written."""
+        """Its `roundings` are known once the model has been written."""
         self.changed_weights = 0
         self.skipped_bytes: Counter[str] = Counter()
         """Bytes of float weights that are not changed, by words that follow "weights that"."""

@@ -4,12 +4,14 @@ A conversion cuts its weight into slabs. Each slab gives one array for each of t
 *parts*: say integers, scales and zero points. A writer asks for all of part 0, then all of part 1,
 and then goes on to the next weight. So the schedule works ahead on the following slabs if it has
 threads, and it keeps the small parts of recent slabs until they are asked for.
+
+A tiny weight is converted at once: its new bytes take less memory than the plan to make them.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Any, NamedTuple
@@ -28,6 +30,9 @@ SLAB = 1 << 22
 """The elements of a weight that are converted in one task."""
 TILE = 1 << 17
 """The elements that numpy works on at a time. With the arrays made from them, they fit a cache."""
+
+TINY = 1 << 9
+"""A weight has fewer elements than this if it is converted at once."""
 
 _MOST_KEPT_BYTES = 16 << 20
 _MOST_KEPT_SLABS = 256
@@ -54,13 +59,42 @@ def sum_of_squares(values: Array) -> float:
     return total if math.isfinite(total) else float(np.square(flat, dtype=np.float64).sum())
 
 
-class Conversion:
-    """One way to store one weight. Its `squares` are whole once it has been written."""
+class Rounding(Squares):
+    """What a conversion has cost a weight. The sums are whole once it has been written."""
 
-    __slots__ = ("name", "source", "squares")
+    __slots__ = ("name", "shape")
+
+    def __init__(self, name: str, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.name, self.shape = name, shape
+
+
+Part = tuple[str, DataType, tuple[int, ...]]
+"""A new tensor's name, or a suffix for it; its element type; and its shape."""
+
+
+class Conversion:
+    """One way to store one weight."""
+
+    __slots__ = ("number", "rounding", "source")
 
     def __init__(self, name: str, source: Tensor) -> None:
-        self.name, self.source, self.squares = name, source, Squares()
+        self.source, self.rounding = source, Rounding(name, source.shape)
+        self.number = 0
+        """Its place in its schedule."""
+
+    def parts(self) -> list[Part]:
+        """The new tensors, each with a suffix for its name."""
+        raise NotImplementedError
+
+    def rows(self, part: int, first: int, stop: int, schedule: Schedule) -> Iterator[Array]:
+        """Some rows of a part, in pieces."""
+        shape, slabs = self.parts()[part][2], self.slabs()
+        row, unit = math.prod(shape[1:]), math.prod(shape) // slabs[-1].stop
+        for slab in slabs:
+            start, end = first * row - slab.start * unit, stop * row - slab.start * unit
+            if end > 0 and start < len(slab) * unit:
+                yield schedule.part((self, slab), part).reshape(-1)[max(0, start) : end]
 
     def slabs(self) -> Sequence[range]:
         """Consecutive ranges from 0, of elements or of channels. Parts are cut in proportion."""
@@ -72,8 +106,9 @@ class Conversion:
 
     def require_finite(self, scales: Array) -> None:
         if not np.isfinite(scales).all():
+            name = quoted(self.rounding.name)
             raise EditError(
-                f"weight {quoted(self.name)} holds NaN or an infinity, which integers cannot; "
+                f"weight {name} holds NaN or an infinity, which integers cannot; "
                 "leave it out with exclude="
             )
 
@@ -83,15 +118,16 @@ def cut(start: int, stop: int, step: int) -> list[range]:
     return [range(at, min(at + step, stop)) for at in range(start, stop, step)]
 
 
-_Task = tuple[int, range]
-"""The number of a conversion, and one of its slabs."""
+_Task = tuple[Conversion, range]
+"""A conversion, and one of its slabs."""
 
 
 class Schedule:
     """The conversions of one model, in the order in which they are likely to be written."""
 
     def __init__(self, jobs: int = 1) -> None:
-        self.conversions: list[Conversion] = []
+        self.roundings: list[Rounding] = []
+        self._conversions: list[Conversion] = []
         self._jobs = jobs
         self._threads = ThreadPoolExecutor(jobs) if jobs > 1 else None
         self._started: dict[_Task, Future[tuple[tuple[Array, ...], Squares]]] = {}
@@ -99,18 +135,23 @@ class Schedule:
         self._kept_bytes = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schedule, (self._jobs,), {"conversions": self.conversions}
+        return Schedule, (self._jobs,), {"_conversions": self._conversions}
 
-    def add(
-        self, conversion: Conversion, *parts: tuple[str | None, DataType, tuple[int, ...]]
-    ) -> list[Tensor]:
-        """A tensor for each part of a conversion, given its name, element type and shape."""
-        number = len(self.conversions)
-        self.conversions.append(conversion)
-        return [
-            lazy_tensor(name, dtype, shape, _Part(self, number, part, dtype, shape))
-            for part, (name, dtype, shape) in enumerate(parts)
-        ]
+    def add(self, conversion: Conversion, name: Callable[[str], str] = str) -> list[Tensor]:
+        """A tensor for each part of a conversion. `name` turns a part's suffix into its name."""
+        self.roundings.append(conversion.rounding)
+        is_tiny = conversion.source.size < TINY
+        schedule = Schedule() if is_tiny else self
+        conversion.number = len(schedule._conversions)
+        schedule._conversions.append(conversion)
+        tensors = []
+        for part, (suffix, dtype, shape) in enumerate(conversion.parts()):
+            rows: Any = _Rows(schedule, conversion, part, dtype)
+            raw: Any = (
+                b"".join(rows(0, (*shape, 1)[0])) if is_tiny else Computed(rows, dtype, shape)
+            )
+            tensors.append(Tensor(name(suffix), dtype, shape, raw))
+        return tensors
 
     def part(self, task: _Task, part: int) -> Array:
         if part and (kept := self._kept.get(task)):
@@ -126,7 +167,7 @@ class Schedule:
             }
             parts, squares = self._started.pop(task).result()
         if part == 0:
-            total = self.conversions[task[0]].squares
+            total = task[0].rounding
             total.values += squares.values
             total.errors += squares.errors
         self._keep(task, parts[1:])
@@ -134,14 +175,15 @@ class Schedule:
 
     def _convert(self, task: _Task) -> tuple[tuple[Array, ...], Squares]:
         squares = Squares()
-        return self.conversions[task[0]].convert(task[1], squares), squares
+        return task[0].convert(task[1], squares), squares
 
     def _tasks_from(self, task: _Task) -> Iterator[_Task]:
         first, start = task[0], task[1].start
-        for number in range(first, len(self.conversions)):
-            for slab in self.conversions[number].slabs():
-                if number > first or slab.start >= start:
-                    yield number, slab
+        for number in range(first.number, len(self._conversions)):
+            conversion = self._conversions[number]
+            for slab in conversion.slabs():
+                if conversion is not first or slab.start >= start:
+                    yield conversion, slab
 
     def _keep(self, task: _Task, parts: tuple[Array, ...]) -> None:
         if self._kept_bytes > _MOST_KEPT_BYTES or len(self._kept) >= _MOST_KEPT_SLABS:
@@ -150,29 +192,13 @@ class Schedule:
         self._kept_bytes += sum(each.nbytes for each in parts)
 
 
-def lazy_tensor(name: str | None, dtype: DataType, shape: tuple[int, ...], rows: Any) -> Tensor:
-    """As `computed`, for rows that come as bytes. It takes a third of the memory."""
-    payload: Any = Computed(rows, dtype, shape)
-    return Tensor(name, dtype, shape, payload)
-
-
-class _Part(NamedTuple):
-    """Gives rows of one of the tensors of a conversion."""
+class _Rows(NamedTuple):
+    """Gives the bytes of rows of one of the tensors of a conversion."""
 
     schedule: Schedule
-    number: int
+    conversion: Conversion
     part: int
     dtype: DataType
-    shape: tuple[int, ...]
 
     def __call__(self, first: int, stop: int) -> Iterator[memoryview]:
-        return codec.encode(self._pieces(first, stop), self.dtype)
-
-    def _pieces(self, first: int, stop: int) -> Iterator[Array]:
-        slabs, row = self.schedule.conversions[self.number].slabs(), math.prod(self.shape[1:])
-        unit = math.prod(self.shape) // slabs[-1].stop
-        for slab in slabs:
-            start, end = first * row - slab.start * unit, stop * row - slab.start * unit
-            if end > 0 and start < len(slab) * unit:
-                values = self.schedule.part((self.number, slab), self.part)
-                yield values.reshape(-1)[max(0, start) : end]
+        return codec.encode(self.conversion.rows(self.part, first, stop, self.schedule), self.dtype)

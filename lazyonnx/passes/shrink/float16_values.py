@@ -13,7 +13,7 @@ from ...ir.values.computed import value_pieces
 from ...wire.bulk import Array
 from ...write.placement import without_payload
 from . import conversions
-from .conversions import Conversion, Schedule, Squares, cut, sum_of_squares
+from .conversions import Conversion, Part, Schedule, Squares, cut, sum_of_squares
 
 LARGEST = 65504.0
 SMALLEST_NORMAL = 2.0**-14
@@ -40,12 +40,16 @@ def rounds_whole_numbers(tensor: Tensor) -> bool:
 
 def as_float16(schedule: Schedule, name: str, source: Tensor) -> Tensor:
     """A weight that fits, as float16. Its name, doc string and metadata stay."""
-    (values,) = schedule.add(_Halving(name, source), (None, DataType.FLOAT16, source.shape))
-    return without_payload(source).replace(dtype=values.dtype, raw_data=payload.chunks_of(values))
+    (values,) = schedule.add(_Halving(name, source))
+    raw = payload.chunks_of(values) or values.raw_data
+    return without_payload(source).replace(dtype=values.dtype, raw_data=raw)
 
 
 class _Halving(Conversion):
     __slots__ = ()
+
+    def parts(self) -> list[Part]:
+        return [("", DataType.FLOAT16, self.source.shape)]
 
     def slabs(self) -> list[range]:
         return cut(0, self.source.size, conversions.SLAB // 2)

@@ -25,7 +25,7 @@ from ...schema.attributes import attribute_of
 from .block_values import ZERO_POINT, BlockConversion, BlockFormat
 from .channel_values import LARGEST, ChannelConversion
 from .context import EXCLUDED, NEED_PRECISION, OVERRIDABLE, Context
-from .conversions import lazy_tensor
+from .conversions import Conversion
 from .layers import (
     SHORTEST_CHANNEL,
     Layer,
@@ -114,21 +114,23 @@ class _Quantizer:
         else:
             self._store_by_channel(weight, layers, axes)
 
+    def _add_parts(self, weight: Weight, conversion: Conversion) -> list[str]:
+        """Store the new tensors of a weight, and return their names."""
+        editor = self._editor
+        parts = self._report.schedule.add(
+            conversion, lambda end: editor.names.like(weight.name + end)
+        )
+        return [editor.add_weight(weight.scope, part) for part in parts]
+
     # int8, with a scale for each channel.
 
     def _store_by_channel(self, weight: Weight, layers: list[Layer], axes: tuple[int, ...]) -> None:
-        editor, tensor = self._editor, weight.tensor
         fitting = [layer for layer in layers if layer.axes == axes and _can_be_rebuilt(layer)]
         lookups = [layer for layer in fitting if layer.is_lookup]
         products = [layer for layer in fitting if self._multiplies_integers(layer)]
         limit_pairs = not all(layer.is_output_layer() for layer in products)
-        conversion = ChannelConversion(weight.name, tensor, axes, limit_pairs=limit_pairs)
-        integers, scales = (editor.names.like(weight.name + end) for end in ("_int8", "_scales"))
-        (stored,) = self._report.schedule.add(conversion, (integers, DataType.INT8, tensor.shape))
-        editor.add_weight(weight.scope, stored)
-        editor.add_weight(
-            weight.scope, lazy_tensor(scales, FLOAT, conversion.scales_shape, conversion.scale_rows)
-        )
+        conversion = ChannelConversion(weight.name, weight.tensor, axes, limit_pairs=limit_pairs)
+        integers, scales = self._add_parts(weight, conversion)
         if lookups:
             table = self._turn(weight, integers, scales) if axes == (1,) else (integers, scales)
             for layer in lookups:
@@ -223,17 +225,13 @@ class _Quantizer:
     def _store_in_blocks(
         self, weight: Weight, layers: list[Layer], widths: list[tuple[range, int]]
     ) -> None:
-        editor, (axis,), pieces = self._editor, layers[0].axes, []
+        (axis,), pieces = layers[0].axes, []
         enough = 1 << (weight.tensor.shape[1 - axis] - 1).bit_length()
         size = min(self._options.block_size, max(16, enough))
         for channels, bits in widths:
             format = BlockFormat(bits, size, layers[0].dtype)
             conversion = BlockConversion(weight.name, weight.tensor, axis, channels, format)
-            parts = [
-                (editor.names.like(weight.name + end), t, s) for end, t, s in conversion.parts()
-            ]
-            stored = self._report.schedule.add(conversion, *parts)
-            pieces.append((conversion, [editor.add_weight(weight.scope, each) for each in stored]))
+            pieces.append((conversion, self._add_parts(weight, conversion)))
         for layer in layers:
             if layer.is_lookup:
                 self._look_up_blocks(layer, *pieces[0])

@@ -20,15 +20,14 @@ def in_slabs(request, monkeypatch):
             monkeypatch.setattr(conversions, name, limit)
 
 
-def assert_error(conversion, restored, values):
+def assert_error(rounding, restored, values):
     expected = np.linalg.norm(restored.astype("f8") - values) / np.linalg.norm(values.astype("f8"))
-    assert conversion.squares.relative_error == pytest.approx(expected, rel=1e-3)
+    assert rounding.relative_error == pytest.approx(expected, rel=1e-3)
 
 
 def by_channel(values, axes, **options):
     conversion = ChannelConversion("w", lx.Tensor.from_array(values), axes, **options)
-    (integers,) = Schedule().add(conversion, ("q", lx.DataType.INT8, values.shape))
-    return conversion, integers.numpy(), conversion.scales()
+    return conversion, *(part.numpy() for part in Schedule().add(conversion))
 
 
 def test_float16_rounds_as_numpy_does():
@@ -38,7 +37,7 @@ def test_float16_rounds_as_numpy_does():
     values = np.concatenate([values, -values]).astype("f4")
     found = as_float16(schedule := Schedule(), "w", lx.Tensor.from_array(values)).numpy()
     assert found.tobytes() == values.astype("f2").tobytes()
-    assert_error(schedule.conversions[0], found, values)
+    assert_error(schedule.roundings[0], found, values)
 
 
 @pytest.mark.parametrize("axes", [(0,), (1,), (0, 1), (0, 2)])
@@ -50,7 +49,7 @@ def test_int8_is_within_half_a_step_in_every_channel(in_slabs, axes):
     conversion, integers, scales = by_channel(values, axes)
     assert (abs(integers * scales - values) <= 0.5001 * scales).all()
     assert set(abs(integers).max(axis=tuple({0, 1, 2} - {*axes})).flat) == {0, 127}
-    assert_error(conversion, integers * scales, values)
+    assert_error(conversion.rounding, integers * scales, values)
 
 
 @pytest.mark.parametrize("by_row", [False, True])
@@ -81,18 +80,18 @@ def test_blocks_are_within_half_a_step(in_slabs, layout, k, bits):
     source = converted(source, FLOAT) if layout == "computed columns" else source
     format = BlockFormat(bits, 32, FLOAT)
     conversion = BlockConversion("w", source, int(layout != "rows"), range(2, 39), format)
-    integers, scales, *zeros = (t.numpy() for t in Schedule().add(conversion, *conversion.parts()))
+    integers, scales, *zeros = (t.numpy() for t in Schedule().add(conversion))
     if bits == 4:
         steps = nibbles(integers) - nibbles(zeros[0])[:, : scales.shape[1], None]
     else:
         steps = integers - np.float32(128)
     restored = (steps * scales[..., None]).reshape(37, -1)[:, :k]
     assert (abs(restored - channels[2:]) <= 0.5001 * scales.repeat(32, axis=1)[:, :k]).all()
-    assert_error(conversion, restored, channels[2:])
+    assert_error(conversion.rounding, restored, channels[2:])
 
 
 def test_any_rows_of_a_part_can_be_read(in_slabs):
     source = lx.Tensor.from_array(matrix(0, (100, 64)))
     conversion = BlockConversion("w", source, 0, range(100), BlockFormat(4, 32, FLOAT))
-    for part in Schedule().add(conversion, *conversion.parts()):
+    for part in Schedule().add(conversion):
         assert (np.concatenate([*row_blocks(part, 17, 83)]) == part.numpy()[17:83]).all()
