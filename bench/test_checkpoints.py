@@ -1,16 +1,25 @@
-"""Checkpoints: memory on large models, and agreement with PyTorch on real ones."""
+"""Checkpoints and adapters: time and memory on large models, and agreement with PyTorch.
 
+LAZYONNX_MODELS may name a folder with SmolLM2 as optimum and onnxruntime-genai export it.
+"""
+
+import json
+import os
 import warnings
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lazyonnx as lx
+from bench import measure
 from lazyonnx import edit
 from lazyonnx.formats.write_tensors import extract
 from lazyonnx.ir.values.computed import converted
 
 COMMAND = ["-m", "lazyonnx"]
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def as_exported(model):
@@ -57,6 +66,37 @@ def test_memory(source, label, request, resident, out):
             file.unlink()
 
 
+def test_adapter_into_weights(weights, models, race, resident, out):
+    random, rank, factors = np.random.default_rng(0), 16, {}
+    for layer in range(models.LAYERS):
+        for side, shape in (("A", (rank, models.WIDTH)), ("B", (models.WIDTH, rank))):
+            values = lx.Tensor.from_array(random.standard_normal(shape, np.float32) / 64)
+            factors[f"base_model.model.layers.{layer}.lora_{side}.weight"] = values
+    extract(factors, out / "adapter_model.safetensors")
+    config = {"peft_type": "LORA", "r": rank, "lora_alpha": 2 * rank, "fan_in_fan_out": True}
+    (out / "adapter_config.json").write_text(json.dumps(config))
+    merged, copy = out / "merged.onnx", out / "copy.onnx"
+    line = [*COMMAND, "edit", weights, "--checkpoint", out, "-o", merged]
+
+    def is_merged(*_):
+        a, b = (tensor.numpy() for tensor in [*factors.values()][-2:])
+        name = f"layers.{models.LAYERS - 1}.weight"
+        old, new = (lx.open(path).graph.initializers[name].numpy() for path in (weights, merged))
+        return np.allclose(new, old + 2 * (b @ a).T, atol=1e-6)
+
+    work = "Merge an adapter of rank 16 into every matrix of WEIGHTS"
+    resident(work, line, 150)
+    race(
+        f"{work}, against a file copy and fsync",
+        lambda: measure.python(*line),
+        lambda: measure.copy_and_fsync(weights, copy),
+        at_most=2,
+        rounds=2,
+        same=is_merged,
+        before=lambda: [path.unlink(missing_ok=True) for path in (merged, copy)],
+    )
+
+
 @pytest.fixture(scope="module")
 def torch():
     return pytest.importorskip("torch")
@@ -97,9 +137,19 @@ def perturb(torch, network):
 
 
 def computed_by(path, inputs):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    feed = {name: tensor.numpy() for name, tensor in inputs.items()}
-    return onnxruntime.InferenceSession(str(path)).run(None, feed)[0]
+    """The first output. A decoder's cache begins empty."""
+    session = pytest.importorskip("onnxruntime").InferenceSession(str(path))
+    batch, feed = len(next(iter(inputs.values()))), {}
+    for value in session.get_inputs():
+        if value.name.startswith("past_key_values"):
+            feed[value.name] = np.zeros((batch, 3, 0, 64), np.float32)  # SmolLM2's heads
+        else:
+            feed[value.name] = np.asarray(inputs[value.name])
+    return session.run(None, feed)[0]
+
+
+def measure_error(path, inputs, expected):
+    return np.abs(computed_by(path, inputs) - expected).max() / np.abs(expected).max()
 
 
 @pytest.fixture
@@ -119,13 +169,12 @@ def agrees(torch, report, out):
         with torch.no_grad():
             expected = call(network, **inputs).numpy()
         network.bfloat16().save_pretrained(out / "tuned", max_shard_size="30MB")
-        scale = np.abs(expected).max()
-        assert np.abs(computed_by(path, inputs) - expected).max() > 0.01 * scale
+        assert measure_error(path, inputs, expected) > 0.01
         for way, base in (("name", None), ("value", out / "base")):
             reports = []
             tuned = edit.load_checkpoint(model, out / "tuned", base, report=reports.append)
             lx.save(tuned, out / "tuned.onnx")
-            error = np.abs(computed_by(out / "tuned.onnx", inputs) - expected).max() / scale
+            error = measure_error(out / "tuned.onnx", inputs, expected)
             measured = f"{len(reports[0].matched)} weights; error {error:.1e} of the largest output"
             report(f"{work}, matched by {way}, against PyTorch", measured, "<= 1e-4", error <= 1e-4)
             assert error <= 1e-4
@@ -163,16 +212,101 @@ def test_minilm(torch, transformers, minilm, agrees):
     agrees("MiniLM", minilm, network, lambda network, **given: network(**given)[0], inputs)
 
 
-@pytest.mark.parametrize("dynamo", [False, True])
-def test_resnet_is_refused_for_its_batch_norms(dynamo, torch, transformers, made):
-    torch.manual_seed(0)
-    config = transformers.ResNetConfig(depths=[1, 1], hidden_sizes=[16, 32], num_labels=10)
-    network = transformers.ResNetForImageClassification(config).eval()
-    inputs = {"pixel_values": torch.randn(1, 3, 32, 32)}
-    path = exported(
-        torch, made, "resnet", network, lambda network, **x: network(**x).logits, inputs, dynamo
+@pytest.fixture(scope="module")
+def peft(torch):
+    return pytest.importorskip("peft")
+
+
+@pytest.fixture
+def agrees_with_peft(torch, peft, report, out):
+    """Have PEFT make an adapter and run it unmerged, then merge it into an export and run that."""
+
+    def check(work, path, network, call, inputs, **settings):
+        torch.manual_seed(1)
+        adapted = peft.get_peft_model(network, peft.LoraConfig(r=8, lora_alpha=16, **settings))
+        with torch.no_grad():
+            for weight in adapted.parameters():
+                if weight.requires_grad:
+                    weight += 0.01 * torch.randn_like(weight)
+            expected = call(adapted.eval(), **inputs).numpy()
+        adapted.save_pretrained(out / "adapter", save_embedding_layers=False)
+        assert measure_error(path, inputs, expected) > 0.01
+        tuned = out / "tuned.onnx"
+        measure.python(*COMMAND, "edit", path, "--checkpoint", out / "adapter", "-o", tuned)
+        error = measure_error(tuned, inputs, expected)
+        measured = f"error {error:.1e} of the largest output"
+        report(f"{work} with an adapter, against PEFT", measured, "<= 1e-4", error <= 1e-4)
+        assert error <= 1e-4
+
+    return check
+
+
+@pytest.mark.parametrize("exporter", ["optimum", "genai_fp32", "dynamo"])
+def test_smollm2_with_an_adapter(exporter, torch, transformers, made, agrees_with_peft):
+    path = Path(os.environ.get("LAZYONNX_MODELS", ""), f"smollm2_{exporter}", "model.onnx")
+    if exporter != "dynamo" and not path.exists():
+        pytest.skip(f"LAZYONNX_MODELS has no smollm2_{exporter}")
+    network = transformers.AutoModelForCausalLM.from_pretrained(
+        SMOLLM2, attn_implementation="eager", dtype=torch.float32
     )
-    perturb(torch, network)
-    state = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-    with pytest.raises(edit.EditError, match="batch norm is folded"):
-        edit.load_checkpoint(lx.open(path), state)
+
+    def call(network, **inputs):
+        return network(**inputs, use_cache=False).logits
+
+    inputs = {"input_ids": tokens(torch), "position_ids": torch.arange(8).repeat(2, 1)}
+    if exporter == "dynamo":
+        inputs["attention_mask"] = causal(torch)
+        path = exported(torch, made, "smollm2", network, call, inputs, dynamo=True)
+    else:
+        inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
+    # k is left out of the joined matrix, and the head is adapted without the table tied to it.
+    settings = {"target_modules": ["q_proj", "v_proj", "down_proj", "lm_head"], "use_rslora": True}
+    settings |= {"rank_pattern": {"v_proj": 4}, "alpha_pattern": {"layers.3.mlp.down_proj": 5}}
+    agrees_with_peft(f"SmolLM2 by {exporter}", path, network, call, inputs, **settings)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_vit_with_an_adapter(dynamo, torch, transformers, made, agrees_with_peft):
+    network = transformers.AutoModelForImageClassification.from_pretrained(
+        "google/vit-base-patch16-224", attn_implementation="eager"
+    )
+
+    def call(network, **inputs):
+        return network(**inputs).logits
+
+    inputs = {"pixel_values": torch.linspace(0, 900, 3 * 224 * 224).sin().reshape(1, 3, 224, 224)}
+    path = exported(torch, made, "vit", network, call, inputs, dynamo)
+    settings = {"target_modules": ["q_proj", "v_proj", "projection"]}
+    settings["modules_to_save"] = ["classifier"]
+    work = f"ViT by {'dynamo' if dynamo else 'legacy'}"
+    agrees_with_peft(work, path, network, call, inputs, **settings)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_small_modules(peft, transformers, made, report, out):
+    from bench import small_modules
+
+    def try_load(model, given, base):
+        try:
+            tuned = edit.load_checkpoint(lx.open(model), given, base)
+        except edit.EditError:
+            return "refused"
+        lx.save(tuned, out / "tuned.onnx")
+        values = np.load(given.with_name("values.npz"))
+        error = measure_error(out / "tuned.onnx", {"x": values["x"]}, values[given.name])
+        return "right" if error <= 1e-4 else "wrong"
+
+    outcomes = {
+        (folder.name, model.stem, given.name, base): try_load(model, given, base)
+        for folder in made("small_modules", small_modules.write).iterdir()
+        for model in folder.glob("*.onnx")
+        for given in [folder / "tuned.safetensors", *folder.glob("adapter_*")]
+        for base in (None, folder / "base.safetensors")
+    }
+    counts = Counter(outcomes.values())
+    work = f"{len(small_modules.MODULES)} small modules by both exporters, with and without a base"
+    measured = ", ".join(f"{counts[each]} {each}" for each in ("right", "refused", "wrong"))
+    report(work, measured, "0 wrong", not counts["wrong"])
+    assert [case for case, outcome in outcomes.items() if outcome == "wrong"] == []
+    refused = [case for case, outcome in outcomes.items() if outcome == "refused"]
+    assert [case for case in refused if case[0] in small_modules.ORDINARY] == []

@@ -4,6 +4,8 @@ square, so that no shape shows an orientation."""
 import numpy as np
 
 import lazyonnx as lx
+from lazyonnx import edit
+from lazyonnx.formats.write_tensors import extract
 from lazyonnx.graph.modules import NAME_SCOPES
 from lazyonnx.pytorch.export_records import FX_NODE, SIGNATURE
 
@@ -22,6 +24,17 @@ def checkpoint(seed, fresh_norms=False):
     for name in ("h.0.norm.weight", "h.1.norm.weight") if fresh_norms else ():
         state[name] = np.ones(WIDTH, np.float32)
     return state | {"head.weight": state["embed.weight"]}
+
+
+def save_checkpoint(state, path):
+    extract({name: lx.Tensor.from_array(array) for name, array in state.items()}, path)
+    return path
+
+
+def load(model, *arguments, **options):
+    """The result of `load_checkpoint`, and its report."""
+    reports = []
+    return edit.load_checkpoint(model, *arguments, report=reports.append, **options), reports[0]
 
 
 def forward(state):

@@ -5,8 +5,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx import edit
-from lazyonnx.formats.write_tensors import extract
-from tests.exports import IDS, checkpoint, export, folded_conv, forward
+from tests.exports import IDS, checkpoint, export, folded_conv, forward, save_checkpoint
 
 
 @pytest.fixture(autouse=True)
@@ -18,11 +17,6 @@ def in_a_folder(tmp_path, monkeypatch):
 def model(request):
     lx.save(export(checkpoint(0), request.param), "m.onnx")
     return "m.onnx"
-
-
-def saved(state, path):
-    extract({name: lx.Tensor.from_array(array) for name, array in state.items()}, path)
-    return path
 
 
 def test_nodes_lists_a_module_and_all_inside_it(cli, model):
@@ -57,7 +51,7 @@ def test_extract_refuses_an_empty_state_dict(cli):
 
 def test_edit_loads_a_checkpoint_and_reports(cli, model, run_model):
     new = {f"module.{k}": v for k, v in checkpoint(1).items() if k != "head.weight"}
-    path = saved(new | {"module.step": np.array(3)}, "new.safetensors")
+    path = save_checkpoint(new | {"module.step": np.array(3)}, "new.safetensors")
     status, _, error = cli("edit", model, "--checkpoint", path, "-o", model)
     assert status == 0
     assert error.replace("lazyonnx: ", "").splitlines()[:4] == [
@@ -72,7 +66,7 @@ def test_edit_loads_a_checkpoint_and_reports(cli, model, run_model):
 def test_edit_names_flags_when_it_refuses_a_folded_weight(cli, tmp_path):
     model, old = folded_conv("legacy")
     lx.save(model, "m.onnx")
-    line = ["edit", "m.onnx", "-o", "out.onnx", "--checkpoint", saved(old, "new.safetensors")]
+    line = ["edit", "m.onnx", "-o", "out.onnx", "--checkpoint", save_checkpoint(old, "new.safetensors")]
     status, _, error = cli(*line)
     assert status == 2 and "pass --base to" in error and "--force makes" in error
     assert not (tmp_path / "out.onnx").exists()
@@ -82,7 +76,7 @@ def test_edit_names_flags_when_it_refuses_a_folded_weight(cli, tmp_path):
 
 
 def test_edit_does_not_write_over_its_checkpoint(cli, model):
-    path = saved(checkpoint(1), "new.safetensors")
+    path = save_checkpoint(checkpoint(1), "new.safetensors")
     assert cli("edit", model, "--checkpoint", path, "-o", path).status == 2
     assert edit.open_safetensors(path).keys() == checkpoint(1).keys()
 
@@ -94,13 +88,7 @@ def test_a_base_needs_a_checkpoint(cli, model):
 
 def test_edit_says_which_matrices_only_a_base_can_confirm(cli):
     lx.save(export(checkpoint(0), "legacy"), "m.onnx")
-    line = [
-        "edit",
-        "m.onnx",
-        "-o",
-        "out.onnx",
-        "--checkpoint",
-        saved(checkpoint(1), "new.safetensors"),
-    ]
+    new = save_checkpoint(checkpoint(1), "new.safetensors")
+    line = ["edit", "m.onnx", "-o", "out.onnx", "--checkpoint", new]
     assert "pass --base to confirm their places: 'h.0.up.weight'" in cli(*line)[2]
-    assert "to confirm" not in cli(*line, "--base", saved(checkpoint(0), "old.safetensors"))[2]
+    assert "to confirm" not in cli(*line, "--base", save_checkpoint(checkpoint(0), "old.safetensors"))[2]

@@ -4,23 +4,9 @@ import pytest
 import lazyonnx as lx
 from lazyonnx import edit
 from lazyonnx.pytorch.key_prefixes import pair_names
-from tests.exports import IDS, WIDTH, checkpoint, export, folded_conv, forward, model_of
+from tests.exports import IDS, WIDTH, checkpoint, export, folded_conv, load, model_of
 
 EXPORTERS = pytest.mark.parametrize("exporter", ["legacy", "dynamo"])
-
-
-@pytest.fixture
-def computes(run_model):
-    def check(model, state):
-        (found,) = run_model(lx.encode_model(model), {"ids": IDS})
-        np.testing.assert_allclose(found, forward(state), rtol=1e-4, atol=1e-4)
-
-    return check
-
-
-def load(model, *arguments, **options):
-    reports = []
-    return edit.load_checkpoint(model, *arguments, report=reports.append, **options), reports[0]
 
 
 def without(state, *names):
