@@ -90,28 +90,30 @@ def are_correlated(one: Array, other: Array) -> bool:
     return one.size > _FEWEST and any(abs((one * each).sum()) > limit for each in turns)
 
 
-def find_relation(old: Array, new: Array) -> str | None:
+def find_relation(old: Array, new: Array, decay: float) -> str | None:
     """How `old` was computed from weights like `new`, if samples of the two show that.
 
     Training moves each value its own way, so no simple formula takes a fine-tune much nearer to
     its origin than it already is. With `old = [1, 2, 3, ...]`, `new = [1.1, 1.9, 3.2, ...]` is a
     fine-tune, but `new = [4.1, 7.9, 12.2, ...]` shows that the export stored `weight / 4`.
+    `decay` is the factor by which training has shrunk all weights alike, which is no such formula.
     """
     if old.size < _FEWEST or old.min() == old.max():
         return None
     if np.mean((old == 0) & (new != 0)) > 0.1:
         return "a masked copy"
-    guesses = {"a multiple": [old * _fit_scale(old, new, None)]}
+    guesses = {"a multiple": [old * fit_scale(old, new)]}
     if old.ndim == 1:
         guesses["a shifted copy"] = [old + np.mean(new - old)]
     else:
         lines = [axis for axis in (0, 1) if old.shape[axis] >= _FEWEST]
-        guesses["a multiple"] += [old * _fit_scale(old, new, axis) for axis in lines]
+        guesses["a multiple"] += [old * fit_scale(old, new, axis) for axis in lines]
         if old.shape == old.T.shape:
-            guesses["a transposed copy"] = [old.T * _fit_scale(old.T, new, None)]
+            guesses["a transposed copy"] = [old.T * fit_scale(old.T, new)]
+            guesses["a shifted copy"] = [old + np.eye(len(old)) * np.trace(new - old) / len(old)]
     # A few values of a vector may well move together, so its formula must fit more closely.
-    nearer = np.linalg.norm(new - old) * (0.25 if old.ndim == 1 else 0.7)
-    limit = min(nearer, np.linalg.norm(new - new.mean()) / 2)
+    moved = min(np.linalg.norm(new - old), np.linalg.norm(new - decay * old))
+    limit = min(moved * (0.25 if old.ndim == 1 else 0.7), np.linalg.norm(new - new.mean()) / 2)
     for relation, candidates in guesses.items():
         if any(np.linalg.norm(new - guess) < limit for guess in candidates):
             return relation
@@ -119,7 +121,8 @@ def find_relation(old: Array, new: Array) -> str | None:
     return "a multiple" if old.ndim == 2 and sizes[1] > 3 * sizes[0] else None
 
 
-def _fit_scale(old: Array, new: Array, axis: int | None) -> Array:
+def fit_scale(old: Array, new: Array, axis: int | None = None) -> Array:
+    """The factor that takes `old` nearest to `new`, or one for each line along `axis`."""
     squares = np.maximum((old * old).sum(axis, keepdims=True), np.finfo(old.dtype).tiny)
     scale: Array = (old * new).sum(axis, keepdims=True) / squares
     return scale

@@ -23,6 +23,7 @@ from .compare_values import (
     are_correlated,
     are_equal,
     find_relation,
+    fit_scale,
     has_few_values,
     is_position_table,
     measure_distance,
@@ -286,14 +287,16 @@ class LoadCheck:
         # A module reaches into those that it holds, and passes values down to them.
         around = ["", *lineage(module)][:-1]
         others = [key for outer in around for key in self._keys_of.get(outer, ())]
-        if module not in self._modules_with_fixed_keys:
-            others += inside
-        if not own + others or not self._is_plain(use):
-            return own + others
-        if not self._parameters.is_derived(use.weight):
-            return []
-        size = use.weight.tensor.size
-        return own + [key for key in others if self._places[key][0].weight.tensor.size == size]
+        is_open = module not in self._modules_with_fixed_keys
+        others += inside if is_open else []
+        # What the exporter computed value by value has the size of its origin, in any module.
+        tensor, alike = use.weight.tensor, []
+        is_derived = self._parameters.is_derived(use.weight)
+        if is_derived and is_open and tensor.dtype.is_float and not use.folded:
+            alike = [k for k, uses in self._places.items() if uses[0].weight.tensor.size == tensor.size]
+        if not self._is_plain(use):
+            return own + others + alike
+        return own + [key for key in others if key in alike] if is_derived else []
 
     @cached_property
     def _key_by_name(self) -> dict[str, str]:
@@ -368,7 +371,7 @@ class LoadCheck:
         if self._matches.of_use[use].tied:
             return None
         old, new = self._sample(key, use)
-        if relation := find_relation(old, new):
+        if relation := find_relation(old, new, self._decay):
             return f"{quoted(use.weight.name)} looks like {relation} of it"
         distance = measure_distance(old, new)
         if old.ndim == 2 and distance > _NEAR:
@@ -389,6 +392,16 @@ class LoadCheck:
         matrices = [key for key in keys if len(self._new.tensors[key].shape) > 1] or keys
         samples = (self._sample(key, self._places[key][0]) for key in matrices)
         return statistics.median(measure_distance(old, new) for old, new in samples)
+
+    @cached_property
+    def _decay(self) -> float:
+        """How far weight decay has shrunk the matrices whose places are certain."""
+        scales = [
+            fit_scale(*self._sample(key, uses[0])).item()
+            for key, uses in self._places.items()
+            if key in self._new.tensors and len(uses[0].shape) > 1 and not uses[0].inferred
+        ]
+        return statistics.median(scales or [1.0])
 
     @cached_property
     def _heads(self) -> set[str]:

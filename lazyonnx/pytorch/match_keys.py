@@ -237,9 +237,10 @@ class Matches:
                         self.left_as_base.add(use)
 
     def _recognize_rest(self) -> None:
-        """Find the tensors without a name that are weights which only the base has."""
-        uses = [use for use in self.parameters.list_unexplained() if use not in self.of_use]
-        stored = {at: use.weight.tensor for at, use in enumerate(uses)}
+        """Find, among the tensors that are left, the weights that only the base has."""
+        known = self.of_use.keys() | self.left_as_base
+        uses = [use for use in self.parameters.uses if use.consumer and use not in known]
+        stored = {at: use.view_stored() for at, use in enumerate(uses)}
         found = _find_in_base(stored, self.base_only)
         self.left_as_base |= {uses[at] for at in found if not has_few_values(stored[at], 1)}
 

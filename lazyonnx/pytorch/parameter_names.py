@@ -22,7 +22,7 @@ from functools import cached_property
 from ..graph.constants import Weight, stored_weights, weight_uses
 from ..graph.modules import ModuleNode, Modules, lineage, named_module
 from ..graph.scopes import top_scopes
-from ..ir.datatype import LAYOUTS
+from ..ir.datatype import LAYOUTS, DataType
 from ..ir.model import Model
 from ..ir.node import Node
 from .export_records import ExportRecords, TorchCall
@@ -55,8 +55,8 @@ class Parameters:
         self.by_weight: list[list[ParameterUse]] = []
         for modules in self.bodies:
             for weight in stored_weights(modules.scope, model.ir_version):
-                dtype, own = weight.tensor.dtype, self._read_own_name(weight)
-                if dtype in LAYOUTS and (own or dtype.is_float or dtype in _QUANTIZED):
+                own = self._read_own_name(weight)
+                if weight.tensor.dtype in LAYOUTS and (own or self._may_hold_weights(weight)):
                     self.by_weight.append(self._find_uses(modules, weight, own))
         if rename_genai and has_genai_names(use.weight.name for use in self.uses):
             for uses in self.by_weight:
@@ -89,6 +89,13 @@ class Parameters:
         """
         is_generated = weight.field == "initializers" and weight.name.startswith("onnx::")
         return is_generated or bool(self.origins.get(weight.name))
+
+    def _may_hold_weights(self, weight: Weight) -> bool:
+        """False for shapes and indices, unless they are on record as computed from parameters."""
+        dtype = weight.tensor.dtype
+        if dtype == DataType.BOOL:
+            return self.is_derived(weight)
+        return dtype.is_float or dtype in _QUANTIZED or bool(self.origins.get(weight.name))
 
     def _read_own_name(self, weight: Weight) -> str | None:
         name, state = weight.name, self.records.state
