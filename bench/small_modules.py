@@ -1,16 +1,14 @@
 """Small PyTorch modules of many kinds, exported both ways, with fine-tunes and PEFT adapters.
 
-`python -m bench.small_modules FOLDER` writes a folder for each: `legacy.onnx`, `dynamo.onnx`,
-`base.safetensors`, `tuned.safetensors`, adapters, and `values.npz` with the input `x` and what
-PyTorch computes from it with each of them.
+`write` makes a folder for each: `legacy.onnx`, `dynamo.onnx`, `base.safetensors`,
+`tuned.safetensors`, adapters, and `values.npz` with the input `x` and what PyTorch computes from it
+with each of them.
 """
 
 # ruff: noqa: E501  (the tables have a line for each module)
 
 import copy
-import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
 import peft
@@ -112,6 +110,9 @@ MODULES = {
     "sibling": (ROWS, lambda: layer(lambda m, x: m.fc(x) + x.tanh() * m.fc.weight[0], fc=linear())),
     "parent": (ROWS, lambda: Formula(lambda m, x: m.fc(x).tanh() - 2 * m.fc.bias, fc=linear())),
     "child": (ROWS, lambda: Formula(lambda m, x: m.add((x * m.g, 1 - m.g)), g=(D,), add=Formula(lambda m, x: x[0] + x[1]))),
+    "cousin": (ROWS, lambda: Formula(lambda m, x: m.mul((m.fc(x).tanh(), 3 * m.fc.bias)), fc=linear(), mul=Formula(lambda m, x: x[0] * x[1]))),
+    "threshold": (ROWS, lambda: layer(lambda m, x: torch.where(m.g > 0, x * m.g, x), g=(D,))),
+    "plus_identity": (ROWS, lambda: layer(lambda m, x: F.linear(x, m.weight + torch.eye(D)), weight=(D, D))),
     "shared": (ROWS, lambda: layer(lambda m, x: m.fc(m.fc(x).tanh()), fc=linear())),
     "unused": (ROWS, lambda: layer(lambda m, x: m.fc(x), fc=linear(), spare=linear())),
     "weight_norm": (ROWS, lambda: layer(lambda m, x: m.fc(x), fc=norms.weight_norm(linear()))),
@@ -140,6 +141,9 @@ MODULES = {
 # Untrained, their norms and biases are ones and zeros, which exporters store once or leave out.
 FRESH = "gate scalar_gate one_plus layer_norm encoder_layer late_batch_norm group_norm bert gpt2 llama t5 vit convnext"
 MODULES |= {f"{name}_fresh": MODULES[name] for name in FRESH.split()}
+# These must load with no flag. Dynamo folds the other transformers' small tables of positions.
+ORDINARY = {"mlp", "tied", "encoder_layer", "cnn", "late_batch_norm", "group_norm", "upsampling", "llama", "convnext"}
+ORDINARY_BY_LEGACY = {"bert", "mpnet", "gpt2", "t5", "vit"}
 ADAPTERS = {
     "mlp": {
         "patterns": {"target_modules": ["0", "2"], "rank_pattern": {"2": 3}, "alpha_pattern": {"^0": 5}, "use_rslora": True},
@@ -150,7 +154,8 @@ ADAPTERS = {
     "sibling": {"fc": {"target_modules": ["fc"]}},
     "cell": {"hh": {"target_modules": ["hh"]}},
     "joined": {"ends": {"target_modules": ["0", "2"]}},
-    "encoder_layer": {"attention": {"target_modules": ["self_attn", "linear1"]}},
+    "encoder_layer": {"linear": {"target_modules": ["linear1"]}},
+    "cross_attention": {"attention": {"target_modules": ["attn"]}},
     "tied": {
         "embed": {"target_modules": ["embed"]},
         "head": {"target_modules": ["head"]},
@@ -205,13 +210,9 @@ def write_module(name, folder):
     np.savez(folder / "values.npz", **{key: t.detach().numpy() for key, t in values.items()})
 
 
-def write(root, names=MODULES):
+def write(root):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for name in names:
+        for name in MODULES:
             (root / name).mkdir(parents=True, exist_ok=True)
             write_module(name, root / name)
-
-
-if __name__ == "__main__":
-    write(Path(sys.argv[1]))

@@ -308,5 +308,7 @@ def test_small_modules(peft, transformers, made, report, out):
     measured = ", ".join(f"{counts[each]} {each}" for each in ("right", "refused", "wrong"))
     report(work, measured, "0 wrong", not counts["wrong"])
     assert [case for case, outcome in outcomes.items() if outcome == "wrong"] == []
-    refused = [case for case, outcome in outcomes.items() if outcome == "refused"]
-    assert [case for case in refused if case[0] in small_modules.ORDINARY] == []
+    for (name, exporter, *_), outcome in outcomes.items():
+        by_legacy = exporter == "legacy" and name in small_modules.ORDINARY_BY_LEGACY
+        if by_legacy or name in small_modules.ORDINARY:
+            assert outcome == "right", (name, exporter)

@@ -15,12 +15,16 @@ from ..ir.display.text import names_text, quoted
 from ..ir.model import Model
 from ..ir.tensor import Tensor, as_tensor
 from ..ir.values import payload
+from .doubts import Doubt, describe_doubts
+from .folded_copies import FoldedCopies
 from .genai_names import has_genai_names
-from .half_loaded import LoadCheck, describe_doubts
+from .inferred_places import PlaceCheck
+from .kept_tensors import KeptTensors
 from .lora import NewWeights, read_adapter
 from .match_keys import Matches
 from .parameter_names import Parameters
 from .refill import refill_weights, require_fit
+from .unplaced_keys import UnplacedKeys
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -46,7 +50,7 @@ class CheckpointReport(NamedTuple):
     unused: list[str]
     """The keys that fill no weight."""
     changed: list[str]
-    """The keys that the model may use in a changed form or under another name; see `force`."""
+    """The keys that `force` let by, whose old values the model may still use."""
     kept: list[str]
     """The model's parameters and computed weights that keep their old values."""
     unchecked: list[str]
@@ -94,16 +98,18 @@ def load_checkpoint(
     matches = Matches(parameters, new, None if old is None else old.tensors)
     _require_adapter_config(matches)
     require_fit(matches)
-    check = LoadCheck(matches)
-    if not matches.of_use and (force or not check.doubts):
-        raise EditError(_describe_mismatch(matches))
-    if check.doubts:
-        reason = describe_doubts(check.doubts, base is not None)
-        if not matches.of_use:
-            raise EditError(reason)  # force would load nothing
-        refuse([reason], force)
+    kept, check = KeptTensors(matches), PlaceCheck(matches)
+    doubts = [
+        *UnplacedKeys(matches, kept).find_doubts(),
+        *FoldedCopies(matches, kept).find_doubts(),
+    ]
+    doubts += check.doubts
+    reasons = [describe_doubts(doubts, base is not None)] if doubts else []
+    if not matches.places:  # force would load nothing
+        raise EditError(reasons[0] if reasons else _describe_mismatch(matches))
+    refuse(reasons, force)
     result = refill_weights(model, matches)
-    found = _make_report(matches, check)
+    found = _make_report(matches, doubts, check.unchecked)
     if report is not None:
         report(found)
     else:
@@ -155,10 +161,9 @@ def _convert_value(key: str, value: Any) -> Tensor:
 
 def _require_adapter_config(matches: Matches) -> None:
     """LoRA matrices have a place only in a model that was exported with its adapter unmerged."""
-    placed = {match.key for match in matches.of_use.values()}
     factors = [key for key in matches.new.tensors if ".lora_" in key]
     has_layers = any("lora_" in use.module for use in matches.parameters.uses)
-    if factors and not has_layers and placed.isdisjoint(factors):
+    if factors and not has_layers and matches.places.keys().isdisjoint(factors):
         raise EditError(
             f"{quoted(factors[0])} is a LoRA matrix, which cannot be merged without its "
             "adapter_config.json; give the folder that PEFT's save_pretrained() writes"
@@ -178,7 +183,7 @@ def _describe_mismatch(matches: Matches) -> str:
     )
 
 
-def _make_report(matches: Matches, check: LoadCheck) -> CheckpointReport:
+def _make_report(matches: Matches, doubts: list[Doubt], unchecked: list[str]) -> CheckpointReport:
     keys, tensors = matches.new.keys, matches.new.tensors
     matched: dict[str, dict[str, None]] = {}
     turned, cast, tied = set(), set(), {}
@@ -204,8 +209,8 @@ def _make_report(matches: Matches, check: LoadCheck) -> CheckpointReport:
         tied=tied,
         prefix=(matches.prefix.keys, matches.prefix.names),
         unused=[key for key in keys if key not in matched],
-        changed=[key for key in keys if key in check.doubts],
+        changed=[*dict.fromkeys(doubt.key for doubt in doubts)],
         kept=[*dict.fromkeys(kept)],
-        unchecked=[*dict.fromkeys(check.unchecked)],
+        unchecked=[*dict.fromkeys(unchecked)],
         merged=[key for key in matches.new.updates if key in matched],
     )

@@ -50,8 +50,7 @@ class Matches:
     ) -> None:
         self.parameters, self.new = parameters, new
         self.of_use: dict[ParameterUse, Match] = {}
-        self.misfits: dict[ParameterUse, str] = {}
-        """The uses that have the name of a key, and other values than that parameter's."""
+        self._misnamed: dict[ParameterUse, str] = {}
         self.base: dict[str, Tensor] = {}
         """The values that the model was exported with, by the new checkpoint's keys."""
         self.base_only: dict[str, Tensor] = {}
@@ -72,7 +71,31 @@ class Matches:
             self._match_values()
             self._match_parts()
             self._recognize_rest()
+        self.misfits = {k: use for use, k in self._misnamed.items() if use not in self.of_use}
+        """For a key, a use that has its name, and the values of no key."""
         self.of_use = {use: match for use, match in self.of_use.items() if self._fills(use, match)}
+        self.places: dict[str, list[ParameterUse]] = {}
+        """The uses that each key fills."""
+        for use, match in self.of_use.items():
+            self.places.setdefault(match.key, []).append(use)
+        self._changed = dict.fromkeys(new.updates, True)
+
+    def has_changed(self, key: str) -> bool:
+        """False if the key's values equal those of the base or, failing that, of its place."""
+        if key not in self._changed:
+            old = self.base.get(key)
+            if old is None and key in self.places:
+                old = min(self.places[key], key=lambda use: self.of_use[use].tied).view_parameter()
+            self._changed[key] = old is None or not are_equal(old, self.new.tensors[key])
+        return self._changed[key]
+
+    def find_module(self, key: str) -> str:
+        return self.prefix.name_for(key).rpartition(".")[0]
+
+    def describe_misfit(self, key: str) -> str:
+        if self.misfits[key].folded:
+            return f"{quoted(self.misfits[key].weight.name)} is computed from it"
+        return "the model's weight of that name differs from the base"
 
     def find_update(self, use: ParameterUse) -> Update | None:
         """What an adapter adds to a use. It adapts a module, and so only one side of a tie."""
@@ -116,7 +139,7 @@ class Matches:
             elif use.folded or (
                 key in self.base and not are_equal(use.view_parameter(), self.base[key])
             ):
-                self.misfits[use] = key
+                self._misnamed[use] = key
             else:
                 self.of_use[use] = Match(key, use.transposed)
 
@@ -187,12 +210,12 @@ class Matches:
 
     def _is_apart(self, use: ParameterUse, match: Match) -> bool:
         """Whether a use has a name, and the key is that of another module."""
-        module = self._find_module(match.key)
+        module = self.find_module(match.key)
         return use.name is not None and module not in (use.module, use.name.rpartition(".")[0])
 
     def _choose_key(self, use: ParameterUse, found: list[Match], claimed: set[str]) -> Match:
         """One of the keys whose base values a use has."""
-        local = [m for m in found if use.module and self._find_module(m.key) == use.module]
+        local = [m for m in found if use.module and self.find_module(m.key) == use.module]
         found = local or [match for match in found if match.key not in claimed] or found
         first = found[0]
         if any(
@@ -209,9 +232,6 @@ class Matches:
         is_matrix = len(base.shape) == 2 and not first.transposed
         is_symmetric = is_matrix and are_equal(base, transposed(base))
         return first._replace(transposed=use.transposed) if is_symmetric else first
-
-    def _find_module(self, key: str) -> str:
-        return self.prefix.name_for(key).rpartition(".")[0]
 
     def _match_parts(self) -> None:
         """Split each tensor that is several of the base's keys, one after another."""

@@ -66,7 +66,14 @@ def test_edit_loads_a_checkpoint_and_reports(cli, model, run_model):
 def test_edit_names_flags_when_it_refuses_a_folded_weight(cli, tmp_path):
     model, old = folded_conv("legacy")
     lx.save(model, "m.onnx")
-    line = ["edit", "m.onnx", "-o", "out.onnx", "--checkpoint", save_checkpoint(old, "new.safetensors")]
+    line = [
+        "edit",
+        "m.onnx",
+        "-o",
+        "out.onnx",
+        "--checkpoint",
+        save_checkpoint(old, "new.safetensors"),
+    ]
     status, _, error = cli(*line)
     assert status == 2 and "pass --base to" in error and "--force makes" in error
     assert not (tmp_path / "out.onnx").exists()
@@ -91,4 +98,7 @@ def test_edit_says_which_matrices_only_a_base_can_confirm(cli):
     new = save_checkpoint(checkpoint(1), "new.safetensors")
     line = ["edit", "m.onnx", "-o", "out.onnx", "--checkpoint", new]
     assert "pass --base to confirm their places: 'h.0.up.weight'" in cli(*line)[2]
-    assert "to confirm" not in cli(*line, "--base", save_checkpoint(checkpoint(0), "old.safetensors"))[2]
+    assert (
+        "to confirm"
+        not in cli(*line, "--base", save_checkpoint(checkpoint(0), "old.safetensors"))[2]
+    )

@@ -189,7 +189,7 @@ def test_a_quantized_weight_is_a_changed_form():
         lx.Node("Add", ["h", "fc.bias"], ["y"], name="/fc/Add"),
     ]
     new = {"fc.weight": np.ones((3, 3), "f4"), "fc.bias": np.ones(3, "f4")}
-    with pytest.raises(edit.EditError, match=r"'fc.weight' \('fc.weight_quantized' may have"):
+    with pytest.raises(edit.EditError, match=r"'fc.weight' \('fc.weight_quantized' may be"):
         load(model_of(nodes, weights, {"x": [1, 3]}), new)
 
 
@@ -307,3 +307,33 @@ def test_a_prefix_takes_the_place_of_another_only_if_the_values_are_alike():
     assert load(model, new)[1].prefix == ("decoder.", "encoder.")
     with pytest.raises(edit.EditError, match=r"too unlike to show that 'decoder\.' is 'encoder\.'"):
         load(model, {key: array[::-1] for key, array in new.items()})
+
+
+class TorchTensor:
+    """What `load_checkpoint` needs of a parameter: numpy takes none before it is detached."""
+
+    def __init__(self, array, dtype, is_detached=False):
+        self._array, self.dtype, self._is_detached = array, dtype, is_detached
+
+    def detach(self):
+        return TorchTensor(self._array, self.dtype, True)
+
+    def cpu(self):
+        return self
+
+    def float(self):
+        return TorchTensor(self._array, "torch.float32", self._is_detached)
+
+    def numpy(self):
+        if self.dtype != "torch.float32" or not self._is_detached:
+            raise TypeError(f"unsupported ScalarType {self.dtype}")
+        return self._array
+
+
+def test_a_mapping_may_hold_pytorchs_tensors():
+    start, values = export(checkpoint(0), "dynamo"), np.arange(WIDTH, dtype="f4") / 8
+    for dtype in ("torch.float32", "torch.bfloat16"):
+        model, _ = load(start, {"h.0.up.bias": TorchTensor(values, dtype)})
+        assert np.array_equal(model.graph.initializers["h.0.up.bias"].numpy(), values)
+    with pytest.raises(TypeError, match=r"'h.0.up.bias' cannot be read.*float8"):
+        load(start, {"h.0.up.bias": TorchTensor(values, "torch.float8_e5m2")})

@@ -107,6 +107,16 @@ def test_a_table_that_a_transpose_shares_is_untied(adapter, run_model):
     np.testing.assert_allclose(found, table[IDS] @ (table + 2 * product).T, atol=1e-5)
 
 
+def test_an_adapter_on_a_weight_that_another_module_reads_as_well_is_refused(adapter):
+    nodes = [
+        lx.Node("Gemm", ["x", "fc.weight"], ["h"], name="/fc/Gemm"),
+        lx.Node("Mul", ["h", "fc.weight"], ["y"], name="/Mul"),
+    ]
+    model = model_of(nodes, {"fc.weight": OLD["embed.weight"]}, {"x": [WIDTH, WIDTH]})
+    with pytest.raises(edit.EditError, match="for one of several modules that read it"):
+        load(model, adapter(factors("fc")[0]))
+
+
 @EXPORTERS
 @pytest.mark.parametrize("key", ["head.weight", "head.modules_to_save.weight"])
 def test_saved_modules_and_biases_replace_their_own_weights(exporter, key, adapter, computes):
@@ -190,7 +200,9 @@ def test_an_adapter_is_no_base(adapter):
 @EXPORTERS
 def test_a_conv_with_a_folded_batch_norm_takes_no_adapter(exporter, adapter):
     tensors = {"conv.lora_A.weight": np.ones((2, 2, 1)), "conv.lora_B.weight": np.ones((2, 2, 1))}
-    with pytest.raises(edit.EditError, match=r"'conv.weight'.*computed from it\); export the model"):
+    with pytest.raises(
+        edit.EditError, match=r"'conv.weight'.*computed from it\); export the model"
+    ):
         load(folded_conv(exporter)[0], adapter(tensors))
 
 
@@ -200,6 +212,18 @@ def test_a_base_places_an_adapter_in_a_model_without_names(adapter, computes):
         load(export(OLD, "nameless"), adapter(tensors))
     model, _ = load(export(OLD, "nameless"), adapter(tensors), OLD)
     computes(model, OLD | plus("h.1.up.weight", 2 * product))
+
+
+def test_a_base_shows_that_a_part_of_an_adapter_is_for_another_model(adapter, computes):
+    (tensors, product), other = factors("h.1.up"), {"encoder.up.weight": OLD["embed.weight"][:3]}
+    folder = adapter(tensors | factors("encoder.up", outputs=3)[0])
+    # optimum renames the weights of two decoders that it merges.
+    model = edit.rename(export(OLD, "legacy"), {"h.0.down.weight": "merged_0"})
+    with pytest.raises(edit.EditError, match=r"'encoder.up.weight'.*pass base="):
+        load(model, folder)
+    model, report = load(model, folder, OLD | other)
+    computes(model, OLD | plus("h.1.up.weight", 2 * product))
+    assert report.unused == ["encoder.up.weight"]
 
 
 def test_an_adapter_for_another_part_of_a_model_is_not_merged_by_its_endings(adapter):
