@@ -43,7 +43,9 @@ class UnplacedKeys:
         """What shows that the model computes with a key in another form."""
         matches, tensors = self._matches, self._new.tensors
         name, mean = matches.prefix.name_for(key), key[: key.rfind(".") + 1] + "running_mean"
-        if mean in tensors and mean not in matches.places and self._has_folded_convs:
+        # The Conv may have kept its name, and then nothing else shows the fold.
+        is_batch_norm = mean in tensors and mean not in matches.places
+        if is_batch_norm and matches.find_module(key).rpartition(".")[0] in self._modules:
             return BATCH_NORM
         if key in matches.misfits:
             return matches.describe_misfit(key)
@@ -94,10 +96,6 @@ class UnplacedKeys:
         return None
 
     @cached_property
-    def _has_folded_convs(self) -> bool:
-        return any(use.folded for use in self._kept.constants)
-
-    @cached_property
     def _arguments(self) -> dict[str, str]:
         """The parameters that the exporter saw an operator take, each with that operator."""
         records = self._parameters.records
@@ -139,11 +137,12 @@ class UnplacedKeys:
         return {match.key for match in self._matches.of_use.values() if match.tied}
 
     @cached_property
-    def _names(self) -> set[str | None]:
-        return {use.name for use in self._parameters.uses}
+    def _names(self) -> set[str]:
+        return {use.name for use in self._parameters.uses if use.name}
 
     @cached_property
     def _modules(self) -> set[str]:
-        """The modules that the model runs."""
+        """The modules that the model runs, or has weights of."""
         paths = {path for modules in self._parameters.bodies for path in modules.of_nodes}
+        paths |= {name.rpartition(".")[0] for name in self._names}
         return {"", *(outer for path in paths for outer in lineage(path))}

@@ -136,6 +136,13 @@ def test_a_changed_key_without_a_place_may_be_in_a_joined_weight_or_missing_from
     assert list_doubted(build(), {"fc.bias": G}) == ["fc.bias"]
 
 
+def test_a_batch_norm_may_be_folded_into_a_conv_that_kept_its_name():
+    model = build(("", "Conv", "a.conv.weight", W[..., None]))
+    for module, is_folded in (("a.bn", True), ("auxiliary.bn", False)):
+        norm = {f"{module}.weight": G, f"{module}.running_mean": OTHER}
+        assert list_doubted(model, {"a.conv.weight": W[..., None]} | norm) == [*norm] * is_folded
+
+
 @BASES
 def test_a_key_that_nothing_could_hold_is_unused(with_base):
     model = build(("z", "Mul", "/z/Constant_output_0", OTHER), ("z", "Mul", "val_1", FREQUENCIES))
