@@ -200,6 +200,38 @@ def test_a_constant_index_of_the_first_sample_reaches_each(run_model, step, leng
     check_batches(run_model, chain((1, length, 4), ("Relu",), step))
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [("Reshape", [-1, 6])],
+        [("Reshape", [-1, 6]), ("Softmax", {"axis": 0}), ("Reshape", [1, -1, 6])],
+        [("Squeeze", [1]), ("Softmax", {"axis": 0}), ("Softmax", {"axis": 1})],
+    ],
+)
+def test_samples_are_rearranged_around_an_open_dim(run_model, steps):
+    check_batches(run_model, chain((1, "T", 6), TIME_FIRST, *steps))
+
+
+def test_an_output_keeps_its_names_and_shows_where_the_batch_is(run_model):
+    nodes = [Node("Squeeze", ["x", "zero"], ["y"]), Node("Neg", ["y"], ["z"])]
+    outputs = [value("y", ("rows", 4)), value("z", (None, 4))]
+    static = model(nodes, [value("x", (1, "T", 4))], outputs, {"zero": np.array([0])})
+    shapes = [each.type.shape for each in check_batches(run_model, static).graph.outputs]
+    assert shapes == [("B*rows", 4), ("B*z_size", 4)]
+
+
+def test_attention_needs_no_further_nodes():
+    static = chain(
+        (1, 5, 2, 3),
+        ("Transpose", {"perm": [1, 0, 2, 3]}),
+        ("Reshape", [5, 6]),
+        ("Gemm", matrix(0, (6, 6))),
+        ("Reshape", [5, 1, 6]),
+        TIME_FIRST,
+    )
+    assert edit.make_batch_dynamic(static, "B").graph.op_counts() == static.graph.op_counts()
+
+
 def test_each_sample_picks_from_its_own_rows(run_model):
     nodes = [Node("Reshape", ["x", "rows"], ["r"]), Node("Gather", ["r", "at"], ["y"])]
     inputs = [value("x", (1, 3, 4)), value("at", (1, 2), lx.DataType.INT64)]

@@ -14,13 +14,12 @@ dim, and has to stay there.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
 from typing import NamedTuple
 
 from ...editor.builder import Builder
 from ...infer import Dim, product
 from ...infer.dims import exact_quotient
-from ...infer.values import Shape, dims_text
+from ...infer.values import Shape
 
 
 class BatchError(Exception):
@@ -100,7 +99,7 @@ class BatchBuilder:
         """A shared value, once for each sample. The old samples' parts of it must be equal."""
         name, dims, (axis, outer) = value.name, value.dims, place
         if self.batch > 1:
-            size, outer = require_fixed(dims, dims[axis], outer)
+            size, outer = require_fixed(dims[axis], outer)
             inner = size // outer // self.batch
             first = [at for at in range(size) if at // inner % self.batch == 0]
             name = self.op("Gather", name, first, axis=axis)
@@ -111,7 +110,7 @@ class BatchBuilder:
         """A batched value whose dim of 1 is repeated to `size`."""
         assert value.place is not None
         dims = with_entry(value.dims, axis, size)
-        (size,) = require_fixed(dims, size)
+        (size,) = require_fixed(size)
         name = self.op("Tile", value.name, with_entry([1] * len(dims), axis, size))
         return Operand(
             name, (*dims,), Place(axis, size) if value.place.axis == axis else value.place
@@ -128,19 +127,27 @@ class BatchBuilder:
             name = self.op("Transpose", name, perm=with_entry(swapped, place.axis, old.axis))
             return Operand(name, dims, place)
         sample = with_entry(dims, old.axis, dims[old.axis] // self.batch)
-        old_outer, outer, *sample = require_fixed(dims, old.outer, place.outer, *sample)
-        if sample[place.axis] % outer:
+        if exact_quotient(sample[place.axis], place.outer) is None:
             raise BatchError("takes values whose samples are in different orders")
-        before, after = prod(sample[: old.axis]) * old_outer, prod(sample[: place.axis]) * outer
+        before, after = (product(sample[: each.axis]) * each.outer for each in (old, place))
         if before != after:  # the index goes to the very front, and from there to its place
-            if before > 1:
-                name = self._swap_first_two(name, [before, -1, prod(sample) // before])
-            if after > 1:
-                name = self._swap_first_two(name, [-1, after, prod(sample) // after])
-        return Operand(self.op("Reshape", name, with_entry(sample, place.axis, -1)), dims, place)
+            if before != 1:
+                name = self._reshape(name, (before, self.batch, product(sample) // before), 1)
+                name = self.op("Transpose", name, perm=[1, 0, 2])
+            if after != 1:
+                name = self._reshape(name, (self.batch, after, product(sample) // after), 0)
+                name = self.op("Transpose", name, perm=[1, 0, 2])
+        return Operand(self._reshape(name, dims, place.axis), dims, place)
 
-    def _swap_first_two(self, name: str, shape: list[int]) -> str:
-        return self.op("Transpose", self.op("Reshape", name, shape), perm=[1, 0, 2])
+    def _reshape(self, name: str, dims: Shape, axis: int) -> str:
+        """A Reshape to `dims`, with the batch in `axis`. Its -1 can stand for one open dim."""
+        free = next((at for at, dim in enumerate(dims) if not is_fixed([dim])), axis)
+        target = with_entry(dims, free, -1)
+        require_fixed(*dims[:free], *dims[free + 1 :])
+        if free == axis:
+            return self.op("Reshape", name, target)
+        sizes = self.builder.add_constant(target)
+        return self.op("Reshape", name, self.scale_entry(sizes, len(dims), axis))
 
     def _count_at(self, length: int, at: int, others: int) -> str:
         """A vector that has the new batch size as one entry."""
@@ -157,8 +164,7 @@ def is_fixed(sizes: Sequence[object]) -> bool:
     return all(isinstance(size, int) and size > 0 for size in sizes)
 
 
-def require_fixed(shape: Sequence[Dim], *sizes: Dim) -> list[int]:
+def require_fixed(*sizes: Dim) -> list[int]:
     if not is_fixed(sizes):
-        text = dims_text((*shape,))
-        raise BatchError(f"needs the samples of {text} rearranged, which takes fixed sizes")
+        raise BatchError("needs the samples rearranged, which takes fixed sizes")
     return [*sizes]  # type: ignore[list-item]

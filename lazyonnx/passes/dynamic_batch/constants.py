@@ -23,7 +23,7 @@ def is_same_for_each_sample(
         seen.add(item)
         scope, name, place = item
         if (tensor := editor.constant(scope, name)) is not None:
-            (outer,) = require_fixed(tensor.shape, place.outer)
+            (outer,) = require_fixed(place.outer)
             parts = tensor.numpy().reshape(prod(tensor.shape[: place.axis]) * outer, batch, -1)
             if not (parts == parts[:, :1]).all():
                 return False

@@ -19,17 +19,19 @@ end with `outer` 1: its samples are then blocks along one axis, in order.
 
 from __future__ import annotations
 
+from ... import infer
 from ...editor.branches import inline_branch
 from ...editor.doubts import Change
 from ...editor.editor import Editor
-from ...editor.value_info import set_types
+from ...editor.value_info import set_shape, set_types
 from ...errors import EditError
 from ...graph.replace import update_fields
 from ...infer.symbols import is_name
+from ...infer.values import Shape
 from ...ir.display.text import quoted
 from ...ir.model import Model
 from ...ir.opsets import domain_of
-from ...ir.types import TensorType, Type
+from ...ir.types import Dim, TensorType, Type, ValueInfo
 from ..inline_functions import inline_functions
 from .batch_axis import Place, is_fixed
 from .operator_rules import RECURRENT
@@ -66,7 +68,7 @@ def make_batch_dynamic(model: Model, symbol: str) -> Model:
     trace = Trace(editor, editor.main, batch, count)
     names = [each.name for each in editor.model.graph.inputs]
     try:
-        trace.run([Place(axes[name]) if name in axes else None for name in names])
+        places = trace.run([Place(axes[name]) if name in axes else None for name in names])
     except EditError as error:
         raise EditError(f"the batch cannot be traced: {error}{_advise(editor, batch)}") from None
     b.commit()
@@ -80,7 +82,30 @@ def make_batch_dynamic(model: Model, symbol: str) -> Model:
         types[name] = fed[name].replace(shape=dims)
     editor = Editor(model.replace(graph=set_types(model.graph, types)))
     editor.doubt(Change.SIZES, types)
-    return editor.finish()
+    model = editor.finish()
+
+    types = {}
+    outputs = zip(trace.editor.model.graph.outputs, model.graph.outputs, places, strict=True)
+    for old, new, place in outputs:
+        shape = trace.types.named(old.name).shape
+        if place and shape and isinstance(new.type, TensorType):
+            types[old.name] = set_shape(new.type, _batch_dims(old, shape, place, batch, symbol))
+    return model.replace(graph=set_types(model.graph, types))
+
+
+def _batch_dims(
+    old: ValueInfo, shape: Shape, place: Place, batch: int, symbol: str
+) -> tuple[Dim, ...]:
+    """An output's new dims. Inference alone may lose its names, or not show the batch's axis."""
+    declared = getattr(old.type, "shape", None) or ()
+    dims: list[Dim] = [size if isinstance(size, int) else None for size in shape]
+    for axis, name in enumerate(declared if len(declared) == len(dims) else ()):
+        if dims[axis] is None and isinstance(name, str) and is_name(name):
+            dims[axis] = name
+    size = dims[place.axis]
+    block = infer.symbol(f"{old.name}_size") if size is None else infer.parse_dim(str(size))
+    dims[place.axis] = str(block // batch * infer.symbol(symbol))
+    return (*dims,)
 
 
 def _settle_choices(model: Model) -> Editor:

@@ -123,10 +123,11 @@ class Mender(BatchBuilder):
             raise BatchError("mixes the samples")
 
         def need_to_move(place: Place) -> tuple[int, ...]:
-            """Any place is right. An axis of its own, or before the same dims, tends to last."""
+            """Any place is right. An axis of its own tends to last, and the last axis does not."""
             if target[place.axis] == self.batch:
                 return 0, abs(place.axis - old.axis)
-            return 1, target[place.axis + 1 :] != source[old.axis + 1 :], -place.axis
+            behind = target[place.axis + 1 :]
+            return 1, not behind, behind != source[old.axis + 1 :], -place.axis
 
         place = min(places, key=need_to_move)
         entries, sizes = node.entries(1), inputs[1].name
