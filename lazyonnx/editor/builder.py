@@ -285,13 +285,14 @@ class Builder(GraphCalls):
 
 def _form_of(node: NewNode) -> object:
     """What a schema judges of a node. A string attribute is one of a few choices."""
-    form: list[object] = [node.op_type, node.domain, len(node.outputs), *map(bool, node.inputs)]
+    inputs = len(node.inputs) if all(node.inputs) else (*map(bool, node.inputs),)
+    form: tuple[object, ...] = node.op_type, node.domain, len(node.outputs), inputs
     for name, value in (node.attributes or {}).items():
         if isinstance(value, Attribute):
             form += name, value.value if value.type == AttributeType.STRING else value.type
         else:
             form += name, value if isinstance(value, str) else type(value)
-    return (*form,)
+    return form
 
 
 def _check_values(node: Node, values: Sequence[str] | str) -> Sequence[str]:

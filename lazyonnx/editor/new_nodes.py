@@ -54,6 +54,8 @@ def reads_of(node: NewNode) -> Sequence[str]:
 
 def rename_in_node(node: NewNode, names: Mapping[str, str], fresh: FreshNames) -> NewNode:
     """`node` with these values renamed, whether it makes, reads or captures them."""
+    if isinstance(node, Draft) and names.keys().isdisjoint((*node.inputs, *node.outputs)):
+        return node
     new = names.get
     outputs = (*map(new, node.outputs, node.outputs),)
     if isinstance(node, Draft):
