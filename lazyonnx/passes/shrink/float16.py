@@ -40,6 +40,7 @@ from .layers import (
     SHORTEST_CHANNEL,
     Layer,
     build_successor,
+    feeds_residual,
     finish_gemm,
     layer_of,
     left_operand,
@@ -49,7 +50,6 @@ from .ranges import (
     ACTIVATIONS,
     LARGEST_NORMALIZED,
     MOVES,
-    SKIP_NORMS,
     BodyRanges,
     Range,
     operators,
@@ -61,7 +61,6 @@ FLOAT, FLOAT16 = DataType.FLOAT, DataType.FLOAT16
 _CONVOLUTIONS = operators("Conv ConvTranspose")
 _PRODUCTS = _CONVOLUTIONS | operators("MatMul Gemm")
 _UNARY = MOVES | ACTIVATIONS | operators("Tanh Erf Sigmoid HardSigmoid")
-_BEFORE_RESIDUAL = MOVES | operators("Add Mul Cast Dropout")
 
 # Any matrix of this many elements is stored in float16, even for readers that need float32.
 _WORTH_A_CAST = 1 << 10
@@ -218,7 +217,7 @@ class _Halver:
         # In a network of convolutions alone, the weights hold the norms that it was trained with.
         if operator not in _CONVOLUTIONS or self._ranges.has_norms:
             fits = fits and (input_is_half or body.range(inputs[0]) <= Range.NORMALIZED)
-            fits = fits and not _feeds_residual(body, position)
+            fits = fits and not feeds_residual(body, position)
         if fits:
             activations["float16"] += 1
             return range(len(inputs))
@@ -349,17 +348,6 @@ def _half_slots(body: BodyRanges, position: int, halves: list[bool]) -> range:
         safe = operator == "MatMul" and halves[1] and body.range(inputs[0]) is Range.UNIT
         safe = safe and not halves[0] and body.constant(inputs[1]) is None
     return _BOTH if safe else _NONE
-
-
-def _feeds_residual(body: BodyRanges, position: int) -> bool:
-    """Whether a layer's result is added to another computed value."""
-
-    def is_sum(at: int) -> bool:
-        if body.operators[at] not in ("Add", "Sum"):
-            return body.operators[at] in SKIP_NORMS
-        return all(body.constant(value) is None for value in body.index.node_inputs[at])
-
-    return body.reaches(position, _BEFORE_RESIDUAL, is_sum)
 
 
 def _moves_batch_for_product(body: BodyRanges, position: int) -> bool:

@@ -16,10 +16,11 @@ from ...ir.node import Node
 from ...ir.tensor import Tensor
 from ...schema.attributes import attribute_of
 from .channel_values import ChannelConversion
-from .ranges import CONTRIB, MOVES, BodyRanges, Range, Ranges, operator_of, operators
+from .ranges import CONTRIB, MOVES, SKIP_NORMS, BodyRanges, Range, Ranges, operator_of, operators
 
 _BUILDS_ANGLES = MOVES | operators("Mul Div Add Concat Cast")
 _AFTER_OUTPUT_LAYER = operators("Add Mul Div Tanh Cast Reshape Identity Softmax LogSoftmax")
+_BEFORE_RESIDUAL = MOVES | operators("Add Mul Cast Dropout")
 _UNEVEN = 64
 
 SHORTEST_CHANNEL = 16
@@ -59,11 +60,15 @@ class Layer(NamedTuple):
 
     def is_output_layer(self) -> bool:
         """Whether it turns a hidden state into the scores that its graph gives."""
-        index, position = self.body.index, self.ref.position
-        following = self.body.readers(position, _AFTER_OUTPUT_LAYER)
-        ends = [at for at in following if self.body.operators[at] in _AFTER_OUTPUT_LAYER]
-        values = (value for at in (position, *ends) for value in index.node_outputs[at])
-        return self.input_range <= Range.NORMALIZED and not index.exposed.isdisjoint(values)
+        return self.input_range <= Range.NORMALIZED and _gives_output(self.body, self.ref.position)
+
+    def is_last_hidden_layer(self) -> bool:
+        """Whether it adds to the residual stream, and the next product gives the graph's scores."""
+        body, position = self.body, self.ref.position
+        for at in range(position + 1, len(body.operators)):
+            if body.operators[at] in ("MatMul", "Gemm"):
+                return _gives_output(body, at) and feeds_residual(body, position)
+        return False
 
     def needs_exact_weights(self) -> bool:
         """Whether it makes angles or a power spectrum, where a small error becomes a large one."""
@@ -83,9 +88,27 @@ class Layer(NamedTuple):
         return bool(sizes.max() / _UNEVEN > sizes.min(where=sizes > 0, initial=np.inf))
 
 
+def _gives_output(body: BodyRanges, position: int) -> bool:
+    following = body.readers(position, _AFTER_OUTPUT_LAYER)
+    ends = [at for at in following if body.operators[at] in _AFTER_OUTPUT_LAYER]
+    values = (value for at in (position, *ends) for value in body.index.node_outputs[at])
+    return not body.index.exposed.isdisjoint(values)
+
+
 def makes_angles(body: BodyRanges, position: int) -> bool:
     """Whether a node's result goes to Sin or Cos. Near 1,000, float16 is off by up to 0.25."""
     return body.reaches(position, _BUILDS_ANGLES, lambda at: body.operators[at] in ("Sin", "Cos"))
+
+
+def feeds_residual(body: BodyRanges, position: int) -> bool:
+    """Whether a layer's result is added to another computed value."""
+
+    def is_sum(at: int) -> bool:
+        if body.operators[at] not in ("Add", "Sum"):
+            return body.operators[at] in SKIP_NORMS
+        return all(body.constant(value) is None for value in body.index.node_inputs[at])
+
+    return body.reaches(position, _BEFORE_RESIDUAL, is_sum)
 
 
 def _is_square(body: BodyRanges, position: int) -> bool:

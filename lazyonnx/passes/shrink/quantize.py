@@ -11,7 +11,7 @@ A runtime computes what depends on weights alone when it loads the model.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -19,9 +19,9 @@ from ...editor.builder import Builder
 from ...graph.constants import Weight, weight_uses
 from ...ir.datatype import DataType
 from ...ir.model import Model
-from ...ir.proto.message import Path
 from ...ir.tensor import Tensor
 from ...schema.attributes import attribute_of
+from ...wire.bulk import Array
 from .block_values import ZERO_POINT, BlockConversion, BlockFormat
 from .channel_values import LARGEST, ChannelConversion
 from .context import EXCLUDED, NEED_PRECISION, OVERRIDABLE, Context
@@ -48,6 +48,7 @@ _BY_ROW = "8 bits with a scale for each row"
 _BY_BLOCK = "8 bits with a scale for each block"
 _IN_FLOAT = "float"
 _INT8_ACCURACY_LEVEL = 4
+_LARGEST_OF_7_BITS = 63
 _MOST_SIBLINGS = 8
 
 
@@ -55,6 +56,17 @@ class Options(NamedTuple):
     bits: int
     weights_only: bool
     block_size: int
+
+
+class _RoundedRows(NamedTuple):
+    """The names of the values that stand for a layer's input."""
+
+    integers: str
+    zero_point: str
+    scales: str
+    one: str
+    """1, computed at run time. onnxruntime scales a product's columns inside its kernel only if
+    their scales are first multiplied by a single number that it cannot fold."""
 
 
 def quantize(context: Context, options: Options) -> Model:
@@ -102,7 +114,7 @@ def _find_layers(context: Context, weight: Weight) -> list[Layer] | str:
 class _Quantizer:
     def __init__(self, context: Context, options: Options) -> None:
         self._editor, self._report, self._options = context.editor, context.report, options
-        self._rounded_inputs: dict[tuple[Path, str, bool], tuple[str, str]] = {}
+        self._rounded_inputs: dict[object, _RoundedRows] = {}
 
     def store(self, weight: Weight, layers: list[Layer]) -> None:
         self._report.changed_weights += 1
@@ -174,23 +186,24 @@ class _Quantizer:
     def _multiply_integers(self, layer: Layer, integers: str, scales: str) -> None:
         self._report.activations[_BY_ROW] += 1
         b, node = self._editor.builder(layer.ref), layer.ref.node
+        rounded, scales = self._round_input(layer), b.op("Reshape", scales, [-1])
+        inputs = [rounded.integers, integers, rounded.zero_point]
+        sums = b.op("Cast", build_successor(b, node, "MatMulInteger", inputs), to=int(FLOAT))
+        result = b.op("Mul", sums, b.op("Mul", rounded.one, scales))
         if layer.is_output_layer():
-            sums, row_scales = _multiply_in_two_steps(b, layer, integers)
-        else:
-            left, row_scales = self._round_input(layer)
-            sums = _sum_products(b, layer, left, integers, LARGEST)
-        result = b.op("Mul", b.op("Mul", sums, b.op("Reshape", scales, [-1])), row_scales)
+            result = _join_two_steps(b, result)
+        result = b.op("Mul", result, rounded.scales)
         bias = _cast(b, node.inputs[2], layer.dtype, FLOAT) if any(node.inputs[2:]) else ""
         b.commit(_cast(b, finish_gemm(b, node, result, FLOAT, bias), FLOAT, layer.dtype))
 
-    def _round_input(self, layer: Layer) -> tuple[str, str]:
-        """A layer's input as integers, and its rows' scales. Layers side by side share them."""
-        scope, _, node = layer.ref
-        key = scope.model_path, node.inputs[0], bool(attribute_of(node, "transA", 0))
+    def _round_input(self, layer: Layer) -> _RoundedRows:
+        """Layers side by side share the result."""
+        (scope, _, node), in_two_steps = layer.ref, layer.is_output_layer()
+        key = scope.model_path, node.inputs[0], attribute_of(node, "transA", 0), in_two_steps
         if key not in self._rounded_inputs:
             b = self._editor.builder(scope)
-            steps, scales = _scale_rows(b, layer, LARGEST)
-            self._rounded_inputs[key] = _round_to_uint8(b, steps, LARGEST), scales
+            values = _cast(b, left_operand(b, node), layer.dtype, FLOAT)
+            self._rounded_inputs[key] = _round_rows(b, values, in_two_steps)
             b.commit()
         return self._rounded_inputs[key]
 
@@ -216,7 +229,7 @@ class _Quantizer:
         if len(products) < len(layers) or any(layer.is_output_layer() for layer in products):
             # With a scale for each channel, 8 bits take the fewest bytes and the least time.
             return [(channels, 8)] if options.weights_only else []
-        if options.bits == 8 or _is_narrow(first, weight):
+        if options.bits == 8 or _is_narrow(first, weight) or first.is_last_hidden_layer():
             return [(channels, 8)]
         if queries := _count_queries(first, len(channels)):
             return [(channels[:queries], 4), (channels[queries:], 8)]
@@ -285,39 +298,36 @@ def _cast(b: Builder, value: str, source: DataType, target: DataType) -> str:
     return value if source == target else b.op("Cast", value, to=int(target))
 
 
-def _scale_rows(b: Builder, layer: Layer, limit: int) -> tuple[str, str]:
-    """A layer's input with each row scaled to lie between `-limit` and `limit`, and the scales."""
-    values = _cast(b, left_operand(b, layer.ref.node), layer.dtype, FLOAT)
-    largest = b.op("ReduceMax", b.op("Abs", values), axes=[-1])
-    tiny = np.array(np.finfo(np.float32).tiny, np.float32)  # for a row of zeros
-    scales = b.op("Add", b.op("Div", largest, np.array(limit, np.float32)), tiny)
-    return b.op("Div", values, scales), scales
-
-
-def _round_to_uint8(b: Builder, steps: str, limit: int) -> str:
-    return b.op("QuantizeLinear", steps, np.array(1, np.float32), np.array(limit + 1, np.uint8))
-
-
-def _sum_products(b: Builder, layer: Layer, left: str, right: str, limit: int) -> str:
-    inputs = [left, right, b.add_constant(np.array(limit + 1, np.uint8))]
-    return b.op("Cast", build_successor(b, layer.ref.node, "MatMulInteger", inputs), to=int(FLOAT))
-
-
-def _multiply_in_two_steps(b: Builder, layer: Layer, integers: str) -> tuple[str, str]:
-    """The sums of an output layer, and its rows' scales.
+def _round_rows(b: Builder, values: str, in_two_steps: bool) -> _RoundedRows:
+    """Round each row to 8 bits, with a scale of its own.
 
     A last hidden state has a few huge channels, which in 8 bits would drown the others. So it is
-    rounded to 7 bits, and so is what that leaves over. One product takes both, and reads the weight
-    once. With inputs of 7 bits no pair of weights can saturate.
+    rounded in two steps: to 7 bits, and then so is what that leaves over. One product takes both,
+    and reads the weight once. With inputs of 7 bits no pair of weights can saturate.
     """
-    limit = LARGEST // 2
-    steps, scales = _scale_rows(b, layer, limit)
-    coarse, ratio = b.op("Round", steps), np.array(2 * limit, np.float32)
-    fine = b.op("Mul", b.op("Sub", steps, coarse), ratio)
-    both = b.op("Concat", *(b.op("Unsqueeze", each, axes=[0]) for each in (coarse, fine)), axis=0)
-    sums = _sum_products(b, layer, _round_to_uint8(b, both, limit), integers, limit)
-    coarse, fine = (b.op("Gather", sums, np.array(at, np.int64)) for at in (0, 1))
-    return b.op("Add", coarse, b.op("Div", fine, ratio)), scales
+    limit = _LARGEST_OF_7_BITS if in_two_steps else LARGEST
+    largest = b.op("ReduceMax", b.op("Abs", values), axes=[-1])
+    tiny = np.finfo(np.float32).tiny  # for a row of zeros
+    scales = b.op("Add", b.op("Div", largest, _float(limit)), _float(tiny))
+    steps = b.op("Div", values, scales)
+    if in_two_steps:
+        coarse = b.op("Round", steps)
+        fine = b.op("Mul", b.op("Sub", steps, coarse), _float(2 * limit))
+        both = (b.op("Unsqueeze", each, axes=[0]) for each in (coarse, fine))
+        steps = b.op("Concat", *both, axis=0)
+    zero_point = b.add_constant(np.array(limit + 1, np.uint8))
+    integers = b.op("QuantizeLinear", steps, _float(1), zero_point)
+    one = b.op("Sign", b.op("Cast", b.op("Size", scales), to=int(FLOAT)))
+    return _RoundedRows(integers, zero_point, scales, one)
+
+
+def _join_two_steps(b: Builder, products: str) -> str:
+    coarse, fine = (b.op("Gather", products, np.array(at, np.int64)) for at in (0, 1))
+    return b.op("Add", coarse, b.op("Div", fine, _float(2 * _LARGEST_OF_7_BITS)))
+
+
+def _float(number: SupportsFloat) -> Array:
+    return np.array(number, np.float32)
 
 
 def _is_narrow(layer: Layer, weight: Weight) -> bool:

@@ -182,6 +182,25 @@ def test_int4_keeps_8_bits_for_narrow_matrices_and_the_output_layer(shrunk):
     assert after.graph.initializers["head_int8"].dtype == lx.DataType.INT8
 
 
+def test_int4_keeps_8_bits_for_the_last_layer_that_adds_to_the_residual(shrunk):
+    nodes, weights = [Node("Tanh", ["x"], ["t0"])], {"head": W}
+    for n in range(2):
+        nodes += [product(f"t{n}", f"w{n}", f"p{n}"), Node("Add", [f"t{n}", f"p{n}"], [f"s{n}"])]
+        nodes.append(Node("LpNormalization", [f"s{n}"], [f"t{n + 1}"]))
+        weights[f"w{n}"] = matrix(n, (64, 64)) / 8
+    after = shrunk(model([*nodes, product("t2", "head", "y")], **ENDS, weights=weights), "int4")
+    assert bits_by_weight(after) == [("w0", 4), ("w1", 8)]
+
+
+def test_onnxruntime_scales_an_int8_product_inside_its_kernel(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    after = edit.shrink(hidden(product("t", "w", "h"), weights={"w": W}), "int8")
+    onnxruntime.InferenceSession(lx.encode_model(after), options)
+    assert "MatMulIntegerToFloat" in lx.open(tmp_path / "fused.onnx").graph.op_counts()
+
+
 def test_int4_keeps_8_bits_for_the_keys_and_values_of_a_fused_matrix(run_model):
     attention = Node(
         "GroupQueryAttention",
