@@ -13,7 +13,7 @@ from functools import cached_property
 
 from ..graph.modules import lineage
 from ..ir.display.text import quoted
-from .compare_values import are_correlated, sample_corners
+from .compare_values import are_correlated, has_few_values, sample_corners
 from .doubts import BY_VALUES, Doubt
 from .kept_tensors import FIXED_KEY, KeptTensors, is_literal
 from .match_keys import Matches
@@ -51,10 +51,25 @@ class FoldedCopies:
             advice = BY_VALUES if use.is_weight and not (use.folded or is_recorded) else ""
             for key in filter(matches.has_changed, self._list_origins(use)):
                 yield Doubt(key, f"{reason} computed from it", advice)
-        for key in matches.places.keys() & {*matches.new.updates, *matches.new.untied}:
-            uses = [u for u in matches.places[key] if u.consumer and not matches.of_use[u].tied]
-            if len({(use.module, use.op_type == "Gather") for use in uses}) > 1:
-                yield Doubt(key, "the adapter changes it for one of several modules that read it")
+        for key in matches.places:
+            if conflict := self._check_readers(key):
+                yield Doubt(key, conflict)
+
+    def _check_readers(self, key: str) -> str | None:
+        """Why some of the nodes that a key fills may need other values."""
+        matches = self._matches
+        uses = [use for use in matches.places[key] if use.consumer and not matches.of_use[use].tied]
+        is_adapted = key in matches.new.updates or key in matches.new.untied
+        if is_adapted and len({(use.module, use.op_type == "Gather") for use in uses}) > 1:
+            return "the adapter changes it for one of several modules that read it"
+        if is_adapted and key in matches.tied_keys and not any(use.name for use in uses):
+            return "the adapter changes one side of a tie, and no name shows which"
+        # Tools store equal tensors once. Only dynamo's records tell the readers apart after that.
+        if len(uses) < 2 or self._parameters.records.state or not matches.has_changed(key):
+            return None
+        if uses[0].weight.tensor.size > 1 and has_few_values(uses[0].weight.tensor, 1):
+            return f"{quoted(uses[0].weight.name)} may stand for several weights that were equal"
+        return None
 
     def _list_origins(self, use: ParameterUse) -> list[str]:
         """The keys with a place that a tensor without a key may have been computed from."""
@@ -70,14 +85,16 @@ class FoldedCopies:
             return own if own and not self._kept.is_plain(use) else []
         # A module passes values down to those that it holds, and reaches into them.
         near = [key for outer in ["", *lineage(module)][:-1] for key in self._own[outer]]
-        is_derived, same_size = self._parameters.is_derived(use.weight), []
+        same_size = []
         if module not in self._modules_with_fixed_keys:
             near += self._inside[module]
-            if is_derived and tensor.dtype.is_float and not use.folded:
+            if tensor.dtype.is_float and not use.folded:
                 same_size = self._by_size[tensor.size]
         if not (own or near or same_size) or not self._kept.is_plain(use):
             return own + near + same_size
-        return own + sorted({*near} & {*same_size}) if is_derived else []
+        if not self._parameters.is_derived(use.weight):
+            return []
+        return own + sorted({*near} & {*same_size})
 
     @cached_property
     def _modules_with_fixed_keys(self) -> set[str]:

@@ -8,6 +8,7 @@ onnx::Mul_7     derived     the exporter computed it from the state dict
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from functools import cached_property
 
 from .compare_values import has_few_values, is_position_table
@@ -37,14 +38,21 @@ class KeptTensors:
     @cached_property
     def constants(self) -> list[ParameterUse]:
         """The tensors that are no parameter as it is, and may have been computed from some."""
-        matches, origins = self._matches, self._parameters.origins
-        return [
+        matches, parameters = self._matches, self._parameters
+        left = [
             use
-            for use in self._parameters.list_unexplained()
+            for use in [*parameters.list_unexplained(), *filter(self._is_fx_value, parameters.uses)]
             if use not in matches.of_use and use.weight.tensor.size
-            if use.folded
-            or (use not in matches.left_as_base and origins.get(use.weight.name) != [])
+            if use.folded or use not in matches.left_as_base
+            if use.folded or parameters.origins.get(use.weight.name) != []
         ]
+        return [use if use.folded else replace(use, name=None) for use in left]
+
+    def _is_fx_value(self, use: ParameterUse) -> bool:
+        """Dynamo calls a constant `sub_1`. Without its records, that passes for a parameter."""
+        if self._parameters.records.state or use.consumer is None or not use.name:
+            return False
+        return "." not in use.name and use.consumer.node.name.startswith("node_")
 
     def is_plain(self, use: ParameterUse) -> bool:
         tensor = use.weight.tensor

@@ -73,6 +73,8 @@ class Matches:
             self._recognize_rest()
         self.misfits = {k: use for use, k in self._misnamed.items() if use not in self.of_use}
         """For a key, a use that has its name, and the values of no key."""
+        self.tied_keys = {match.key for match in self.of_use.values() if match.tied}
+        """The keys that the model ties another weight to."""
         self.of_use = {use: match for use, match in self.of_use.items() if self._fills(use, match)}
         self.places: dict[str, list[ParameterUse]] = {}
         """The uses that each key fills."""

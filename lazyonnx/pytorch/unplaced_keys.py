@@ -76,7 +76,7 @@ class UnplacedKeys:
         tensor = self._new.tensors.get(key, matches.base.get(key))
         if tensor is None:
             return "the model has no weight of that name for the adapter to change"
-        if key in self._new.tensors and any(matches.are_same(key, tie) for tie in self._ties):
+        if key in self._new.tensors and any(matches.are_same(key, k) for k in matches.tied_keys):
             return None  # a second name for a tied weight
         shape, paths = squeeze_shape(tensor.shape), ["", *lineage(matches.find_module(key))]
         nearest = next(path for path in reversed(paths) if path in self._modules)
@@ -131,10 +131,6 @@ class UnplacedKeys:
             if self._parameters.is_derived(use.weight) and self._kept.is_plain(use):
                 found[use.module, None] = found[None, use.weight.tensor.size] = use
         return found
-
-    @cached_property
-    def _ties(self) -> set[str]:
-        return {match.key for match in self._matches.of_use.values() if match.tied}
 
     @cached_property
     def _names(self) -> set[str]:

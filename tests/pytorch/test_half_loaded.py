@@ -108,6 +108,21 @@ def test_scalars_masks_tables_and_constants_of_other_modules_are_no_doubt(module
     assert list_doubted(build(GATE, (module, "Mul", name, values)), {"a.b.g": G}) == []
 
 
+@BASES
+def test_without_its_records_a_constant_of_dynamo_is_no_parameter(with_base):
+    model = build(GATE, ("", "Mul", "sub", 1 - G))
+    nodes = [node.replace(name=f"node_{node.outputs[0]}") for node in model.graph.nodes]
+    model = model.replace(graph=model.graph.replace(nodes=nodes))
+    assert list_doubted(model, {"a.b.g": G}, with_base, ["fc.weight"]) == ["a.b.g"]
+    assert list_doubted(model, {"a.b.g": G, "sub": 1 - G}, with_base) == []
+
+
+def test_a_tensor_of_ones_with_two_readers_may_be_two_weights():
+    for values, doubted in ((ONES, ["a.g"]), (G, [])):
+        model = build(("a", "Mul", "a.g", values), ("a", "Div", "a.g", values))
+        assert list_doubted(model, {"a.g": values, "a.h": values}, True, ["a.h"]) == doubted
+
+
 def test_a_frozen_key_without_a_place_accounts_for_the_constants_of_its_module():
     model, state = build(GATE, ("a", "Mul", "onnx::Mul_1", 1 + OTHER)), {"a.b.g": G, "a.s": OTHER}
     with pytest.raises(edit.EditError, match=r"'a.s', 'a.b.g'.*\); export the model"):

@@ -107,6 +107,13 @@ def test_a_table_that_a_transpose_shares_is_untied(adapter, run_model):
     np.testing.assert_allclose(found, table[IDS] @ (table + 2 * product).T, atol=1e-5)
 
 
+def test_a_saved_module_is_refused_where_no_name_shows_its_side_of_a_tie(adapter):
+    nodes = [lx.Node("Gather", ["head.weight", "ids"], ["h"]), lx.Node("MatMul", ["h", "1"], ["y"])]
+    model = model_of(nodes, {"head.weight": OLD["head.weight"], "1": OLD["head.weight"].T})
+    with pytest.raises(edit.EditError, match="one side of a tie"):
+        load(model, adapter({"embed.weight": checkpoint(1)["embed.weight"]}), OLD)
+
+
 def test_an_adapter_on_a_weight_that_another_module_reads_as_well_is_refused(adapter):
     nodes = [
         lx.Node("Gemm", ["x", "fc.weight"], ["h"], name="/fc/Gemm"),
