@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from .parsers import assignment, by_name, open_values, parse_dim, parse_shape, parse_symbol
@@ -39,7 +39,8 @@ class Pass(NamedTuple):
         return self.flag.removeprefix("--").replace("-", "_")
 
     def load(self) -> Callable[..., Any]:
-        function: Callable[..., Any] = resolve_name(f"lazyonnx.{self.function}")
+        module = import_module("lazyonnx." + self.function.partition(":")[0])
+        function: Callable[..., Any] = getattr(module, self.name)
         return function
 
     def add_to(self, parser: argparse.ArgumentParser) -> None:
