@@ -114,7 +114,7 @@ class BodyChanges:
         self._added_weights, self._replacing_weights = NewWeights(), NewWeights()
         self._replaced_weights = ints.vector()
         """The position that each of the replacing weights takes among the initializers."""
-        self._rewired: dict[str, str] = {}
+        self.rewired: dict[str, str] = {}
         self._asked_names: dict[str, str] = {}
         """For each new node whose name was taken, by the name that it got: that name."""
         self._aliases: dict[str, str] = {}
@@ -201,7 +201,7 @@ class BodyChanges:
     def rewire(self, old: str, new: str) -> None:
         index = self.scope.index
         value = index.names.add(old)
-        self._rewired[old] = new
+        self.rewired[old] = new
         self._read(new, min(index.consumers(value), default=len(index.nodes)))
 
     def add_weight(self, tensor: Tensor) -> None:
@@ -226,7 +226,7 @@ class BodyChanges:
 
     def substitutes(self) -> dict[str, str]:
         """For each value whose consumers get another one, that one."""
-        return self._aliases | self._rewired
+        return self._aliases | self.rewired
 
     def runs_before(self, name: str, position: int | None) -> bool | None:
         """Whether a value is defined before the node at `position` runs. None if it never is."""
@@ -243,7 +243,7 @@ class BodyChanges:
             positions = sorted(self._updates)
             fields = map(self._updates.__getitem__, positions)
             body = map_children_at(body, "nodes", positions, lambda n: n.replace(**next(fields)))
-        if self._rewired:
+        if self.rewired:
             body = self._apply_rewiring(body, copies)
         names = self._final_names(copies)
         undeclared = {*self.gone, *names}.difference(self._outputs if self._aliases else ())
@@ -366,8 +366,8 @@ class BodyChanges:
     def _apply_rewiring(self, body: Body, copies: _Copies) -> Body:
         """`body` with its uses changed. An output's old value makes way for a copy of the new."""
         fresh, outputs = self.shared.names, dict.fromkeys(output_names(body))
-        moved = {name: fresh.like(name) for name in outputs if name in self._rewired}
-        uses = {old: moved.get(to, to) for old, to in self._rewired.items()}
+        moved = {name: fresh.like(name) for name in outputs if name in self.rewired}
+        uses = {old: moved.get(to, to) for old, to in self.rewired.items()}
         for name in moved:
             if self.scope.index.producer(self.scope.index.names.add(name)) < 0:
                 raise EditError(f"the output {quoted(name)} is an input or a weight too")

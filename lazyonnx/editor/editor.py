@@ -273,7 +273,7 @@ class Editor:
 
     def finish(self, *, drop_unused: bool = False) -> Model:
         """The changed model: in order, with unique names, the imports and the IR version that it
-        needs, and true declarations.
+        needs, and true declarations. The editor then forgets its changes.
 
         `drop_unused` drops the nodes and weights that only what was replaced had needed. Raises
         EditError for a cycle, for a value that is used and gone, and for a model that cannot run.
@@ -286,6 +286,11 @@ class Editor:
                 return body
             changes = shared.changes(scope)
             changes.require_defined(body)
+            if self._doubts.anything:
+                self._doubts.substitutes += (
+                    (changes.scope, *pair) for pair in changes.substitutes().items()
+                )
+            changes.rewired.clear()  # it may be as large as the index that comes next
             if drop_unused:
                 body = changes.restore_node_names(drop_orphans(self.model, scope, body))
             return body
@@ -299,17 +304,12 @@ class Editor:
             model = sort_after_edit(model)
         if model is not self._source:
             model = rename_shadowing(model)
-        if "_building" in vars(self):
-            self._building.require_fit(model)
+        if building := vars(self).pop("_building", None):
+            building.require_fit(model)
+        shared.bodies.clear()  # they are in a cycle, and would wait for the garbage collector
         if self._doubts and not (self._doubts.anything and model is self._source):
             from .update_types import update_types
 
-            if self._doubts.anything:
-                self._doubts.substitutes = [
-                    (changes.scope, *pair)
-                    for changes in shared.bodies.values()
-                    for pair in changes.substitutes().items()
-                ]
             model = update_types(self, model, self._source, self._doubts)
         return model
 

@@ -15,10 +15,8 @@ from ..graph.scopes import Scope
 from ..graph.uses import implicit_uses, rename_uses
 from ..ir.bulk import flags
 from ..ir.graph import Graph
-from ..ir.internals import view_of
 from ..ir.node import Node
 from ..ir.proto.lists import joined, selected
-from ..wire.plain import bytes_record
 from ..write.batches import Batches
 from ..write.encoder import encode_fields
 from ..write.sink import SIZE_LIMIT, Sink
@@ -66,23 +64,24 @@ def rename_in_node(node: NewNode, names: Mapping[str, str], fresh: FreshNames) -
 
 
 _MANY = 4096
+"""From this many on, changed nodes are kept as bytes, which take a tenth of the memory."""
+_HOLDS_MORE = flags.TENSOR | flags.GRAPH | flags.TYPE | flags.DEVICES
+"""The nodes that stay messages all the same."""
 
 
 def map_nodes_at(body: B, positions: Sequence[int], change: Callable[[Node], Node]) -> B:
-    """`map_children_at` for nodes. Many are kept as bytes, which take a tenth of the memory."""
+    """`map_children_at` for nodes, in little memory."""
     if len(positions) < _MANY:
         return map_children_at(body, "nodes", positions, change)
-    holders = {*flags.holding(body.nodes, flags.TENSOR | flags.GRAPH | flags.TYPE | flags.DEVICES)}
+    holders = {*flags.holding(body.nodes, _HOLDS_MORE)}
     body = map_children_at(body, "nodes", filter(holders.__contains__, positions), change)
     plain = ints.vector(at for at in positions if at not in holders)
-    kind, nodes, batches = type(body), body.nodes, []
-    for start in range(0, len(plain), _MANY):
-        changed = map(change, nodes.at(plain[start : start + _MANY]))
-        records = b"".join(bytes_record(kind.nodes.tag, encode_fields(node)) for node in changed)
-        batches.append(view_of(kind, records).nodes)
+    nodes, records = body.nodes, Records(type(body), type(body).nodes)
+    for node in nodes.at(plain):
+        records.add(encode_fields(change(node)))
     order = ints.counting(0, len(nodes))
     ints.put(order, plain, ints.counting(len(nodes), len(nodes) + len(plain)))
-    return body.replace(nodes=selected(joined(nodes, *batches), order))  # type: ignore[return-value]
+    return body.replace(nodes=selected(joined(nodes, *records.lists()), order))  # type: ignore[return-value]
 
 
 FRONT = -1
@@ -103,7 +102,7 @@ class NewNodes:
 
     def add(self, position: int, nodes: Sequence[NewNode], *, after: bool) -> list[Node]:
         """Add nodes at an old node's position. Returns those that are not plainly ordinary."""
-        before = len(self._messages)
+        unusual = []
         for node in nodes:
             self._slots.append(2 * position + after)
             if isinstance(node, Draft):
@@ -111,9 +110,13 @@ class NewNodes:
                     self._numbers.append(self._records.add(encoded))
                     continue
                 node = node.node()
-            self._numbers.append(~len(self._messages))
-            self._messages.append(node)
-        return self._messages[before:]
+            unusual.append(node)
+            if len(self._messages) >= _MANY and not flags.flags_of(node) & _HOLDS_MORE:
+                self._numbers.append(self._records.add(encode_fields(node)))
+            else:
+                self._numbers.append(~len(self._messages))
+                self._messages.append(node)
+        return unusual
 
     def splice_into(self, body: B, more: Sequence[tuple[int, Node]] = ()) -> B:
         """`body` with the changes, and with `more` nodes, each after the position beside it."""
