@@ -188,6 +188,18 @@ def test_nodes_that_are_alike_are_each_judged_by_their_own_values(assert_same):
     assert_same(old, edit.set_opset(old, 13), {"rows": ROWS, "cube": CUBE})
 
 
+def test_thousands_of_rewritten_nodes_keep_their_other_fields():
+    nodes = [
+        Node("Unsqueeze" if n % 2 else "Squeeze", [f"v{n}"], [f"v{n + 1}"], doc_string=f"{n}")
+        for n in range(5000)
+    ]
+    old = [node.replace(attributes={"axes": [0]}) for node in nodes]
+    old = reread(lx.Model(graph(old, ["v0"], ["v5000"]), opsets={"": 11}))
+    raised = reread(edit.set_opset(old, 13)).graph
+    (axes,) = raised.initializers
+    assert [*raised.nodes] == [node.replace(inputs=[*node.inputs, axes]) for node in nodes]
+
+
 def test_a_declared_rank_is_not_believed():
     nodes = [Node("Custom", ["x"], ["h"], domain="d"), Node("Softmax", ["h"], ["y"])]
     old = lx.Model(graph(nodes, "x", "y", value_info=[value("h")]), opsets={"": 11, "d": 1})
@@ -331,6 +343,12 @@ def test_a_node_that_cannot_be_converted_is_named(case, target, reason):
 def test_a_reference_that_cannot_be_converted_is_named(old, target, reason):
     with pytest.raises(edit.EditError, match=reason):
         edit.set_opset(old, target)
+
+
+def test_a_model_that_imports_no_opset_is_refused():
+    unversioned = Case("Softmax", 11, CUBE).model.replace(opsets={})
+    with pytest.raises(edit.EditError, match="does not say which opset"):
+        edit.set_opset(unversioned, 13)
 
 
 def test_force_converts_the_rest_and_warns():

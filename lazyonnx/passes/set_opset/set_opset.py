@@ -133,6 +133,7 @@ def _convert(model: Model, targets: Mapping[str, int]) -> _Result:
     for scope in editor.scopes():
         root, values.scope = scope.root.body, scope
         opsets = imports[function_key(root)] if isinstance(root, Function) else own
+        opsets = {"": 0, **opsets}
         moves = {d: (opsets[d], to) for d, to in targets.items() if opsets.get(d, to) != to}
         for positions in _group_alike(scope) if moves else ():
             for ref in editor.nodes_at(scope, positions):
@@ -179,6 +180,8 @@ def _convert_node(
 ) -> bool:
     """Returns whether the node is rewritten. Raises `Unconvertible`."""
     node, domain = ref.node, domain_of(ref.node)
+    if not opset and not is_call:
+        raise Unconvertible("the model does not say which opset it is in")
     old, new = (find_schema(domain, node.op_type, each) for each in (opset, target))
     if old is None and not domain and node.op_type in IN_EVERY_OPSET:
         old = new
