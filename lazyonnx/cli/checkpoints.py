@@ -6,6 +6,7 @@ import argparse
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ..formats.checkpoints import open_checkpoint
 from ..ir.display.text import listing, quoted
 from ..ir.model import Model
 from ..write.needs import Input
@@ -36,7 +37,6 @@ def with_checkpoint(model: Model, arguments: argparse.Namespace, inputs: list[In
         if arguments.base is not None:
             raise ValueError("--base needs --checkpoint")
         return model
-    from ..formats.checkpoints import open_checkpoint
     from ..pytorch.load_checkpoint import load_checkpoint
 
     new = open_checkpoint(arguments.checkpoint)

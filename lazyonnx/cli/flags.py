@@ -13,8 +13,8 @@ import shlex
 # A quoted name comes from a model or from the user, and is passed over.
 _QUOTED = r"""(?<![\w=])'[^']*'|(?<![\w=])"[^"]*"|"""
 _VALUE = r"""(?:True|(?P<off>False)|(?P<quote>["'])(?P<text>[^"'\\]+)(?P=quote)|(?P<number>\d+))?"""
-_KEYWORD = _QUOTED + r"(?<![^\s(])(?P<keyword>[a-z_]+)=" + _VALUE + r"(?![^\s,;)])"
-_EDIT = _QUOTED + r"(?<![^\s(])edit\.([a-z_]+)"
+_KEYWORD = re.compile(_QUOTED + r"(?<![^\s(])(?P<keyword>[a-z_]+)=" + _VALUE + r"(?![^\s,;)])")
+_EDIT = re.compile(_QUOTED + r"(?<![^\s(])edit\.([a-z_]+)")
 
 
 def with_flags(message: str, arguments: argparse.Namespace) -> str:
@@ -35,7 +35,7 @@ def with_flags(message: str, arguments: argparse.Namespace) -> str:
             return found[0]
         return " or ".join(flags) + (f" {shlex.quote(value)}" if value else "")
 
-    return re.sub(_EDIT, _spell_edit, re.sub(_KEYWORD, spell, message))
+    return _EDIT.sub(_spell_edit, _KEYWORD.sub(spell, message))
 
 
 def _spell_edit(found: re.Match[str]) -> str:

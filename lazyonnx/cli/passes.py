@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from .parsers import assignment, by_name, open_values, parse_dim, parse_shape, parse_symbol
@@ -39,8 +39,7 @@ class Pass(NamedTuple):
         return self.flag.removeprefix("--").replace("-", "_")
 
     def load(self) -> Callable[..., Any]:
-        module = import_module("lazyonnx." + self.function.partition(":")[0])
-        function: Callable[..., Any] = getattr(module, self.name)
+        function: Callable[..., Any] = resolve_name(f"lazyonnx.{self.function}")
         return function
 
     def add_to(self, parser: argparse.ArgumentParser) -> None:

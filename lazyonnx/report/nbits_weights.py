@@ -10,6 +10,7 @@ from ..graph.scopes import Scope
 from ..ir.datatype import DataType
 from ..ir.node import Node
 from ..ir.tensor import Tensor
+from ..schema.attributes import attribute_of
 
 PACKING = ("MatMulNBits", "MatMulBnb4", "GatherBlockQuantized", "QMoE")
 """The operators that take such weights. Each is a UINT8 tensor."""
@@ -49,7 +50,5 @@ def _unpadded(node: Node, slot: int) -> int:
 
 
 def _number(node: Node, name: str, default: int) -> int:
-    from ..schema.attributes import attribute_of  # few models need it, and it slows `inspect`
-
     value = attribute_of(node, name)
     return value if isinstance(value, int) and value >= 0 else default

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import TYPE_CHECKING
 
 from ... import ints
@@ -23,6 +23,9 @@ from ...ir.tensor import Tensor
 
 if TYPE_CHECKING:
     from .evaluate import ConstantValues
+
+Reuse = Callable[[NodeRef, Tensor], bool]
+"""Replaces a node by an existing constant that equals its result. Says whether there was one."""
 
 _MOST_ROUNDS = 8
 _CONSTANTS_OF_ANY_TYPE = 9
@@ -80,23 +83,26 @@ class Folding:
             return None
         return self.editor.inference.of(scope)
 
-    def fold_body(self, scope: Scope) -> None:
+    def fold_body(self, scope: Scope, reuse: Reuse | None = None) -> Set[int]:
+        """Fold one body. Returns the positions of the nodes whose results are constant."""
         if (types := self.types_of(scope)) is None:
-            return
-        editor, opset = self.editor, self.editor.opset(scope)
+            return set()
         constants, index = self._constants_of(types), types.plan.index
         changes = self._simplifications(constants)
         gone = constants.nodes.keys() - changes.keys()
         # Only what another node reads becomes a constant. Pruning takes the rest.
-        others = ints.others(ints.vector(gone), len(index.nodes))
-        wanted = {*index.outputs, *index.reads.take(others).items}
-        stored = (at for at in gone if not wanted.isdisjoint(filter(None, index.node_outputs[at])))
-        for ref in editor.nodes_at(scope, ints.vector(sorted([*changes, *stored]))):
+        wanted = ints.filled(0, len(index.producers), "b")
+        if gone:
+            others = ints.others(ints.vector(gone), len(index.nodes))
+            ints.put(wanted, index.outputs + index.reads.take(others).items, 1)
+        stored = (at for at in gone if any(wanted[v] for v in index.node_outputs[at] if v))
+        for ref in self.editor.nodes_at(scope, ints.vector(sorted([*changes, *stored]))):
             if ref.position in changes:
                 changes[ref.position](ref)
             else:
-                self._store_outputs(ref, constants, opset)
+                self._store_outputs(ref, constants, reuse)
         self.again |= constants.evaluated
+        return gone
 
     def _constants_of(self, types: BodyTypes) -> ConstantValues:
         from .evaluate import ConstantValues  # it imports numpy
@@ -108,11 +114,13 @@ class Folding:
             self._constants[types] = ConstantValues(types, outer, ir_version, varying)
         return self._constants[types]
 
-    def _store_outputs(self, ref: NodeRef, constants: ConstantValues, opset: int) -> None:
-        index = constants.index
+    def _store_outputs(self, ref: NodeRef, constants: ConstantValues, reuse: Reuse | None) -> None:
+        index, opset = constants.index, self.editor.opset(ref.scope)
         values = [value for value in index.node_outputs[ref.position] if value]
         tensors = [Tensor.from_array(constants.array(v), index.names.text(v)) for v in values]
         if not any(value in index.outputs for value in values):
+            if reuse and len(ref.node.outputs) == 1 and reuse(ref, tensors[0]):
+                return
             self.editor.remove(ref)
             for tensor in tensors:
                 self.editor.add_weight(ref.scope, tensor)

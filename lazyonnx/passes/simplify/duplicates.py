@@ -12,7 +12,7 @@ constants in outer graphs.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Set
 from contextlib import suppress
 from functools import partial
 
@@ -40,10 +40,13 @@ _NOT_A_TENSORS_VALUE = [fields_of(Tensor)[name] for name in ("name", "doc_string
 
 
 class Duplicates:
-    """Merges the equal values of one body. A value is its id in the body's index."""
+    """Merges the equal values of one body. A value is its id in the body's index.
 
-    def __init__(self, editor: Editor, scope: Scope, types: BodyTypes) -> None:
-        self._editor, self._scope, self._types = editor, scope, types
+    `compared` holds the names of its large weights that earlier rounds have told apart.
+    """
+
+    def __init__(self, editor: Editor, scope: Scope, types: BodyTypes, compared: set[str]) -> None:
+        self._editor, self._scope, self._types, self._compared = editor, scope, types, compared
         self._index, self._opset = types.plan.index, editor.opset(scope)
         self._outputs = {*self._index.outputs}
         self._first = ints.counting(0, len(self._index.producers))
@@ -52,17 +55,24 @@ class Duplicates:
         """The first value of each constant, by its `_tensor_key`."""
         self._operators: dict[int, Hashable] = {}
 
-    def merge(self) -> None:
+    def merge_constants(self) -> None:
         if isinstance(self._scope.body, Graph):
             self._merge_initializers(Graph.initializers.children(self._scope.body))
         self._merge_constant_nodes()
-        self._merge_nodes()
+
+    def reuse_constant(self, ref: NodeRef, tensor: Tensor) -> bool:
+        """Replace a folded node by a constant that equals its result, if there is one."""
+        (value,) = self._index.node_outputs[ref.position]
+        first = self._seen.setdefault(_tensor_key(tensor) or value, value)
+        if first != value:
+            self._replace(ref.position, [first])
+        return first != value
 
     def _merge_initializers(self, tensors: Messages[Tensor]) -> None:
         index, first = self._index, self._first
         defaults = overridable_values(self._scope, self._editor.model.ir_version)
         keys: dict[int, Hashable] = {}
-        large = TensorTable[int]()
+        large: dict[int, Tensor] = {}
         alike = first_alike(tensors, _NOT_A_TENSORS_VALUE)
         for value, position in zip(index.initializers, alike, strict=True):
             if value in defaults or value in index.redefined:
@@ -72,8 +82,14 @@ class Duplicates:
             if keys[position] is not None:
                 first[value] = self._seen.setdefault(keys[position], value)
             else:
+                large[value] = tensors[position]
+        if not self._compared.issuperset(map(index.names.text, large)):
+            self._compared.update(map(index.names.text, large))
+            table = TensorTable[int]()
+            for value, tensor in large.items():
                 with suppress(ExternalDataError, FormatError):  # it has no values to compare
-                    first[value] = large.get_or_add(tensors[position], partial(int, value))
+                    first[value] = table.get_or_add(tensor, partial(int, value))
+        for value in index.initializers:
             if first[value] != value and value not in self._outputs:
                 self._editor.rewire(self._scope, *map(index.names.text, (value, first[value])))
 
@@ -99,7 +115,8 @@ class Duplicates:
                 editor.remove(ref)
                 editor.add_weight(scope, tensor.replace(name=ref.node.outputs[0]))
 
-    def _merge_nodes(self) -> None:
+    def merge_nodes(self, folded: Set[int]) -> None:
+        """Merge all nodes but those at the positions `folded`."""
         index, first, numbers = self._index, self._first, self._types.numbers
         known = {number for number in {*numbers} if _is_known(self._types.table.values[number])}
         by_contents: dict[int, int] = {}
@@ -108,6 +125,8 @@ class Duplicates:
         # its key only when a second comes, which spares decoding it, and the key's memory.
         first_reader = ints.filled(-1, len(first))
         for at in self._types.plan.order:
+            if at in folded:
+                continue
             made, inputs = index.node_outputs[at], [first[each] for each in index.node_inputs[at]]
             if len(made) == 1 and numbers[made[0]] in known and made[0] not in self._outputs:
                 earlier = by_contents.setdefault(numbers[made[0]], first[made[0]])

@@ -28,10 +28,10 @@ def drop_if_same_shape(node: Node, b: Builder) -> str | None:
 
 
 def drop_whole_slice(node: Node, b: Builder) -> str | None:
-    steps = int_list(b, node, "steps", ())
-    if steps is None or any(step < 1 for step in steps):
+    if drop_if_same_shape(node, b) is None:
         return None
-    return drop_if_same_shape(node, b)
+    steps = int_list(b, node, "steps", ())
+    return None if steps is None or any(step < 1 for step in steps) else node.inputs[0]
 
 
 def drop_empty_pad(pad: Node, b: Builder) -> str | None:

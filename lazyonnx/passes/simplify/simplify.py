@@ -6,8 +6,11 @@ an equal value in the place of another, and builds it only from values that come
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Mapping, Set
 from contextlib import suppress
 
+from ... import ints
 from ...editor.doubts import Change
 from ...editor.editor import Editor, Rule
 from ...editor.prune import drop_unused_functions, prune
@@ -17,6 +20,7 @@ from ...graph.operators import nodes_of
 from ...graph.replace import materialize_generators
 from ...graph.scopes import Scope
 from ...ir.model import Model
+from ...ir.proto.message import Path
 from ..fold.fold import Folding
 from . import no_ops
 from .batch_norm import fold_batch_norm
@@ -55,15 +59,18 @@ def simplify(model: Model, *, force: bool = False) -> Model:
     Raises EditError for a model with training graphs and, without `force`, for a node that cannot
     run.
 
-    >>> edit.simplify(lx.open("model.onnx")).graph.op_counts().total()
-    4
+    >>> nodes = [lx.Node("Transpose", [a], [b]) for a, b in ("xa", "ab", "by")]
+    >>> ends = [lx.ValueInfo("x", "float[2,3]")], [lx.ValueInfo("y", "float[3,2]")]
+    >>> edit.simplify(lx.Model(lx.Graph("g", nodes, *ends), opsets={"": 21})).graph.op_counts()
+    Counter({'Transpose': 1})
     """
     materialize_generators(model)
     if model.training_info:
         raise EditError("the model has training graphs, which may change what seems constant")
     editor = Editor(prune(model), force=force, trust=False)
+    compared = defaultdict[Path, set[str]](set)
     for _ in range(_MOST_ROUNDS):
-        _simplify_once(editor)
+        _simplify_once(editor, compared)
         model = drop_unused_functions(editor.finish(drop_unused=True))
         if model is editor.model:
             break
@@ -72,18 +79,21 @@ def simplify(model: Model, *, force: bool = False) -> Model:
     return editor.finish()
 
 
-def _simplify_once(editor: Editor) -> None:
+def _simplify_once(editor: Editor, compared: Mapping[Path, set[str]]) -> None:
     folding = Folding(editor)
     for scope in editor.scopes():
         if (types := folding.types_of(scope)) is not None:
-            folding.fold_body(scope)
-            _apply_rules(editor, scope)
-            Duplicates(editor, scope, types).merge()
+            duplicates = Duplicates(editor, scope, types, compared[scope.model_path])
+            duplicates.merge_constants()
+            folded = folding.fold_body(scope, duplicates.reuse_constant)
+            duplicates.merge_nodes(folded)
+            _apply_rules(editor, scope, folded)
 
 
-def _apply_rules(editor: Editor, scope: Scope) -> None:
+def _apply_rules(editor: Editor, scope: Scope, folded: Set[int]) -> None:
     opset = editor.opset(scope)
-    for ref in editor.nodes_at(scope, nodes_of(scope.body.nodes, {*_RULES, "SplitToSequence"})):
+    found = nodes_of(scope.body.nodes, {*_RULES, "SplitToSequence"})
+    for ref in editor.nodes_at(scope, ints.vector(at for at in found if at not in folded)):
         if editor.is_changed(scope, ref.position) or not is_standard(ref.node, opset):
             continue
         with suppress(ExternalDataError, FormatError):  # a constant's values are not there
