@@ -1,4 +1,4 @@
-"""Folding real models.
+"""Folding real models, and what inference adds to edits of large graphs.
 
 MiniLM is downloaded. LAZYONNX_MODELS may name a folder of more real models.
 """
@@ -9,11 +9,15 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
+from bench.test_graph import middle, script
 from bench.test_infer import SPEECH, path  # noqa: F401
 from lazyonnx import edit
 from tests.infer.runtime import make_feeds
 
 onnxruntime = pytest.importorskip("onnxruntime")
+
+SIZES = {"num_channels": 3, "height": 224, "width": 224}
+SIZES |= {"past_sequence_length": 8, "past_sequence_length + sequence_length": 24}
 
 
 def run(file, feed):
@@ -24,16 +28,24 @@ def run(file, feed):
     return onnxruntime.InferenceSession(str(file), options).run(None, feed)
 
 
-def test_folding_keeps_the_outputs(path, out, report):  # noqa: F811
-    model = lx.open(path)
+def choose_sizes(model):
     symbols = {d for value in model.graph.inputs for d in value.type.shape if isinstance(d, str)}
-    sizes = {symbol: 1 if "batch" in symbol else 7 for symbol in symbols}
-    feed = {name: array.copy() for name, array in make_feeds(model, sizes).items()}
+    return {symbol: 1 if "batch" in symbol else SIZES.get(symbol, 16) for symbol in symbols}
+
+
+def make_feed(model):
+    feed = {name: array.copy() for name, array in make_feeds(model, choose_sizes(model)).items()}
     for array in feed.values():
         if array.ndim > 1:
-            array.flat[::2] = 0 if array.dtype.kind == "i" else 0.25
+            array.flat[1::2] = 0 if array.dtype.kind == "i" else 0.25
     if "scales" in feed:  # Piper's noise
-        feed["scales"][::2], feed["input_lengths"][:] = 0, 7
+        feed["scales"][::2], feed["input_lengths"][:] = 0, 16
+    return feed
+
+
+def test_folding_keeps_the_outputs(path, out, report):  # noqa: F811
+    model = lx.open(path)
+    sizes, feed = choose_sizes(model), make_feed(model)
     expected = run(path, feed)
     for label, start in (("symbolic", model), ("fixed", edit.set_dims(model, sizes))):
         began = time.perf_counter()
@@ -52,3 +64,36 @@ def test_folding_keeps_the_outputs(path, out, report):  # noqa: F811
             "no Shape, no symbol" if whole else "",
             not (shapes or left) if whole else None,
         )
+
+
+WORK = {
+    "Cut in half with no type given": (lambda m: edit.cut(m, [middle(200_000)]), 1),
+    "Set an input's shape": (lambda m: edit.set_input_shapes(m, {"x": ["M", 4]}), 1),
+    "Fold": (edit.fold, None),
+}
+
+
+@pytest.mark.parametrize("work", WORK)
+def test_edits_that_infer(race, nodes, out, work):
+    (change, faster), ours = WORK[work], out / "ours.onnx"
+    race(
+        f"{work}, NODES; onnx renames one value",
+        lambda: lx.save(change(lx.open(nodes)), ours),
+        lambda: script(nodes, out / "theirs.onnx"),
+        faster=faster,
+        rounds=2,
+    )
+    graph = lx.open(ours).graph
+    assert graph.outputs[0].type == graph.inputs[0].type
+
+
+def test_memory_of_commands_that_infer(resident, nodes, out):
+    name, result = middle(200_000), ["-o", out / "result.onnx"]
+    commands = {
+        "Cut with no type given": ["cut", nodes, *result, "--inputs", name],
+        "Set a dim and fold": ["edit", nodes, *result, "--set-dim", "N=1", "--fold"],
+        "Draw around a value": ["draw", nodes, "--around", name],
+    }
+    for work, arguments in commands.items():
+        text = resident(f"{work}, NODES", ["-m", "lazyonnx", *arguments], 150)
+    assert "FLOAT [N, 4]" in text

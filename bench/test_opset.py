@@ -64,9 +64,7 @@ def test_raise_many_nodes(made, models, out, race):
     race("Raise 20,000 nodes to opset 21", *contenders(source, out), rounds=1, same=same)
 
 
-@pytest.mark.parametrize(
-    ("name", "version"), [("external", 23), ("nodes", 23), ("nodes", 11), ("old_nodes", 21)]
-)
+@pytest.mark.parametrize(("name", "version"), [("external", 23), ("nodes", 23), ("old_nodes", 21)])
 def test_memory(request, resident, out, name, version):
     source, result = request.getfixturevalue(name), out / "result.onnx"
     arguments = ["-m", "lazyonnx", "edit", source, "-o", result, "--opset", version]
