@@ -55,13 +55,13 @@ def test_memory(source, label, request, resident, out):
     assert largest.shape == old.shape[::-1] and np.array_equal(largest[:2][:, -3], old[-3][:2])
 
     bfloat16 = lx.DataType.BFLOAT16
-    extract({name: converted(t, bfloat16, np.negative) for name, t in state.items()}, tuned)
+    extract({name: converted(t, bfloat16, np.abs) for name, t in state.items()}, tuned)
     for work, flags in (("", []), (" --base", ["--base", base])):
         line = [*COMMAND, "edit", path, "--checkpoint", tuned, *flags, "-o", written]
         resident(f"`edit --checkpoint{work}` of {label}, from bfloat16, transposed", line, 150)
         with lx.open(written) as model:
             new = model.graph.initializers["onnx::MatMul_0"]
-            np.testing.assert_allclose(new[-3], -old[-3], rtol=2**-8)
+            np.testing.assert_allclose(new[-3], np.abs(old[-3]), rtol=2**-8)
         for file in out.glob("tuned.onnx*"):
             file.unlink()
 
