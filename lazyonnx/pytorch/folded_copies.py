@@ -21,6 +21,8 @@ from .parameter_use import ParameterUse
 
 
 class FoldedCopies:
+    """The doubts about the keys that fill something."""
+
     def __init__(self, matches: Matches, kept: KeptTensors) -> None:
         self._matches, self._kept, self._parameters = matches, kept, matches.parameters
         places = matches.places
@@ -43,14 +45,17 @@ class FoldedCopies:
         for key in matches.misfits:
             if key in matches.places and matches.has_changed(key):
                 yield Doubt(key, matches.describe_misfit(key))
+        doubted: set[str] = set()
         guessed = [u for u in self._kept.weights if u.inferred and u.name]
         for use in [*self._kept.constants, *(u for u in guessed if u not in matches.of_use)]:
             is_recorded = use.weight.name in self._parameters.origins and not use.folded
             reason = f"{quoted(use.weight.name)} {'is' if is_recorded else 'may be'}"
             # A matrix without a name may be a parameter as it is, which a base would find.
             advice = BY_VALUES if use.is_weight and not (use.folded or is_recorded) else ""
-            for key in filter(matches.has_changed, self._list_origins(use)):
-                yield Doubt(key, f"{reason} computed from it", advice)
+            for key in self._list_origins(use):
+                if key not in doubted and matches.has_changed(key):
+                    doubted.add(key)
+                    yield Doubt(key, f"{reason} computed from it", advice)
         for key in matches.places:
             if conflict := self._check_readers(key):
                 yield Doubt(key, conflict)

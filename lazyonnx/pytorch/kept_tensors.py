@@ -20,6 +20,8 @@ FIXED_KEY = re.compile(r"(^|\.)(inv_freq|masked_bias|causal_mask|(attn|attention
 
 
 class KeptTensors:
+    """The uses that get no new values."""
+
     def __init__(self, matches: Matches) -> None:
         self._matches, self._parameters = matches, matches.parameters
         self._plain: dict[int, bool] = {}

@@ -80,13 +80,11 @@ class ParameterUse:
 
     def view_stored(self) -> Tensor:
         """The stored tensor, or this parameter's part of it."""
-
         if self.rows is None:
             return self.weight.tensor
         return (take_columns if self.transposed else take_rows)(self.weight.tensor, self.rows)
 
     def view_parameter(self) -> Tensor:
         """The stored values in the shape and orientation of the parameter."""
-
         tensor = transposed(self.weight.tensor) if self.transposed else self.weight.tensor
         return reshape(tensor, self.shape) if self.rows is None else take_rows(tensor, self.rows)

@@ -15,11 +15,12 @@ def state_dict(model: Model) -> Mapping[str, Tensor]:
     """The weights of a model that PyTorch exported, under its names and in its orientation.
 
     No values are read until a tensor is. Tied weights are there under each of their names, and
-    q, k and v that onnxruntime-genai joined are apart again. A
-    tensor whose name the exporter did not generate keeps it, so any other model gives its
-    initializers. A weight that the exporter computed, as by folding a batch norm into a Conv, is
-    no parameter: it is left out, with a UserWarning that names it. Another names the weights whose
-    names the legacy exporter lost, since those may have been computed too.
+    the q, k and v that onnxruntime-genai joined are apart again. A tensor whose name the exporter
+    did not generate keeps it, so any other model gives its initializers.
+
+    A weight that the exporter computed, as by folding a batch norm into a Conv, is no parameter:
+    it is left out, with a UserWarning that names it. Another names the weights whose names the
+    legacy exporter lost, since those may have been computed too.
 
     >>> weights = lx.state_dict(lx.open("model.onnx"))
     >>> all(isinstance(tensor, lx.Tensor) for tensor in weights.values())

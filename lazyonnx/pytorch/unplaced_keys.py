@@ -19,6 +19,8 @@ from .tensor_views import squeeze_shape
 
 
 class UnplacedKeys:
+    """The doubts about the keys that fill nothing."""
+
     def __init__(self, matches: Matches, kept: KeptTensors) -> None:
         self._matches, self._kept = matches, kept
         self._new, self._parameters = matches.new, matches.parameters
