@@ -312,10 +312,6 @@ class Session:
         """All that is left of a stream."""
         return self.scratches.spool(limited(chunks_of(stream), None, name, model=model), None)
 
-    def verify_checksums(self) -> None:
-        if self.archive is not None:
-            self.archive.verify_checksums()
-
     def close(self) -> None:
         self.archive = None
         for mirror in self._mirrors:

@@ -9,6 +9,7 @@ import struct
 import tarfile
 import zipfile
 import zlib
+from collections import Counter
 from typing import Any
 
 from ..errors import FetchError, FormatError, near_names
@@ -29,6 +30,7 @@ class Archive:
     def __init__(self, region: Region, name: str, scratches: Scratches) -> None:
         self.name, self._region, self._scratches = name, region, scratches
         self._unverified: dict[str, Region] = {}
+        self._bytes_read = Counter[str]()
         try:
             self._members = {member_path(path): entry for path, entry in self._list()}
         except FetchError:
@@ -89,8 +91,25 @@ class Archive:
             raise FormatError(f"it unpacks to {region.size:,} bytes, not {size:,}", name)
         return region
 
-    def verify_checksums(self) -> None:
-        """Check the stored members that were opened. Unpacking has checked the others."""
+    def verify_checksums(self, read: Region | None = None) -> None:
+        """Check the stored members that were opened. Unpacking has checked the others.
+
+        With a range that was just `read`, check only its member, and only once half of that has
+        been read. So the check at most doubles what reading costs.
+        """
+        for path, member in list(self._unverified.items()):
+            if read is not None:
+                if read.buffer is not member.buffer or not member.start <= read.start < member.end:
+                    continue
+                self._bytes_read[path] += read.size
+                if 2 * self._bytes_read[path] < member.size:
+                    continue
+            if _is_half_fetched(member):
+                self._verify_member(path, member)
+                self._unverified.pop(path, None)
+
+    def _verify_member(self, path: str, member: Region) -> None:
+        """Raise FormatError if it does not have its checksum. A tar archive holds none."""
 
     def _list(self) -> list[tuple[str, Any]]:
         raise NotImplementedError
@@ -109,22 +128,13 @@ class Zip(Archive):
     def size(self, path: str) -> int:
         return int(self._members[path].file_size)
 
-    def verify_checksums(self) -> None:
-        for path, region in list(self._unverified.items()):
-            buffer, start, end = region[:3]
-            # Checking a remote member at most doubles what is fetched of it.
-            if (
-                isinstance(buffer, PartialMap)
-                and 2 * buffer.count_fetched(start, end) < region.size
-            ):
-                continue
-            checksum = 0
-            for piece in pieces(buffer, start, end):
-                checksum = zlib.crc32(piece, checksum)
-            if checksum != self._members[path].CRC:
-                reason = "this member is damaged: its checksum is not the one in the archive"
-                raise FormatError(reason, f"{self.name}::{path}")
-            self._unverified.pop(path, None)
+    def _verify_member(self, path: str, member: Region) -> None:
+        checksum = 0
+        for piece in pieces(member.buffer, member.start, member.end):
+            checksum = zlib.crc32(piece, checksum)
+        if checksum != self._members[path].CRC:
+            reason = "this member is damaged: its checksum is not the one in the archive"
+            raise FormatError(reason, f"{self.name}::{path}")
 
     def _list(self) -> list[tuple[str, Any]]:
         self._zip = zipfile.ZipFile(RegionFile(self._region))
@@ -178,6 +188,13 @@ class Tar(Archive):
 
     def _stream(self, entry: tarfile.TarInfo) -> Any:
         return self._tar.extractfile(entry)
+
+
+def _is_half_fetched(member: Region) -> bool:
+    """Whether checking a member would at most double what is fetched of it."""
+    if not isinstance(member.buffer, PartialMap):
+        return True
+    return 2 * member.buffer.count_fetched(member.start, member.end) >= member.size
 
 
 def _decode_name(entry: zipfile.ZipInfo) -> str:

@@ -298,6 +298,24 @@ def test_nothing_is_written_from_a_damaged_stored_member(
     assert (status, os.listdir()) == (2, ["m.zip"]) and "its checksum" in error
 
 
+@pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.parametrize("name", ["inline.onnx", "outer.onnx"])
+@pytest.mark.parametrize(
+    "read",
+    [lx.Tensor.numpy, lambda t: t.numpy(writable=True), lambda t: list(t.chunks())],
+    ids=["array", "writable", "chunks"],
+)
+def test_a_damaged_stored_member_cannot_be_read_whole(layers, serve, tmp_path, read, name, remote):
+    data = bytearray(pack("zip", {n: d for n, d in layers.bytes.items() if n.startswith(name)}))
+    data[data.index(layers.arrays["w3"].tobytes())] ^= 1
+    (tmp_path / "m.zip").write_bytes(data)
+    address = serve({"/m.zip": bytes(data)}).url + "/m.zip" if remote else tmp_path / "m.zip"
+    with lx.open(address) as model:
+        read(model.graph.initializers["w0"])  # one weight does not pay for the whole member
+        with pytest.raises(lx.FormatError, match="its checksum"):
+            list(map(read, model.tensors()))
+
+
 def test_a_tensor_that_another_model_takes_from_a_damaged_member_is_refused(layers, tmp_path):
     data = bytearray(pack("zip", {"m.onnx": layers.bytes["inline.onnx"]}))
     data[data.index(layers.arrays["w3"].tobytes())] ^= 1

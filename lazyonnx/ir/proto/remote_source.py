@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from ...errors import FetchError, FormatError
 from ...storage.addresses import OpenAddress
-from ...storage.maps import PartialMap
+from ...storage.maps import PartialMap, Region
 from ...wire.scalars import Buffer, Input
 from .source import Locate, Source
 
@@ -56,8 +56,9 @@ class PlacedSource(_Fetching, Source):
     def need(self, start: int, end: int) -> None:
         (_Fetching if self.partial else Source).need(self, start, end)
 
-    def verify_checksums(self) -> None:
-        self._session.verify_checksums()
+    def verify_checksums(self, read: Region | None = None) -> None:
+        if self._session.archive is not None:
+            self._session.archive.verify_checksums(read)
 
     def close(self) -> None:
         if self._lender is None and "whole" in vars(self):

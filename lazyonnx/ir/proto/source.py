@@ -113,8 +113,8 @@ class Source(Input):
         """The bytes that a server has sent so far, of data files too. None if there is none."""
         return None
 
-    def verify_checksums(self) -> None:
-        """Raise FormatError if an archive's checksum shows damage. Writers call this."""
+    def verify_checksums(self, read: Region | None = None) -> None:
+        """Raise FormatError if an archive's checksum shows damage. Readers say what they `read`."""
 
     def close(self) -> None:
         """Let go of the maps. Each is unmapped when the last array over it goes."""

@@ -124,7 +124,7 @@ def raw_pieces(
     The pieces of a `readable` tensor are views of `size` bytes. Others have any size.
     """
     if (region := readable(tensor)) is not None:
-        return _pieces(_range(region, start, stop), size)
+        return _read_pieces(tensor, _range(region, start, stop), size)
     if stop is not None and stop >= tensor.nbytes:
         stop = None  # reading to the end finds values that are left over
     if (chunks := chunks_of(tensor)) is not None:
@@ -135,14 +135,19 @@ def raw_pieces(
 def raw_range(tensor: Tensor, start: int, stop: int) -> memoryview:
     """`raw_pieces` as one view, which for a `readable` tensor is no copy."""
     if (region := readable(tensor)) is not None:
-        return _range(region, start, stop).view()
+        region = _range(region, start, stop)
+        view = region.view()
+        _verify_checksums(tensor, region)
+        return view
     return concatenated(raw_pieces(tensor, start, stop))
 
 
 def writable_raw(tensor: Tensor) -> memoryview:
     """All the bytes, with changes that only the caller sees."""
     if (region := readable(tensor)) is not None:
-        return writable_view(region)
+        view = writable_view(region)
+        _verify_checksums(tensor, region)
+        return view
     return memoryview(concatenated(raw_pieces(tensor)).obj)  # a new buffer, which nobody shares
 
 
@@ -157,8 +162,7 @@ def raw_regions(tensor: Tensor) -> Iterator[Region]:
     else:
         drawn = raw_pieces(tensor) if chunks is None else chunks.draw(tensor.name)
         yield from (Region(piece, 0, len(piece)) for piece in drawn)
-    if tensor._source is not None:
-        tensor._source.verify_checksums()
+    _verify_checksums(tensor)
 
 
 def string_batches(tensor: Tensor) -> Iterator[Sequence[str]]:
@@ -180,8 +184,14 @@ def counted(tensor: Tensor) -> Tensor:
     return tensor.replace(raw_data=region, shape=chunks.shape)
 
 
-def _pieces(region: Region, size: int = PIECE) -> Iterator[memoryview]:
-    return pieces(region.buffer, region.start, region.end, size)
+def _read_pieces(tensor: Tensor, region: Region, size: int) -> Iterator[memoryview]:
+    yield from pieces(region.buffer, region.start, region.end, size)
+    _verify_checksums(tensor, region)
+
+
+def _verify_checksums(tensor: Tensor, read: Region | None = None) -> None:
+    if tensor._source is not None:
+        tensor._source.verify_checksums(read)
 
 
 def _range(region: Region, start: int, stop: int | None) -> Region:
