@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 from ..errors import EditError, MissingNameError
 from ..graph.modules import Modules, lineage, module_paths
+from ..graph.order import topological_order
 from ..graph.select import matches
 from ..ir.display.text import clipped, count_text, shape_text, size_text, type_text
 from ..ir.model import Model
@@ -121,15 +122,14 @@ def picture_of_modules(model: Model, pattern: str | None, depth: int | None) -> 
 
 
 def _nodes(frame: Frame, modules: Modules) -> Iterator[tuple[Box, str]]:
-    """Each node with its module, after the nodes of its subgraphs."""
-    for box in frame.boxes():
-        if box.kind == "node":
-            if box.position in frame.inner:
-                for inner in zip(
-                    frame.inner[box.position], modules.inside(box.position), strict=True
-                ):
-                    yield from _nodes(*inner)
-            yield box, modules.of_nodes[box.position]
+    """Each node with its module, after those that it reads and the nodes of its subgraphs."""
+    boxes = {box.position: box for box in frame.boxes() if box.kind == "node"}
+    order = filter(boxes.__contains__, topological_order(frame.scope.index))
+    for at in dict.fromkeys([*order, *boxes]):  # those that wait on a cycle come last
+        if at in frame.inner:
+            for inner in zip(frame.inner[at], modules.inside(at), strict=True):
+                yield from _nodes(*inner)
+        yield boxes[at], modules.of_nodes[at]
 
 
 def _choose(model: Model, paths: Iterable[str], pattern: str | None) -> dict[str, str]:

@@ -140,3 +140,10 @@ def test_graphviz_takes_any_name_as_the_title_of_a_frame():
     text = edit.draw(model(nodes, outputs=[]), module="*")
     done = subprocess.run(["dot", "-Tsvg"], input=text.encode(), capture_output=True, check=True)
     assert (done.stdout.count(b'class="cluster"'), done.stderr) == (len(names), b"")
+
+
+def test_nodes_that_are_out_of_order_give_the_same_arrows():
+    start = stack()
+    backwards = start.replace(graph=start.graph.replace(nodes=start.graph.nodes[::-1]))
+    expected, found = (edit.draw(each, modules=True, depth=3) for each in (start, backwards))
+    assert arrows(found) == arrows(expected)
