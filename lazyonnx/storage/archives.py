@@ -170,13 +170,18 @@ class Tar(Archive):
         return int(self._members[path].size)
 
     def _list(self) -> list[tuple[str, Any]]:
-        self._tar = tarfile.TarFile(fileobj=RegionFile(self._region))
+        file = RegionFile(self._region)
+        self._tar = tarfile.TarFile(fileobj=file)
         entries: list[tarfile.TarInfo] = []
         for entry in self._tar:
             # A negative size sends tarfile back to an earlier header, and round for ever.
             if entry.size < 0 or self._tar.offset < entry.offset_data:
                 raise tarfile.ReadError(f"{entry.name!r} has a negative size")
             entries.append(entry)
+        # tarfile takes any header that it cannot read for the end, and so hides later members.
+        file.seek(self._tar.offset)
+        if any(file.read(tarfile.BLOCKSIZE)):
+            raise tarfile.ReadError(f"the header at byte {self._tar.offset:,} is invalid")
         return [(entry.name, entry) for entry in entries if not entry.isdir()]
 
     def _extent(self, entry: tarfile.TarInfo, name: str) -> tuple[int, int, bool]:

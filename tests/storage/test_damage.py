@@ -103,6 +103,14 @@ def test_a_damaged_archive_raises_only_our_errors(damaged, tmp_path):
     assert 0 < outcomes.count([b"1234"]) < len(outcomes)
 
 
+def test_a_damaged_tar_header_does_not_bring_back_an_earlier_version():
+    old, new = (lx.encode_model(lx.Model(lx.Graph(), doc_string=text)) for text in ("old", "new"))
+    data = pack("tar", {"m.onnx": old, "./m.onnx": new})
+    assert lx.open(io.BytesIO(data)).doc_string == "new"
+    with pytest.raises(lx.FormatError, match="damaged"):
+        lx.open(io.BytesIO(data.replace(b"././m.onnx", b"././n.onnx")))
+
+
 def test_a_tar_entry_that_points_back_at_itself_is_refused():
     entry = tarfile.TarInfo("d")
     entry.size = -512
