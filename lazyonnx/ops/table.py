@@ -89,9 +89,8 @@ def _describe(versions: Sequence[OpSchema]) -> str:
     lines: list[str] = []
     last = ""
     for each in versions:
-        if (
-            signature := f"{_format_parameters(each.inputs)} -> {_format_parameters(each.outputs)}"
-        ) != last:
+        signature = f"{_format_parameters(each.inputs)} -> {_format_parameters(each.outputs)}"
+        if signature != last:
             lines.append(f"From opset {each.since}: {signature}")
             last = signature
     if versions[-1].until:

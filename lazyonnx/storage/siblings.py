@@ -62,10 +62,8 @@ class Siblings:
 
     def close(self) -> None:
         self._opened.clear()
-        self._open_file, self._measure = (
-            _refuse_after_close,
-            None,
-        )  # they may hold the map of an archive
+        # These functions may hold the map of an archive.
+        self._open_file, self._measure = _refuse_after_close, None
 
 
 def _refuse_after_close(path: str) -> Region:

@@ -108,10 +108,8 @@ class ModelWriter(GraphCalls):
 
     def _write_header(self) -> None:
         """The model's own fields come last, since only then are its opsets known."""
-        encoder, header = (
-            self._graph_file.encoder,
-            self._header.replace(opsets=self._opsets.imports()),
-        )
+        encoder = self._graph_file.encoder
+        header = self._header.replace(opsets=self._opsets.imports())
         encoder.fields(without_fields(header, "graph", "ir_version"))
         if not needs_ir_version(header):
             encoder.ir_version = header.ir_version
