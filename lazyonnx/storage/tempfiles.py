@@ -24,7 +24,8 @@ _TRACKED_MAPS = 16
 _IN_MEMORY = 1 << 16
 
 
-def _extend_sparsely(file: IO[bytes], size: int) -> None:
+def extend_sparsely(file: IO[bytes], size: int) -> None:
+    """Make a file `size` bytes long, with a hole that takes no space."""
     if sys.platform != "win32":
         file.truncate(size)
         return
@@ -58,7 +59,7 @@ class Scratch:
             offset = self._size + -self._size % mmap.ALLOCATIONGRANULARITY
             try:
                 with self._writing:
-                    _extend_sparsely(self._file, offset + size)
+                    extend_sparsely(self._file, offset + size)
             except (OSError, OverflowError):
                 reason = f"{size:,} bytes are too many for a file in {tempfile.gettempdir()}"
                 raise FetchError(f"{name}: {reason}") from None

@@ -9,6 +9,9 @@ under an interim name, with a graph that says so:
     m.onnx (new) -> m.onnx.1a2b3c4d.data       the model is new from here on
     m.onnx (new) -> m.onnx.data (new)          the same file, by a hard link
 
+A kill in the last step can leave both links, which `onnx.load` refuses until the next save. Only a
+copy of the weights would avoid that step.
+
 Several graphs cannot be renamed in one step either. So all the old ones are set aside before the
 first new one goes in. An error puts them back. After a kill a file is missing, and the old models
 are whole under their `.old.onnx` names.
@@ -26,7 +29,7 @@ from typing import NamedTuple
 
 from ..errors import SaveError
 from ..storage.external_data import DataFolder
-from ..storage.output.atomic_file import AtomicFile, remove, sync_folder
+from ..storage.output.atomic_file import AtomicFile, remove, replace_file, sync_folder
 from ..storage.output.locks import folder_lock
 from ..storage.paths import fold_name, identity_at
 from .output import PendingSave
@@ -112,15 +115,21 @@ class _Plan:
         """Give the data files their real names. Without hard links the interim names stay."""
         if not self._interim:
             return
+        # Freeing a large file is slow, so it comes before the step with two links.
+        remove(file.path for file in self._interim)
         for file, interim in self._interim.items():
             try:
-                os.link(interim, file.temporary)
+                os.link(interim, file.path)
             except OSError:
                 if self._save.data.name is None:
                     return
-                _copy_file(interim, file.temporary)  # a name that the caller chose is worth it
-        for file in (*self._interim, *self._final_graphs):
-            file.commit()
+                # A name that the caller chose is worth a copy.
+                copy = self._save.create_file(file.path, permissions_of=interim)
+                with copy, open(interim, "rb") as data:
+                    shutil.copyfileobj(data, copy)
+        sync_folder(self._save.folder)
+        for graph in self._final_graphs:
+            graph.commit()
 
     def remove_unneeded(self) -> None:
         """Remove the data files that the graphs on disk do not use, however far the commit came."""
@@ -155,7 +164,7 @@ def _replace_graphs(graphs: Sequence[AtomicFile]) -> None:
     old = [graph.path for graph in graphs if os.path.lexists(graph.path)]
     try:
         for path in old:
-            os.replace(path, path + suffix)
+            replace_file(path, path + suffix)
         for folder in folders:
             sync_folder(folder)
         for graph in graphs:
@@ -197,8 +206,3 @@ def _require_distinct_names(files: Sequence[AtomicFile]) -> None:
         other = first.setdefault((os.path.dirname(file.path), fold_name(file.path)), file)
         if other is not file and not filecmp.cmp(file.temporary, other.temporary, shallow=False):
             raise SaveError(f"two different files would be named {file.path}; choose other names")
-
-
-def _copy_file(source: str, destination: str) -> None:
-    with AtomicFile(destination, permissions_of=source) as copy, open(source, "rb") as data:
-        shutil.copyfileobj(data, copy)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
@@ -107,9 +108,10 @@ class PendingSave:
             graph.side.check_names()
 
     def discard(self) -> None:
-        for file in self._files:
-            file.discard()
-        self.journal.close()
+        with contextlib.ExitStack() as steps:  # an interrupt in one does not stop the others
+            steps.callback(self.journal.close)
+            for file in self._files:
+                steps.callback(file.discard)
 
     def __enter__(self) -> Self:
         return self

@@ -12,7 +12,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from ...storage.output.atomic_file import AtomicFile, remove, sync_folder
+from ...storage.output.atomic_file import AtomicFile, remove, replace_file, sync_folder
 from ...storage.output.journal import Journal
 from . import names
 from .shards import TokenWriter
@@ -28,9 +28,9 @@ def commit(writers: list[TokenWriter], old: list[str], journal: Journal) -> None
     try:
         for path, aside in asides.items():
             if os.path.lexists(path):
-                os.replace(path, aside)
+                replace_file(path, aside)
         sync_folder(folder)
-        os.replace(first.temporary, first.path)
+        replace_file(first.temporary, first.path)
     finally:
         # Ctrl-C can come at any point, so the files themselves say how far the commit got.
         if os.path.exists(first.temporary):

@@ -12,6 +12,7 @@ import errno
 import os
 import re
 import stat
+import sys
 import time
 from collections.abc import Iterable
 from types import TracebackType
@@ -124,7 +125,7 @@ class AtomicFile:
         """Give the finished file a name."""
         try:
             self.renamed = True
-            os.replace(self.temporary, path)
+            replace_file(self.temporary, path)
         except BaseException as error:
             # An interrupt may come after the rename. Inode numbers cannot tell: FAT's change.
             gone = not os.path.lexists(self.temporary)
@@ -179,6 +180,18 @@ def temporary_name(path: str) -> str:
     """A fresh hidden name beside `path`."""
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name[:48]}.{os.urandom(6).hex()}.tmp")
+
+
+def replace_file(source: str, destination: str) -> None:
+    """`os.replace`, with an error that says what stops it on Windows."""
+    try:
+        os.replace(source, destination)
+    except PermissionError:
+        if sys.platform != "win32":
+            raise
+        reason = "cannot be replaced if it is read-only, open or mapped; close whatever uses it"
+        visible = destination if source.endswith(".tmp") else source
+        raise PermissionError(errno.EACCES, reason, visible) from None
 
 
 def remove(paths: Iterable[str]) -> None:
