@@ -1,22 +1,18 @@
 """Exit statuses and messages, whatever happens around a command."""
 
 import argparse
-import errno
 import io
 import os
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 import lazyonnx as lx
-from lazyonnx.cli import repack, streams
+from lazyonnx.cli import repack
 from lazyonnx.cli.flags import with_flags
 from lazyonnx.cli.main import main
-from tests import samples
-
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs pipes and descriptors")
+from tests import needs, samples
 
 
 @pytest.fixture(autouse=True)
@@ -31,11 +27,12 @@ def folder(tmp_path, monkeypatch):
 
 def run(command, **options):
     options.setdefault("stderr", subprocess.PIPE)
-    done = subprocess.run([sys.executable, "-m", "lazyonnx", *command.split()], **options)
-    return done.returncode, (done.stderr or b"").decode()
+    done = subprocess.run(
+        [sys.executable, "-m", "lazyonnx", *command.split()], text=True, **options
+    )
+    return done.returncode, done.stderr or ""
 
 
-@posix
 @pytest.mark.parametrize(
     ("command", "status"),
     [
@@ -52,7 +49,7 @@ def test_a_reader_that_leaves_early_does_not_change_the_status(command, status):
         assert run(command, stdout=pipe) == (status, "")
 
 
-@posix
+@needs.fork
 @pytest.mark.parametrize(
     ("command", "closed", "outcome"),
     [
@@ -73,7 +70,6 @@ def test_output_that_cannot_be_written_is_an_error():
         assert run("validate m.onnx", stdout=full) == (2, "lazyonnx: No space left on device\n")
 
 
-@posix
 @pytest.mark.parametrize(
     ("error", "message"),
     [
@@ -123,12 +119,20 @@ def test_only_keywords_become_flags(message, shown):
     assert with_flags(message, arguments) == shown
 
 
-def test_on_windows_a_pipe_without_a_reader_is_known_by_einval(monkeypatch, tmp_path):
-    class Refusing(io.FileIO):
-        def write(self, data):
-            raise OSError(errno.EINVAL, "Invalid argument")
-
-    monkeypatch.setattr(streams, "sys", SimpleNamespace(platform="win32"))
-    pipe = type("Pipe", (streams._Pipe, Refusing), {})(tmp_path / "out", "w")
-    with pipe, pytest.raises(streams.ReaderLeftError):
-        pipe.write(b"x")
+@pytest.mark.parametrize(
+    "command",
+    [
+        "repack m.onnx -o {}.onnx",
+        "repack m.onnx bad.onnx -o {}",
+        "skeleton m.onnx -o {}.onnx",
+        "extract m.onnx --all -o {}.npz",
+        "tokenize - -o {}.npy",
+        "tokenize - -o {}.npy --shard-size 1MB",
+    ],
+)
+def test_a_url_is_no_output_and_its_password_is_not_shown(cli, monkeypatch, command):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"text")))
+    before = sorted(os.listdir())
+    status, out, err = cli(*command.format("https://me:secret@127.0.0.1/out").split())
+    assert (status, sorted(os.listdir())) == (2, before)
+    assert "not a URL" in err and "secret" not in out + err

@@ -10,7 +10,7 @@ import lazyonnx as lx
 from lazyonnx import DataType
 from lazyonnx.formats import write_tensors
 from lazyonnx.formats.safetensors import TYPE_NAMES
-from tests import samples
+from tests import needs, samples
 
 
 @pytest.fixture
@@ -45,9 +45,9 @@ def test_npz_holds_true_values_strings_and_repeated_names(extract):
         lx.Tensor.from_array([["a", "bé"]], "w[0]"),
         lx.Tensor.from_array(np.ones((0, 2)), "w0"),
     ]
-    archive = np.load(extract("--all", to="t.npz", tensors=tensors)[1])
     expected = {"w[0]": [1.5, -2], "w[0]#2": [["a", "bé"]], "w0": []}
-    assert {key: archive[key].tolist() for key in archive} == expected
+    with np.load(extract("--all", to="t.npz", tensors=tensors)[1]) as archive:
+        assert {key: archive[key].tolist() for key in archive} == expected
     assert list(np.load(extract("w[0]", to="t.npz", tensors=tensors)[1])) == ["w[0]"]
 
 
@@ -105,7 +105,7 @@ def test_the_model_is_not_overwritten(cli, tmp_path):
     assert lx.open(tmp_path / "m.pb").graph.name == "g"
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="leftovers are known by their locks")
+@needs.locks
 @pytest.mark.parametrize("to", ["w.npy", "w.pb", "w.safetensors"])
 def test_what_a_killed_extraction_leaves_goes_at_the_next(tmp_path, to):
     script = """

@@ -69,10 +69,9 @@ def test_every_element_type_reads_and_writes_as_in_onnx(onnx, tmp_path, dtype, s
     (tmp_path / "t.bin").write_bytes(b"head" + raw.raw_data)
     onnx.external_data_helper.set_external_data(outside, "t.bin", 4)
     outside.ClearField("raw_data")
-    for proto in (raw, typed, outside):
-        (tmp_path / "t.pb").unlink(missing_ok=True)
-        (tmp_path / "t.pb").write_bytes(proto.SerializeToString())
-        tensor = lx.open_tensor(tmp_path / "t.pb")
+    for number, proto in enumerate((raw, typed, outside)):
+        (tmp_path / f"{number}.pb").write_bytes(proto.SerializeToString())
+        tensor = lx.open_tensor(tmp_path / f"{number}.pb")
         assert_same_values(tensor, array)
         assert (bytes(tensor.raw()), tensor.nbytes) == (raw.raw_data, len(raw.raw_data))
         assert [x for chunk in tensor.chunks() for x in chunk] == list(tensor.numpy().flat)

@@ -1,3 +1,4 @@
+import os
 import pickle
 import signal
 import subprocess
@@ -8,7 +9,8 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
-from tests import samples
+from lazyonnx.storage.tempfiles import extend_sparsely
+from tests import needs, samples
 from tests.assemble import attribute, initializer, model, nested, node, number, varint
 
 
@@ -92,14 +94,14 @@ def test_nesting_is_read_to_the_stated_limit_and_refused_past_it():
         list(nest(2000).graph.walk())
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs sparse files")
 def test_a_tensor_past_4_gib_is_read_without_reading_it(tmp_path):
     size, last = 5 << 30, initializer("last", 2, [2], nested(9, b"ok"))
     header = number(1, size) + number(2, 2) + nested(8, "huge") + b"\x4a" + varint(size)
     record = b"\x2a" + varint(len(header) + size) + header
     with open(tmp_path / "huge.onnx", "wb") as file:
         file.write(b"\x3a" + varint(len(record) + size + len(last)) + record)
-        file.seek(size - 1, 1)
+        extend_sparsely(file, file.tell() + size - 1)
+        file.seek(0, os.SEEK_END)
         file.write(b"\x07" + last)
     weights = lx.open(tmp_path / "huge.onnx").graph.initializers
     assert (weights["huge"].nbytes, weights["huge"][-2:].tolist()) == (size, [0, 7])
@@ -144,7 +146,7 @@ def test_reading_a_graph_imports_no_numpy(path):
     assert "lazyonnx.ir.node" in output.split() and "numpy" not in output.split()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not allow it")
+@needs.to_replace_mapped_files
 def test_a_model_outlives_its_file(path):
     opened = lx.open(path)
     path.unlink()

@@ -17,6 +17,7 @@ import pytest
 import lazyonnx as lx
 from lazyonnx.storage import decompress, tempfiles
 from lazyonnx.storage.remote.cache import RangeSet
+from tests import needs
 from tests.storage.forking import in_a_child
 from tests.storage.models import pack, pointing_at
 
@@ -147,7 +148,7 @@ def test_an_archive_is_never_replaced_by_what_came_from_it(bundle, layers, cli, 
     assert path.read_bytes() == before
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="has no such names")
+@needs.colons
 @pytest.mark.parametrize("name", ["a::b.onnx", "-", "http://127.0.0.1:1/m.onnx"])
 def test_a_file_that_exists_wins(layers, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)

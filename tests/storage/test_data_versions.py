@@ -1,16 +1,14 @@
 """An open graph gets its own bytes or an error, whatever is swapped under it."""
 
 import os
-import sys
 import time
 
 import pytest
 
 import lazyonnx as lx
 from lazyonnx.storage import data_versions
+from tests import needs
 from tests.assemble import external, initializer, model
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="replaces files that are mapped")
 
 
 def version(folder, data, location="d.bin"):
@@ -25,7 +23,9 @@ def weights(opened):
 
 
 @pytest.mark.parametrize("location", ["d.bin", "./d.bin", "sub/d.bin"])
-@pytest.mark.parametrize("swap", ["files", "folder"])
+@pytest.mark.parametrize(
+    "swap", [pytest.param("files", marks=needs.to_replace_mapped_files), "folder"]
+)
 def test_an_older_version_that_is_moved_into_place_is_noticed(tmp_path, swap, location):
     version(tmp_path / "other", b"1111", location)
     opened = lx.open(version(tmp_path / "live", b"2222", location))
@@ -49,6 +49,7 @@ def test_data_that_is_replaced_ahead_of_its_graph_is_noticed(tmp_path, location,
         weights(opened)
 
 
+@needs.to_replace_mapped_files
 def test_a_swap_in_the_midst_of_opening_is_noticed(tmp_path, monkeypatch):
     version(tmp_path / "other", b"1111")
 
@@ -65,6 +66,7 @@ def test_a_swap_in_the_midst_of_opening_is_noticed(tmp_path, monkeypatch):
         weights(opened)
 
 
+@needs.symlinks
 def test_a_link_to_the_folder_may_move_on(tmp_path):
     version(tmp_path / "v1", b"1111")
     version(tmp_path / "v2", b"2222")
@@ -75,6 +77,7 @@ def test_a_link_to_the_folder_may_move_on(tmp_path):
     assert weights(opened) == b"1111"
 
 
+@needs.to_replace_mapped_files
 @pytest.mark.parametrize("listed", [0, data_versions.LISTED])
 def test_untouched_data_outlives_the_file_of_its_graph(tmp_path, monkeypatch, listed):
     monkeypatch.setattr(data_versions, "LISTED", listed)
@@ -94,7 +97,7 @@ def test_data_may_arrive_after_the_model_is_opened(tmp_path):
     assert weights(opened) == b"1111"
 
 
-@pytest.mark.parametrize("listed", [0, data_versions.LISTED])
+@pytest.mark.parametrize("listed", [pytest.param(0, marks=needs.ctime), data_versions.LISTED])
 def test_a_file_in_a_subfolder_that_is_replaced_alone_is_noticed(tmp_path, monkeypatch, listed):
     monkeypatch.setattr(data_versions, "LISTED", listed)
     version(tmp_path / "next", b"1111", "sub/d.bin")
@@ -105,6 +108,7 @@ def test_a_file_in_a_subfolder_that_is_replaced_alone_is_noticed(tmp_path, monke
         weights(opened)
 
 
+@needs.symlinks
 @pytest.mark.parametrize("shared", [["d.bin"], ["m.onnx"], ["d.bin", "m.onnx"]], ids=str)
 def test_files_of_the_hubs_cache_may_lie_in_its_shared_store(tmp_path, shared):
     snapshot, blobs = tmp_path / "repo/snapshots/c", tmp_path / "repo/blobs"

@@ -5,9 +5,8 @@ import sys
 import pytest
 
 import lazyonnx as lx
+from tests import needs
 from tests.assemble import external, initializer, model
-
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links, pipes or rlimits")
 
 
 def write_model(path, **entries):
@@ -40,7 +39,7 @@ def test_data_dir_says_where_the_data_is(tmp_path):
         next(lx.decode_model(path.read_bytes()).tensors()).numpy()
 
 
-@posix
+@needs.symlinks
 def test_the_links_of_the_hugging_face_cache_are_followed_and_never_written_through(tmp_path):
     blob = write_model(tmp_path / "blobs" / "1", location="m.onnx.data")
     original = blob.read_bytes()
@@ -55,7 +54,6 @@ def test_the_links_of_the_hugging_face_cache_are_followed_and_never_written_thro
     assert (blob.read_bytes(), (tmp_path / "blobs" / "2").read_bytes()) == (original, b"abcd")
 
 
-@posix
 def test_a_hard_link_is_read(tmp_path):
     (tmp_path / "outside").write_bytes(b"abcd")
     path = write_model(tmp_path / "a" / "m.onnx", location="d.bin")
@@ -63,20 +61,22 @@ def test_a_hard_link_is_read(tmp_path):
     assert read(path) == b"abcd"
 
 
-@posix
 @pytest.mark.parametrize(
     "location",
     ["../outside", "b/../../outside", "..\\outside", "{}/outside", "C:\\outside", "C:outside",
-     "link", "up/outside", "fifo", "b", "", "a\0b"],
+     "b", "", "a\0b", pytest.param("link", marks=needs.symlinks),
+     pytest.param("up/outside", marks=needs.symlinks), pytest.param("fifo", marks=needs.fifos)],
 )  # fmt: skip
 def test_a_location_that_leaves_the_folder_is_refused_on_reading_and_writing(tmp_path, location):
     (tmp_path / "outside").write_bytes(b"abcd")
     location = location.format(tmp_path)
     path = write_model(tmp_path / "a" / "m.onnx", location=location)
     (path.parent / "b").mkdir()
-    (path.parent / "link").symlink_to("../outside")
-    (path.parent / "up").symlink_to("..")
-    os.mkfifo(path.parent / "fifo")
+    if location in ("link", "up/outside"):
+        (path.parent / "link").symlink_to("../outside")
+        (path.parent / "up").symlink_to("..")
+    if location == "fifo":
+        os.mkfifo(path.parent / "fifo")
     with pytest.raises(lx.ExternalDataError, match="tensor 'w'"):
         read(path)
     built = lx.Tensor("w", 2, [4], external_data={"location": location}, data_location=1)
@@ -103,7 +103,7 @@ def test_a_missing_or_short_data_file_leaves_the_graph_readable(tmp_path, entrie
         tensor.numpy()
 
 
-@posix
+@needs.rlimits
 def test_many_data_files_do_not_exhaust_descriptors(tmp_path):
     for at in range(600):
         (tmp_path / f"{at}.bin").write_bytes(at.to_bytes(4, "little"))

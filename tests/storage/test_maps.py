@@ -9,11 +9,10 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx.storage import maps
-from tests import samples
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs madvise or rlimits")
+from tests import needs, samples
 
 
+@needs.madvise
 def test_advice_that_the_system_refuses_is_no_error(tmp_path, monkeypatch):
     (tmp_path / "file").write_bytes(b"abcd")
     monkeypatch.setattr(mmap, "MADV_DONTNEED", 12345)  # no system knows it
@@ -30,6 +29,7 @@ def test_a_map_that_fails_names_its_file(tmp_path, monkeypatch, cli):
     assert status == 2 and "m.onnx: mapping its" in err and os.strerror(errno.ENOMEM) in err
 
 
+@needs.rlimits
 def test_views_that_are_unpickled_one_by_one_share_their_files(tmp_path):
     lx.save(samples.runnable(0), tmp_path / "m.onnx", weights="external")
     script = """if True:

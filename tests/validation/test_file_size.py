@@ -1,12 +1,10 @@
-import sys
-
 import pytest
 
 import lazyonnx as lx
+from lazyonnx.storage.tempfiles import extend_sparsely
 from tests.assemble import nested, number, varint
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs sparse files")
 @pytest.mark.parametrize(("total", "codes"), [(2**31 - 1, []), (2**31, ["file-size"])])
 def test_a_single_file_past_2_gib_is_reported(tmp_path, total, codes):
     def head(size):
@@ -19,7 +17,7 @@ def test_a_single_file_past_2_gib_is_reported(tmp_path, total, codes):
 
     with open(tmp_path / "m.onnx", "wb") as file:
         file.write(head(total - len(head(0))))
-        file.truncate(total)
+        extend_sparsely(file, total)
     model = lx.open(tmp_path / "m.onnx")
     assert [problem.code for problem in lx.validate(model)] == codes
     builder = lx.GraphBuilder(opsets={"": 17})

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -12,8 +11,6 @@ from lazyonnx import edit
 from lazyonnx.storage.paths import Entries
 from tests import samples
 from tests.samples import weights_of
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs links")
 
 MODEL = samples.runnable()
 

@@ -9,19 +9,14 @@ import stat
 import subprocess
 import sys
 import time
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import lazyonnx as lx
 from lazyonnx.storage.output.atomic_file import AtomicFile
-from lazyonnx.write import commit
-from tests import samples
+from tests import needs, samples
 from tests.samples import weights_of
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="replaces files that are mapped")
 
 STEPS = [(AtomicFile, "write"), (os, "fsync"), (os, "replace"), (os, "link"), (os, "unlink")]
 OLD, NEW = samples.runnable(0), samples.runnable(1).replace(doc_string="new")
@@ -105,6 +100,7 @@ def test_an_error_at_any_step_leaves_one_whole_model(tmp_path, monkeypatch, chan
     assert set(outcomes) == {"old", "new"}
 
 
+@needs.fork
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_kill_at_any_step_leaves_one_whole_model(tmp_path, change):
@@ -118,6 +114,7 @@ def test_a_kill_at_any_step_leaves_one_whole_model(tmp_path, change):
     assert (outcomes[0], outcomes[-1]) == ("old", "new")
 
 
+@needs.rlimits
 def test_a_real_write_error_leaves_the_old_model_and_no_litter(tmp_path):
     lx.save(OLD, tmp_path / "m.onnx")
     script = """if True:
@@ -131,14 +128,18 @@ def test_a_real_write_error_leaves_the_old_model_and_no_litter(tmp_path):
     assert (os.listdir(tmp_path), which_model(tmp_path / "m.onnx")) == (["m.onnx"], "old")
 
 
-@pytest.mark.parametrize("weights", ["inline", "external"])
+@pytest.mark.parametrize(
+    "weights", [pytest.param("inline", marks=needs.to_replace_mapped_files), "external"]
+)
 def test_arrays_taken_before_saving_over_their_file_stay_right(tmp_path, weights):
     lx.save(OLD, tmp_path / "m.onnx", weights=weights)
     array = lx.open(tmp_path / "m.onnx").graph.initializers["plain"].numpy()
     lx.save(NEW, tmp_path / "m.onnx", weights=weights)
+    assert which_model(tmp_path / "m.onnx") == "new"
     np.testing.assert_array_equal(array, OLD.graph.initializers["plain"].numpy())
 
 
+@needs.to_replace_mapped_files
 def test_an_open_graph_is_never_given_the_weights_that_replaced_its_own(tmp_path):
     lx.save(OLD, tmp_path / "m.onnx", weights="external")
     opened = lx.open(tmp_path / "m.onnx")
@@ -178,7 +179,7 @@ def test_without_hard_links_the_data_keeps_an_interim_name(tmp_path, monkeypatch
     assert (which_model(tmp_path / "m.onnx"), len(os.listdir(tmp_path))) == ("new", 2)
 
 
-@pytest.mark.parametrize("link", [os.symlink, os.link])
+@pytest.mark.parametrize("link", [pytest.param(os.symlink, marks=needs.symlinks), os.link])
 def test_nothing_is_written_through_a_link(tmp_path, link):
     (tmp_path / "blob").write_bytes(b"intact")
     link(tmp_path / "blob", tmp_path / "m.onnx")
@@ -190,6 +191,7 @@ def test_nothing_is_written_through_a_link(tmp_path, link):
     )
 
 
+@needs.modes
 def test_permissions_follow_the_umask_or_the_replaced_file(tmp_path):
     def modes():
         return [stat.S_IMODE(path.stat().st_mode) for path in sorted(tmp_path.iterdir())]
@@ -205,36 +207,27 @@ def test_permissions_follow_the_umask_or_the_replaced_file(tmp_path):
     assert modes() == [0o600, 0o640]
 
 
+@needs.fifos
 def test_a_pipe_is_not_replaced(tmp_path):
     os.mkfifo(tmp_path / "m.onnx")
     with pytest.raises(lx.SaveError, match="regular files"):
         lx.save(NEW, tmp_path / "m.onnx")
 
 
-def test_on_windows_the_source_is_closed_before_it_is_replaced(tmp_path, monkeypatch):
-    maps = Path("/proc/self/maps")
-    if not maps.exists():
-        pytest.skip("cannot tell what is mapped")
-
-    def replace_unless_mapped(source, destination, replace=os.replace):
-        mapped = [line.split(None, 5)[-1] for line in maps.read_text().splitlines()]
-        if {source, destination} & set(mapped):
-            raise PermissionError(destination)
-        replace(source, destination)
-
-    monkeypatch.setattr(os, "replace", replace_unless_mapped)
-    monkeypatch.setattr(commit, "sys", SimpleNamespace(platform="win32"))
+@pytest.mark.skipif(sys.platform != "win32", reason="other systems replace mapped files")
+def test_on_windows_the_source_is_closed_before_it_is_replaced(tmp_path):
     path = tmp_path / "m.onnx"
     lx.save(OLD, path)
     for weights in ("external", "external", "inline"):
         lx.save(lx.open(path), path, weights=weights, align=True)
     opened = lx.open(path)
     array = opened.graph.initializers["plain"].numpy()
-    with pytest.raises(PermissionError):
+    with pytest.raises(PermissionError, match=r"open or mapped.*m\.onnx'$"):
         lx.save(opened.replace(doc_string="new"), path)
     assert array.any() and (os.listdir(tmp_path), which_model(path)) == (["m.onnx"], "old")
 
 
+@needs.to_replace_mapped_files
 @pytest.mark.parametrize("second", ["m.onnx", "copy.onnx"])
 @pytest.mark.parametrize("first", [{"weights": "inline"}, {"shard_size": 9000}, {"align": True}])
 def test_a_model_that_was_saved_over_can_be_saved_again(tmp_path, first, second):
@@ -245,6 +238,7 @@ def test_a_model_that_was_saved_over_can_be_saved_again(tmp_path, first, second)
     assert which_model(tmp_path / second) == "old"
 
 
+@needs.to_replace_mapped_files
 @pytest.mark.parametrize("weights", ["inline", "external"])
 def test_a_graph_whose_weights_another_save_took_away_is_not_saved(tmp_path, weights):
     lx.save(OLD, tmp_path / "m.onnx", weights="external")
@@ -256,6 +250,7 @@ def test_a_graph_whose_weights_another_save_took_away_is_not_saved(tmp_path, wei
     assert which_model(tmp_path / "m.onnx") == "new"
 
 
+@needs.to_replace_mapped_files
 def test_a_model_without_its_data_can_be_saved_in_place_twice(tmp_path):
     lx.save(OLD, tmp_path / "m.onnx", weights="external")
     (tmp_path / "m.onnx.data").unlink()
@@ -265,6 +260,7 @@ def test_a_model_without_its_data_can_be_saved_in_place_twice(tmp_path):
     assert lx.open(tmp_path / "m.onnx").doc_string == "two"
 
 
+@needs.modes
 def test_new_data_files_are_as_private_as_their_model(tmp_path):
     lx.save(OLD, tmp_path / "m.onnx")
     (tmp_path / "m.onnx").chmod(0o600)
@@ -272,6 +268,7 @@ def test_new_data_files_are_as_private_as_their_model(tmp_path):
     assert stat.S_IMODE((tmp_path / "m.onnx.data").stat().st_mode) == 0o600
 
 
+@needs.colons
 def test_a_data_file_is_not_given_a_name_that_readers_refuse(tmp_path):
     with pytest.raises(lx.SaveError, match="absolute"):
         lx.save(OLD, tmp_path / "v:2.onnx", weights="external")

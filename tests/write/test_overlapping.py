@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import sys
 import threading
 
 import pytest
@@ -10,10 +9,9 @@ import pytest
 import lazyonnx as lx
 from lazyonnx import edit
 from lazyonnx.cli import saving
+from tests import needs
 from tests.samples import weights_of
 from tests.write.test_output import CHANGES, NEW, OLD, save_and_be_killed, start_afresh, which_model
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="replaces files that are mapped")
 
 
 def midway(other):
@@ -36,7 +34,12 @@ def path(tmp_path):
 @pytest.mark.parametrize("options", [{"weights": "external"}, {"shard_size": 9000}, {}], ids=str)
 def test_a_sibling_that_appears_during_a_save_keeps_its_weights(path, options):
     sibling = path.with_name("s.onnx")
-    lx.save(NEW, path, progress=midway(lambda: lx.save(lx.open(path), sibling)), **options)
+
+    def make_sibling():
+        with lx.open(path) as model:
+            lx.save(model, sibling)
+
+    lx.save(NEW, path, progress=midway(make_sibling), **options)
     assert (which_model(path), which_model(sibling)) == ("new", "old")
 
 
@@ -48,6 +51,7 @@ def test_of_two_saves_to_one_path_the_later_wins_and_no_file_is_stranded(tmp_pat
     assert (which_model(path), set(os.listdir(tmp_path))) == ("new", {"m.onnx", *used})
 
 
+@needs.to_replace_mapped_files
 @pytest.mark.parametrize("name", ["m.onnx", "s.onnx"])
 def test_a_save_whose_data_is_replaced_meanwhile_is_refused(path, name):
     changed = lx.open(path).replace(metadata={"long": "x" * 20000})
@@ -58,6 +62,7 @@ def test_a_save_whose_data_is_replaced_meanwhile_is_refused(path, name):
     assert sorted(os.listdir(path.parent)) == ["m.onnx", "m.onnx.data"]
 
 
+@needs.to_replace_mapped_files
 def test_a_command_does_not_undo_an_edit_that_was_made_after_it_began(path, cli, monkeypatch):
     def overtaken(*arguments, save=saving.write_pending, **options):
         lx.save(edit.set_metadata(lx.open(path), {"first": "1"}), path)
@@ -69,6 +74,7 @@ def test_a_command_does_not_undo_an_edit_that_was_made_after_it_began(path, cli,
     assert "another writer" in err
 
 
+@needs.to_replace_mapped_files
 def test_a_reader_beside_two_savers_gets_one_version_or_an_error(path):
     def write(model):
         for _ in range(15):
@@ -85,6 +91,7 @@ def test_a_reader_beside_two_savers_gets_one_version_or_an_error(path):
     assert which_model(path) and len(os.listdir(path.parent)) == 2
 
 
+@needs.fork
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("change", [change for change in CHANGES if change != "shards over shards"])
 def test_what_a_kill_leaves_goes_at_the_next_save(tmp_path, change):

@@ -76,8 +76,8 @@ def test_models_that_are_saved_together_cannot_bring_different_files_of_one_name
     lx.save(lx.open("m.onnx"), "other/m.onnx")
     models = {"out/a.onnx": lx.open("m.onnx")}
     Path("other/one.bin").write_bytes(b"another")
-    with pytest.raises(lx.SaveError, match="two different files"):
-        lx.save_together({**models, "out/b.onnx": lx.open("other/m.onnx")})
+    with lx.open("other/m.onnx") as other, pytest.raises(lx.SaveError, match="two different files"):
+        lx.save_together({**models, "out/b.onnx": other})
     Path("other/one.bin").write_bytes(b"one")
     lx.save_together({**models, "out/b.onnx": lx.open("other/m.onnx")})
     assert brought() == {"out/one.bin": b"one", "out/npu/two.bin": b"two"}

@@ -6,6 +6,7 @@ import pytest
 import lazyonnx as lx
 from lazyonnx import DataType, Node, edit
 from lazyonnx.storage.paths import LONGEST_LISTING
+from tests import needs
 from tests.edit.models import (
     X,
     branch,
@@ -123,6 +124,7 @@ def test_a_place_that_cannot_reach_the_original_is_refused(original, tmp_path):
     assert not any((tmp_path / "other").iterdir())
 
 
+@needs.to_replace_mapped_files
 def test_a_model_without_its_file_is_refused(tmp_path):
     with pytest.raises(lx.SaveError, match="not opened from one"):
         edit.skeleton(heavy(), tmp_path / "s.onnx")

@@ -5,17 +5,15 @@ import itertools
 import os
 import shutil
 import signal
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lazyonnx as lx
+from tests import needs
 from tests.edit.models import matrix, model, value
 from tests.write.test_output import NEW, OLD, interfere, which_model
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="replaces files that are mapped")
 
 NAMES = ["a.onnx", "b.onnx"]
 SHARED = matrix(0, (32, 32))
@@ -97,6 +95,7 @@ def test_an_error_at_any_step_leaves_all_old_or_all_new(monkeypatch, kind, error
     assert sorted(os.listdir()) == [*NAMES, "weights.data"]
 
 
+@needs.fork
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("kind", ["inline", "together"])
 def test_a_kill_at_any_step_mixes_nothing_and_loses_nothing(kind):

@@ -13,6 +13,7 @@ import pytest
 
 from lazyonnx import byt5
 from lazyonnx.storage.decompress import has_zstd
+from tests import needs
 
 CODECS = [("gz", gzip), ("bz2", bz2), ("xz", lzma)]
 if has_zstd():
@@ -21,16 +22,15 @@ if has_zstd():
     CHECKED = {zstd.CompressionParameter.checksum_flag: 1}  # as the zstd command writes them
     CODECS += [("zst", types.SimpleNamespace(compress=partial(zstd.compress, options=CHECKED)))]
 ARCHIVES = pytest.mark.parametrize(("suffix", "codec"), CODECS)
-posix = pytest.mark.skipif(os.name != "posix", reason="needs symlinks and named pipes")
 LINES = [random.Random(seed).randbytes(50).hex() for seed in range(3000)]
 
 
 def test_sources_keep_their_order_and_folders_are_sorted(write, tokenized):
-    for name in ("d/b", "d/a/z", "d/a.txt", "d/B", "d/10", "d/9", "d/.hidden", "d/.git/x"):
+    for name in ("d/b", "d/a/z", "d/a.txt", "d/C", "d/10", "d/9", "d/.hidden", "d/.git/x"):
         write(name, name)
     first = write("z", "z")
     documents, _ = tokenized(iter([first, str(first.parent / "d"), io.BytesIO(b"stream"), first]))
-    assert documents == ["z", "d/10", "d/9", "d/B", "d/a/z", "d/a.txt", "d/b", "stream", "z"]
+    assert documents == ["z", "d/10", "d/9", "d/C", "d/a/z", "d/a.txt", "d/b", "stream", "z"]
 
 
 @ARCHIVES
@@ -108,7 +108,7 @@ def test_missing_and_empty_sources_are_refused(tmp_path, out, refusal):
         byt5.tokenize_corpus(io.StringIO("a"), out / "t.npy")
 
 
-@posix
+@needs.symlinks
 def test_links_in_a_folder_are_followed_and_a_loop_is_an_error(write, tokenized):
     folder = write("d/a", "a").parent
     (folder / "b").symlink_to(write("elsewhere/b", "b").parent)
@@ -118,7 +118,7 @@ def test_links_in_a_folder_are_followed_and_a_loop_is_an_error(write, tokenized)
         tokenized(folder)
 
 
-@posix
+@needs.fifos
 def test_a_named_pipe_is_read_only_when_it_is_named(write, tokenized, refusal):
     pipe = write("a", "a").with_name("pipe.gz")
     os.mkfifo(pipe)

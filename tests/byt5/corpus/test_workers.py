@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 from lazyonnx import SaveError, byt5
+from tests import needs
 
 RECORD = '{"text": "ខ"}\r\n'
 
@@ -148,7 +149,7 @@ def test_jobs_work_with_the_spawn_start_method(write, out):
     assert "".join(byt5.open_tokens(out / "t.npy").text()).split() == list(map(str, range(99)))
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs signals and sparse files")
+@needs.signals
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_workers_stop_with_the_command(write, out, name):
     sources = [write("a", ""), write("b", "")]

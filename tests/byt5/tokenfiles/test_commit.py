@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from lazyonnx import FormatError, SaveError, byt5
+from tests import needs
 
 OLD, NEW = ["a", "bc", "d", "ef"], ["AB", "C"]
 
@@ -134,6 +135,7 @@ def test_ctrl_c_at_any_rename_leaves_the_shards_of_one_run(step):
     assert [name for name in os.listdir() if name.endswith(".tmp")] == []
 
 
+@needs.to_replace_mapped_files
 @pytest.mark.parametrize(("shard_size", "step"), [(None, 0), (1, 0), (1, 1), (1, 2), (1, 3)])
 def test_a_reader_beside_a_writer_gets_one_run_or_an_error(monkeypatch, shard_size, step):
     def map_and_rewrite(path, map=byt5.tokenfiles.mapped_file._map):
@@ -150,7 +152,7 @@ def test_a_reader_beside_a_writer_gets_one_run_or_an_error(monkeypatch, shard_si
         byt5.open_tokens("t.npy")
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs a lock on the folder")
+@needs.locks
 @pytest.mark.parametrize("shard_size", [None, 1])
 @pytest.mark.parametrize("step", [0, 1, 2])
 def test_writers_that_overlap_end_as_if_one_ran_after_the_other(shard_size, step):

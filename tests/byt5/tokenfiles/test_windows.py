@@ -1,4 +1,3 @@
-import os
 import pickle
 from collections.abc import Sequence
 
@@ -6,6 +5,7 @@ import numpy as np
 import pytest
 
 from lazyonnx import FormatError, byt5
+from tests import needs
 
 TEXTS = ["first", "", "ខ្មែរ", "a", "b", "the last one"]
 
@@ -50,7 +50,7 @@ def test_wrong_windows_are_refused(documents):
         documents[::2].windows(4)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="a mapped file cannot be replaced")
+@needs.to_replace_mapped_files
 def test_open_windows_keep_their_tokens_through_a_rerun(out):
     byt5.tokenize_texts(["old"], out / "t.npy")
     windows = byt5.open_tokens(out / "t.npy").windows(4)

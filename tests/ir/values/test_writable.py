@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
+from tests import needs
 
 VALUES = np.arange(1 << 16, dtype=np.float32).reshape(256, 256)
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -63,7 +64,7 @@ def test_typed_fields_chunks_and_strings_are_private():
     assert_is_private(lx.Tensor("t", "string", [1], string_data=["a"]))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not replace a mapped file")
+@needs.to_replace_mapped_files
 def test_a_replaced_or_removed_file_gives_the_values_that_were_opened(tmp_path):
     tensor = weight_of(saved(tmp_path / "m.onnx"))
     saved(tmp_path / "m.onnx", values=VALUES + 1)

@@ -6,6 +6,7 @@ import itertools
 import os
 import pickle
 import socket
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ import pytest
 
 import lazyonnx as lx
 from lazyonnx.storage.remote import connections, http_file
+from tests import needs
 from tests.storage.forking import in_a_child
 from tests.storage.models import Layers, pack, pointing_at
 
@@ -168,7 +170,7 @@ def test_a_lone_tensor_opens(serve, tmp_path):
     assert np.array_equal(lx.open_tensor(url).numpy(), np.arange(99_000))
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="lists descriptors")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("path", [OUTER, "/packed"])
 def test_closing_leaves_no_temporary_file(server, layers, path):
     def temporary_files():
@@ -194,6 +196,7 @@ def test_a_forked_child_reads_on_without_harming_its_parent(server, layers):
         assert layers.are_in(model)
 
 
+@needs.fork
 def test_a_child_does_not_wait_for_a_thread_of_its_parent(server, layers):
     asked, forked = threading.Event(), threading.Event()
     with lx.open(server.url + OUTER) as model, ThreadPoolExecutor(1) as pool:
@@ -227,9 +230,10 @@ def test_closing_ends_the_threads_that_wait_for_the_server(server, monkeypatch, 
         fetching = [t for t in threading.enumerate() if t.name.endswith("(_work)")]
         model.close()
         assert "is closed" in str(reading.exception(60))
-        for thread in fetching:
-            thread.join(60)
-            assert not thread.is_alive()
+        if sys.platform != "win32":  # there, shutting a socket down does not wake its reader
+            for thread in fetching:
+                thread.join(60)
+                assert not thread.is_alive()
     finally:
         over.set()
         pool.shutdown()

@@ -1,6 +1,7 @@
 """Credentials, proxies, certificates and the hub. Every host is a server of the test's own."""
 
 import base64
+import gc
 import json
 import os
 import pickle
@@ -316,9 +317,10 @@ def test_the_cache_is_laid_out_as_the_hubs_own_client_has_it(snapshot, tmp_path)
 
 
 def test_files_of_the_current_commit_come_from_the_cache(hub, snapshot, layers):
-    model = lx.open("hf://org/repo/onnx/outer.onnx")
-    assert layers.are_in(model) and layers.are_in(pickle.loads(pickle.dumps(model)))
+    with lx.open("hf://org/repo/onnx/outer.onnx") as model:
+        assert layers.are_in(model) and layers.are_in(pickle.loads(pickle.dumps(model)))
     assert (len(hub.requests), hub.store.requests) == (1, [])
+    gc.collect()  # the copy maps the file too, and Windows would not remove it
     (snapshot / "outer.onnx.data").unlink()
     assert layers.are_in(lx.open("hf://org/repo/onnx/outer.onnx"))
     assert {asked.path for asked in hub.store.requests} == {f"/{OLD}/onnx/outer.onnx.data"}

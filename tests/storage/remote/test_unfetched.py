@@ -4,6 +4,7 @@ Those bytes are poisoned here, and nothing is read ahead, so that a reader which
 `Input.need` or `Region.view` cannot be right by luck.
 """
 
+import json
 import pickle
 import re
 
@@ -155,7 +156,8 @@ def test_a_command_gives_the_same(addresses, folder, cli, tmp_path, line):
         words = (names.get(word, word.replace("OUT", str(out))) for word in line.split())
         status, text, error = cli(*words)
         assert status == 0, error or text
-        text = re.sub(r', "fetched": \d+', "", text.replace(address, "MODEL"))
+        text = text.replace(json.dumps(address), '"MODEL"').replace(address, "MODEL")
+        text = re.sub(r', "fetched": \d+', "", text)
         results.append((text, written(out)))
     assert results[0] == results[1]
 
