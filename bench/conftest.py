@@ -176,8 +176,10 @@ def resident(report):
 def pytest_runtest_logreport(report):
     if report.failed:  # the time of a wrong result means nothing
         ROWS[report.nodeid] = [Row(f"`{report.nodeid}`", figures.FAILED)]
-    if report.when == "teardown":
-        figures.record(report.nodeid, ROWS.get(report.nodeid, []))
+    if report.when == "call" and report.passed:
+        ROWS.setdefault(report.nodeid, [])
+    if report.when == "teardown" and report.nodeid in ROWS:  # a skipped test keeps its old rows
+        figures.record(report.nodeid, ROWS[report.nodeid])
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -93,15 +93,14 @@ def test_random_windows_beside_a_map(tokens, race):
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]], ids=["text", "json"])
-def test_detokenize(text, tokens, out, report, flags):
+def test_detokenize(text, tokens, out, benchmark, report, flags):
     def detokenize():
         with open(out / "text", "wb") as file:
             command = [sys.executable, "-m", "lazyonnx", "detokenize", tokens, *flags]
             subprocess.run(command, stdout=file, check=True)
 
     timed = measure.Contender(detokenize)
-    for _ in range(3):
-        timed.take_turn()
+    benchmark.pedantic(timed.run, rounds=3)
     with open(out / "text", encoding="utf-8") as file:
         last = collections.deque(file, len(corpora.lines()))
     assert [json.loads(line)["text"] if flags else line[:-1] for line in last] == corpora.lines()

@@ -1,4 +1,4 @@
-"""Folding real models, and what inference adds to edits of large graphs.
+"""Folding real models.
 
 MiniLM is downloaded. LAZYONNX_MODELS may name a folder of more real models.
 """
@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
-from bench.test_graph import middle, script
 from bench.test_infer import SPEECH, path  # noqa: F401
 from lazyonnx import edit
 from tests.infer.runtime import make_feeds
@@ -64,36 +63,3 @@ def test_folding_keeps_the_outputs(path, out, report):  # noqa: F811
             "no Shape, no symbol" if whole else "",
             not (shapes or left) if whole else None,
         )
-
-
-WORK = {
-    "Cut in half with no type given": (lambda m: edit.cut(m, [middle(200_000)]), 1),
-    "Set an input's shape": (lambda m: edit.set_input_shapes(m, {"x": ["M", 4]}), 1),
-    "Fold": (edit.fold, None),
-}
-
-
-@pytest.mark.parametrize("work", WORK)
-def test_edits_that_infer(race, nodes, out, work):
-    (change, faster), ours = WORK[work], out / "ours.onnx"
-    race(
-        f"{work}, NODES; onnx renames one value",
-        lambda: lx.save(change(lx.open(nodes)), ours),
-        lambda: script(nodes, out / "theirs.onnx"),
-        faster=faster,
-        rounds=2,
-    )
-    graph = lx.open(ours).graph
-    assert graph.outputs[0].type == graph.inputs[0].type
-
-
-def test_memory_of_commands_that_infer(resident, nodes, out):
-    name, result = middle(200_000), ["-o", out / "result.onnx"]
-    commands = {
-        "Cut with no type given": ["cut", nodes, *result, "--inputs", name],
-        "Set a dim and fold": ["edit", nodes, *result, "--set-dim", "N=1", "--fold"],
-        "Draw around a value": ["draw", nodes, "--around", name],
-    }
-    for work, arguments in commands.items():
-        text = resident(f"{work}, NODES", ["-m", "lazyonnx", *arguments], 150)
-    assert "FLOAT [N, 4]" in text

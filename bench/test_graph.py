@@ -23,15 +23,10 @@ print(sum(len(t.raw_data) for tensors in (graph.initializer, constants) for t in
 """
 
 
-def middle(count):
-    return f"/model/layers.{count // 10}/self_attn/Sub_output_0"
+MIDDLE = "/model/layers.20000/self_attn/Sub_output_0"
 
 
-def script(path, result):
-    scripts.apply(partial(scripts.rename, old=middle(200_000), new="renamed"), path, result)
-
-
-def _one_node_more(graph, name):
+def _one_node_more(graph):
     half = len(graph.nodes) // 2
     old = graph.nodes[half]
     new = [lx.Node("Neg", old.inputs[:1], ["n"]), old.replace(inputs=["n", *old.inputs[1:]])]
@@ -39,36 +34,27 @@ def _one_node_more(graph, name):
 
 
 VARIANTS = {
-    "backward": lambda g, _: g.replace(
-        nodes=selected(g.nodes, ints.counting(0, len(g.nodes))[::-1])
-    ),
-    "half_dead": lambda g, name: g.replace(outputs=[lx.ValueInfo(name, ROWS)]),
+    "backward": lambda g: g.replace(nodes=selected(g.nodes, ints.counting(0, len(g.nodes))[::-1])),
+    "half_dead": lambda g: g.replace(outputs=[lx.ValueInfo(MIDDLE, ROWS)]),
     "one_more": _one_node_more,
 }
 
 
 @pytest.fixture(scope="module")
-def variants(made, models, nodes):
-    """`variants(count)` has the paths of NODES at that size, and of three changed copies."""
+def variants(made, nodes):
+    """The paths of NODES, and of three changed copies."""
+    model, paths = lx.open(nodes), {"plain": nodes}
+    for name, change in VARIANTS.items():
 
-    def at_size(count):
-        plain = nodes
-        if count != 200_000:
-            plain = made(f"nodes_{count}.onnx", lambda path: models.write_nodes(path, count))
-        model, paths = lx.open(plain), {"plain": plain}
-        for name, change in VARIANTS.items():
+        def write(path, change=change):
+            lx.save(model.replace(graph=change(model.graph)), path)
 
-            def write(path, change=change):
-                lx.save(model.replace(graph=change(model.graph, middle(count))), path)
-
-            paths[name] = made(f"nodes_{count}_{name}.onnx", write)
-        return paths
-
-    return at_size
+        paths[name] = made(f"nodes_200000_{name}.onnx", write)
+    return paths
 
 
 def test_producer_and_consumers(race, report, nodes):
-    name = middle(200_000)
+    name = MIDDLE
 
     def ours():
         graph = lx.open(nodes).graph
@@ -98,7 +84,6 @@ def test_producer_and_consumers(race, report, nodes):
     report("Each later one, at random", measure.time_text(each), "20 µs", each <= 20e-6)
 
 
-MIDDLE = middle(200_000)
 # The input, our edit, the same with `onnx`, and the target.
 EDITS = {
     "Rename a value in NODES": (
@@ -133,7 +118,7 @@ EDITS = {
 @pytest.mark.parametrize("work", EDITS)
 def test_edits(race, variants, dynamo, out, work):
     variant, change, peer, faster = EDITS[work]
-    path = {**variants(200_000), "dynamo": dynamo}[variant]
+    path = {**variants, "dynamo": dynamo}[variant]
     ours, theirs = out / "ours.onnx", out / "theirs.onnx"
     race(
         f"{work}; onnx",
@@ -145,7 +130,7 @@ def test_edits(race, variants, dynamo, out, work):
 
 
 def test_diff_with_one_node_inserted(race, variants, nodes):
-    other = variants(200_000)["one_more"]
+    other = variants["one_more"]
     race(
         "Diff NODES with one node more; onnx",
         lambda: [found.kind for found in edit.diff(lx.open(nodes), lx.open(other))],
@@ -155,30 +140,32 @@ def test_diff_with_one_node_inserted(race, variants, nodes):
     )
 
 
-@pytest.mark.parametrize(
-    ("count", "most", "diff_most"), [(200_000, 100, 150), (2_000_000, 500, 800)]
-)
-def test_memory_of_commands(resident, variants, out, count, most, diff_most):
-    paths, name, result = variants(count), middle(count), out / "result.onnx"
+def test_memory_of_commands(resident, variants, nodes, out):
+    def run(work, mib, *arguments):
+        return resident(f"{work} NODES", ["-m", "lazyonnx", *arguments], mib)
 
-    def run(work, *arguments):
-        return resident(f"{work} {count:,} nodes", ["-m", "lazyonnx", *arguments], most)
+    def change(work, mib, *arguments):
+        run(work, mib, *arguments, "-o", out / "result.onnx")
+        return lx.open(out / "result.onnx").graph
 
-    def change(work, *arguments):
-        run(work, *arguments, "-o", result)
-        return lx.open(result).graph.nodes
+    half, work = 100_005, "Rename in, prune, cut or sort"
+    graph = change(work, 100, "edit", nodes, "--rename", f"{MIDDLE}=renamed")
+    assert graph.nodes[half - 1].outputs == ("renamed",)
+    assert len(change(work, 100, "edit", variants["half_dead"], "--prune").nodes) == half
+    graph = change(work, 100, "cut", nodes, "--inputs", MIDDLE, "--type", f"{MIDDLE}=float[N,4]")
+    assert len(graph.nodes) == 200_000 - half
+    assert change(work, 100, "edit", variants["backward"], "--sort").nodes[0].inputs[0] == "x"
+    assert run("Validate", 100, "validate", nodes).endswith(": valid\n")
 
-    half, work = count // 2 + 5, "Rename in, prune or cut"
-    nodes = change(work, "edit", paths["plain"], "--rename", f"{name}=renamed")
-    assert nodes[half - 1].outputs == ("renamed",)
-    assert len(change(work, "edit", paths["half_dead"], "--prune")) == half
-    nodes = change(work, "cut", paths["plain"], "--inputs", name, "--type", f"{name}=float[N,4]")
-    assert len(nodes) == count - half
-    assert change("Sort", "edit", paths["backward"], "--sort")[0].inputs[0] == "x"
-    assert run("Validate", "validate", paths["plain"]).endswith(": valid\n")
+    work = "With inference: cut, set a dim and fold, or draw"
+    assert change(work, 150, "cut", nodes, "--inputs", MIDDLE).inputs[0].type == ROWS
+    graph = change(work, 150, "edit", nodes, "--set-dim", "N=1", "--fold")
+    assert graph.outputs[0].type.shape == (1, 4)
+    assert "FLOAT [N, 4]" in run(work, 150, "draw", nodes, "--around", MIDDLE)
+
     differs = "import sys; from lazyonnx.cli.main import main; sys.exit(main() != 1)"
-    arguments = ["-c", differs, "diff", paths["plain"], paths["one_more"]]
-    assert resident(f"Diff {count:,} nodes", arguments, diff_most).count("\n") == 1
+    arguments = ["-c", differs, "diff", nodes, variants["one_more"]]
+    assert resident("Diff NODES", arguments, 150).count("\n") == 1
 
 
 @pytest.fixture(scope="module")

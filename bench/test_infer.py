@@ -110,6 +110,8 @@ def test_onnxruntime_agrees_on_every_value_at_two_sizes(path):
     found, runner = infer(model), runtime.session(path)
     for batch, length in ((1, 3), (1 if path.stem in SPEECH else 2, 7)):
         sizes = {"batch": batch, "batch_size": batch, "src": length + 2}
+        sizes |= {"num_channels": 3, "height": 224, "width": 224}
+        sizes["past_sequence_length + sequence_length"] = 2 * length
         feeds = runtime.make_feeds(model, sizes, length)
         if "input_lengths" in feeds:
             feeds["input_lengths"] = np.full(batch, length)

@@ -61,15 +61,14 @@ def test_list_nodes(report, url, counts, weights):
         report(f"List the nodes of WEIGHTS by URL, {work}", measured, "6, 4 MB", met)
 
 
-def test_inspect(report, url, counts, weights):
+def test_inspect(benchmark, report, url, counts, weights):
     process = measure.command("inspect", "--json", url + "/weights.onnx")
-    for _ in range(3):
-        process.run()
-        requests, size = counts()
+    benchmark.pedantic(process.run, rounds=3)
+    requests, size = (total / 3 for total in counts())
     remote = json.loads(process.value)
     local = json.loads(measure.python("-m", "lazyonnx", "inspect", "--json", weights))
     assert {**local, "path": remote["path"], "fetched": remote["fetched"]} == remote
-    measured = f"{process}, {requests} requests, {size:.1f} MB"
+    measured = f"{process}, {requests:.0f} requests, {size:.1f} MB"
     report("`inspect` WEIGHTS by URL", measured, "3 s, 25 MB", process.seconds <= 3 and size <= 25)
 
 
