@@ -102,7 +102,7 @@ def render_sections(tests):
 def render_headlines(tests):
     rows = [row for rows in sort_into_sections(tests).values() for row in rows if row.readme]
     cells = [(row.work, row.measured, row.peer) for row in join_peaks(rows)]
-    return render_table(("Work", "lazyonnx", "Best peer"), cells)
+    return render_table(("Work", "lazyonnx", "Peer"), cells)
 
 
 def describe_machine():

@@ -1,12 +1,15 @@
 """Whole jobs, each as a user of one library would write it: `jobs.py FUNCTION ARGUMENT...`.
 
-A function imports only what it needs. Whatever it writes is on the disk when it returns.
+The script prints the result, and then how long the function took once its library was imported.
+Whatever a function writes is on the disk when it returns.
 """
 
 import codecs
+import importlib
 import math
 import os
 import sys
+import time
 from pathlib import Path
 
 WIDTH, LAYERS = 1024, 450
@@ -184,4 +187,11 @@ def tokenize_numpy(source, target):
 
 
 if __name__ == "__main__":
-    print(globals()[sys.argv[1]](*sys.argv[2:]))
+    name, *arguments = sys.argv[1:]
+    job, _, library = name.partition("_")
+    importlib.import_module(library)
+    if job != "list":  # onnx imports numpy at once, and lazyonnx only when it needs values
+        importlib.import_module("numpy")
+    start = time.perf_counter()
+    result = globals()[name](*arguments)
+    print(result, time.perf_counter() - start, sep="\n")

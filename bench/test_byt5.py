@@ -49,7 +49,7 @@ def test_lines_beside_transformers(tokenizer, out, race):
         measure.fsync(out / "theirs.npy")
         return ids
 
-    work = "Tokenize 4 MB of those lines; transformers"
+    work = "Tokenize 4 MB of lines; transformers"
     race(work, ours, theirs, faster=100, rounds=9, same=np.array_equal)
 
 
@@ -87,9 +87,10 @@ def csv_batches(source):
     return csv.open_csv(source, csv.ReadOptions(use_threads=False), parse, convert)
 
 
+ARTICLES = "JSON Lines of 1 to 9 kB"
 # The file, what writes it, pyarrow's reader, and the target.
 TABLES = {
-    "JSON Lines of 1 to 9 kB": ("articles.jsonl", corpora.write_articles, json_batches, 1),
+    ARTICLES: ("articles.jsonl", corpora.write_articles, json_batches, 1),
     "the same in `\\u` escapes": (
         "escaped.jsonl",
         partial(corpora.write_articles, escaped=True),
@@ -101,7 +102,9 @@ TABLES = {
 }
 
 
-@pytest.mark.parametrize("what", TABLES)
+@pytest.mark.parametrize(
+    "what", [pytest.param(what, marks=[pytest.mark.readme] * (what == ARTICLES)) for what in TABLES]
+)
 def test_tables_beside_pyarrow(made, out, race, what):
     pytest.importorskip("pyarrow")
     name, write, batches, faster = TABLES[what]

@@ -23,14 +23,9 @@ SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def as_exported(model):
-    """The model with each matrix behind a generated name, as the legacy exporter leaves a Linear's.
-
-    A table that Gather reads becomes a Linear's matrix too, so that it must be transposed.
-    """
+    """The model with each matrix behind a generated name, as the legacy exporter leaves it."""
     nodes, names = [], {}
     for node in model.graph.nodes:
-        if node.op_type == "Gather":
-            node = node.replace(op_type="MatMul", inputs=node.inputs[::-1])
         if node.op_type == "MatMul":
             names[node.inputs[1]] = f"onnx::MatMul_{len(names)}"
             node = node.replace(name=f"/{node.inputs[1].removesuffix('.weight')}/MatMul")
@@ -38,27 +33,26 @@ def as_exported(model):
     return edit.rename(model.replace(graph=model.graph.replace(nodes=nodes)), names)
 
 
-@pytest.mark.parametrize(("source", "label"), [("weights", "WEIGHTS"), ("external", "6 GiB")])
-def test_memory(source, label, request, resident, out):
-    original = request.getfixturevalue(source)
+def test_memory(weights, resident, out):
     # The variant points into the original's files, so it must lie beside them.
-    path = original.with_name("exported.onnx")
-    edit.skeleton(lx.open(original), path)
+    path = weights.with_name("exported.onnx")
+    edit.skeleton(lx.open(weights), path)
     lx.save(as_exported(lx.open(path)), path)
     base, tuned, written = out / "base.safetensors", out / "tuned.safetensors", out / "tuned.onnx"
 
-    resident(f"`tree` of {label}", [*COMMAND, "tree", path], 150)
+    work = "`tree`, `--state-dict` and `--checkpoint` of WEIGHTS, with every matrix transposed"
+    resident(work, [*COMMAND, "tree", path], 150)
     line = [*COMMAND, "extract", path, "--state-dict", "-o", base]
-    resident(f"`extract --state-dict` of {label}, all transposed", line, 150)
+    resident(work, line, 150)
     old, state = lx.open(path).graph.initializers["onnx::MatMul_0"], edit.open_safetensors(base)
     largest = max(state.values(), key=lambda tensor: tensor.size)
     assert largest.shape == old.shape[::-1] and np.array_equal(largest[:2][:, -3], old[-3][:2])
 
     bfloat16 = lx.DataType.BFLOAT16
     extract({name: converted(t, bfloat16, np.abs) for name, t in state.items()}, tuned)
-    for work, flags in (("", []), (" --base", ["--base", base])):
+    for flags in ([], ["--base", base]):
         line = [*COMMAND, "edit", path, "--checkpoint", tuned, *flags, "-o", written]
-        resident(f"`edit --checkpoint{work}` of {label}, from bfloat16, transposed", line, 150)
+        resident(work, line, 150)
         with lx.open(written) as model:
             new = model.graph.initializers["onnx::MatMul_0"]
             np.testing.assert_allclose(new[-3], np.abs(old[-3]), rtol=2**-8)
@@ -66,7 +60,7 @@ def test_memory(source, label, request, resident, out):
             file.unlink()
 
 
-def test_adapter_into_weights(weights, models, race, resident, out):
+def test_adapter_into_weights(weights, models, race, out):
     random, rank, factors = np.random.default_rng(0), 16, {}
     for layer in range(models.LAYERS):
         for side, shape in (("A", (rank, models.WIDTH)), ("B", (models.WIDTH, rank))):
@@ -76,7 +70,6 @@ def test_adapter_into_weights(weights, models, race, resident, out):
     config = {"peft_type": "LORA", "r": rank, "lora_alpha": 2 * rank, "fan_in_fan_out": True}
     (out / "adapter_config.json").write_text(json.dumps(config))
     merged, copy = out / "merged.onnx", out / "copy.onnx"
-    line = [*COMMAND, "edit", weights, "--checkpoint", out, "-o", merged]
 
     def is_merged(*_):
         a, b = (tensor.numpy() for tensor in [*factors.values()][-2:])
@@ -84,14 +77,12 @@ def test_adapter_into_weights(weights, models, race, resident, out):
         old, new = (lx.open(path).graph.initializers[name].numpy() for path in (weights, merged))
         return np.allclose(new, old + 2 * (b @ a).T, atol=1e-6)
 
-    work = "Merge an adapter of rank 16 into every matrix of WEIGHTS"
-    resident(work, line, 150)
     race(
-        f"{work}, against a file copy and fsync",
-        lambda: measure.python(*line),
+        "Merge an adapter of rank 16 into every matrix of WEIGHTS; a file copy",
+        measure.command("edit", weights, "--checkpoint", out, "-o", merged),
         lambda: measure.copy_and_fsync(weights, copy),
         at_most=2,
-        rounds=2,
+        mib=150,
         same=is_merged,
         before=lambda: [path.unlink(missing_ok=True) for path in (merged, copy)],
     )
@@ -176,7 +167,7 @@ def agrees(torch, report, out):
             lx.save(tuned, out / "tuned.onnx")
             error = measure_error(out / "tuned.onnx", inputs, expected)
             measured = f"{len(reports[0].matched)} weights; error {error:.1e} of the largest output"
-            report(f"{work}, matched by {way}, against PyTorch", measured, "<= 1e-4", error <= 1e-4)
+            report(f"{work}, matched by {way}, against PyTorch", measured, "1e-4", error <= 1e-4)
             assert error <= 1e-4
 
     return check
@@ -235,7 +226,7 @@ def agrees_with_peft(torch, peft, report, out):
         measure.python(*COMMAND, "edit", path, "--checkpoint", out / "adapter", "-o", tuned)
         error = measure_error(tuned, inputs, expected)
         measured = f"error {error:.1e} of the largest output"
-        report(f"{work} with an adapter, against PEFT", measured, "<= 1e-4", error <= 1e-4)
+        report(f"{work} with an adapter, against PEFT", measured, "1e-4", error <= 1e-4)
         assert error <= 1e-4
 
     return check

@@ -31,7 +31,7 @@ def command(a, b, feed):
     return ["-c", DIFF, "diff", a, b, "--run", "onnxruntime", "--inputs", feed, "--json"]
 
 
-def test_smollm2_against_its_int4_form(race, resident, out):
+def test_smollm2_against_its_int4_form(race, out):
     source = Path(os.environ.get("LAZYONNX_MODELS", ""), "smollm2_optimum/model.onnx")
     if not source.exists():
         pytest.skip("LAZYONNX_MODELS has no smollm2_optimum/model.onnx")
@@ -39,15 +39,17 @@ def test_smollm2_against_its_int4_form(race, resident, out):
     ids, feed = np.random.default_rng(0).integers(1000, 9000, (1, 64)), out / "feed.npz"
     np.savez(feed, input_ids=ids, attention_mask=np.ones_like(ids), position_ids=[range(64)])
     race(
-        "diff --run of SmolLM2 and its int4 form, against running both whole",
-        lambda: json.loads(measure.python(*command(source, small, feed)))["outputs"][0]["max_abs"],
-        lambda: float(measure.python("-c", WHOLE, feed, source, small)),
+        "`diff --run` of SmolLM2 and its int4 form; running both whole",
+        measure.Process(*command(source, small, feed)),
+        measure.Process("-c", WHOLE, feed, source, small),
         at_most=3,
+        mib=500,
         rounds=1,
         # Rounding the activations to 8 bits magnifies what the runtime's fusions change.
-        same=lambda ours, theirs: ours == pytest.approx(theirs, rel=0.3),
+        same=lambda ours, theirs: (
+            json.loads(ours)["outputs"][0]["max_abs"] == pytest.approx(float(theirs), rel=0.3)
+        ),
     )
-    resident("diff --run of SmolLM2 and its int4 form", command(source, small, feed), 500)
 
 
 def test_6_gib_with_one_changed_weight(resident, external, out):
@@ -56,6 +58,6 @@ def test_6_gib_with_one_changed_weight(resident, external, out):
         changed = edit.set_tensors(model, {"layers.5.weight": weight * np.float32(1.2)})
         lx.save(changed, other := external.with_name("changed.onnx"))
     np.savez(feed := out / "feed.npz", ids=np.arange(8))
-    found = resident("diff --run of EXTERNAL", command(external, other, feed), 1024)
+    found = resident("`diff --run` of EXTERNAL", command(external, other, feed), 1024)
     other.unlink()
     assert json.loads(found)["first_parted"]["name"] == "layers.5.output"

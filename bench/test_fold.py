@@ -1,9 +1,4 @@
-"""Folding real models.
-
-MiniLM is downloaded. LAZYONNX_MODELS may name a folder of more real models.
-"""
-
-import time
+"""Folding the real models of test_infer.py."""
 
 import numpy as np
 import pytest
@@ -47,19 +42,14 @@ def test_folding_keeps_the_outputs(path, out, report):  # noqa: F811
     sizes, feed = choose_sizes(model), make_feed(model)
     expected = run(path, feed)
     for label, start in (("symbolic", model), ("fixed", edit.set_dims(model, sizes))):
-        began = time.perf_counter()
-        folded = edit.fold(start)
-        seconds = time.perf_counter() - began
-        lx.save(folded, out / "folded.onnx")
-        np.testing.assert_equal(run(out / "folded.onnx", feed), expected)
-        graph = folded.graph
-        declared = (*graph.inputs, *graph.outputs, *graph.value_info)
-        left = {dim for v in declared for dim in v.type.shape or () if not isinstance(dim, int)}
-        shapes, whole = graph.op_counts()["Shape"], label == "fixed" and path.stem not in SPEECH
-        report(
-            f"Fold {path.stem}, {label} dims",
-            f"{len(model.graph.nodes)} to {len(graph.nodes)} nodes, {shapes} Shape, "
-            f"{len(left)} symbols, {seconds:.2f} s, equal outputs",
-            "no Shape, no symbol" if whole else "",
-            not (shapes or left) if whole else None,
-        )
+        lx.save(folded := edit.fold(start), out / f"{label}.onnx")
+        np.testing.assert_equal(run(out / f"{label}.onnx", feed), expected)
+    graph = folded.graph
+    declared = (*graph.inputs, *graph.outputs, *graph.value_info)
+    left = {dim for v in declared for dim in v.type.shape or () if not isinstance(dim, int)}
+    shapes = graph.op_counts()["Shape"]
+    verdict = () if path.stem in SPEECH else ("no Shape, no symbol", not (shapes or left))
+    nodes = f"{len(graph.nodes):,} of {len(model.graph.nodes):,} nodes"
+    report(
+        f"Fold {path.stem}, fixed dims", f"{nodes}, {shapes} Shape, {len(left)} symbols", *verdict
+    )

@@ -14,6 +14,15 @@ pytestmark = pytest.mark.readme
 pytest.importorskip("onnx_ir")
 
 
+class Job(measure.Process):
+    """Its time leaves out the imports, which would hide the work: `onnx` can take a second."""
+
+    def run(self):
+        super().run()
+        self.value, seconds = self.value.splitlines()
+        self.times[-1] = float(seconds)
+
+
 @pytest.fixture(params=["inline", "external"])
 def placement(request):
     return request.param
@@ -32,7 +41,7 @@ def race_the_best(race, out):
         (folder := out / library).mkdir()
         arguments = [*arguments, folder / output] if output else arguments
         before = partial(measure.empty, folder) if output else None
-        return measure.Process(jobs.__file__, f"{job}_{library}", *arguments, before=before)
+        return Job(jobs.__file__, f"{job}_{library}", *arguments, before=before)
 
     def run(work, job, peers, *arguments, output=None, **target):
         tried = {peer: start(job, peer, arguments, output) for peer in peers}
@@ -63,7 +72,7 @@ PEERS = {"inline": ["onnx"], "external": ["onnx", "onnx_ir"]}
 
 def test_list(race_the_best, source, placement):
     work = f"List the nodes and weights of a 1.9 GB model, {placement}"
-    race_the_best(work, "list", ["onnx"], source, faster=15 if placement == "inline" else 1)
+    race_the_best(work, "list", ["onnx"], source, faster=100 if placement == "inline" else 1)
 
 
 def test_list_experts(race_the_best, experts):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lazyonnx as lx
+from bench import measure
 from bench.test_fold import run
 from lazyonnx import edit
 from tests.infer.runtime import make_feeds
@@ -36,6 +37,7 @@ def contenders(source, out):
         onnx.save(
             onnx.version_converter.convert_version(onnx.load(source), 21), out / "theirs.onnx"
         )
+        measure.fsync(out / "theirs.onnx")
         return out / "theirs.onnx"
 
     return ours, theirs
@@ -48,7 +50,7 @@ def test_raise_minilm(minilm, out, race):
     def same(*paths):
         return all(np.array_equal(run(path, feed)[0], expected[0]) for path in paths)
 
-    race("Raise MiniLM to opset 21", *contenders(minilm, out), rounds=3, same=same)
+    race("Raise MiniLM to opset 21; onnx", *contenders(minilm, out), rounds=3, same=same)
 
 
 def test_raise_many_nodes(made, models, out, race):
@@ -61,13 +63,13 @@ def test_raise_many_nodes(made, models, out, race):
         return ours.opsets == theirs.opsets and ours.graph.op_counts() == theirs.graph.op_counts()
 
     source = made("fewer_old_nodes.onnx", write)
-    race("Raise 20,000 nodes to opset 21", *contenders(source, out), rounds=1, same=same)
+    race("Raise 20,000 nodes to opset 21; onnx", *contenders(source, out), rounds=1, same=same)
 
 
 @pytest.mark.parametrize(("name", "version"), [("external", 23), ("nodes", 23), ("old_nodes", 21)])
 def test_memory(request, resident, out, name, version):
     source, result = request.getfixturevalue(name), out / "result.onnx"
     arguments = ["-m", "lazyonnx", "edit", source, "-o", result, "--opset", version]
-    resident(f"Set opset {version}, {name.upper()}", arguments, 150)
+    resident("Raise the opset of EXTERNAL and NODES", arguments, 150)
     converted = lx.open(result)
     assert converted.opsets[""] == version and not lx.validate(converted)

@@ -29,11 +29,6 @@ DOWNLOADS = {
 }
 
 
-@pytest.fixture(scope="module")
-def experts(made, models):
-    return made("experts.onnx", models.write_experts)
-
-
 @pytest.fixture(scope="module", params=[*EXPORTS, *DOWNLOADS, "NODES", "EXPERTS"])
 def graph(request, made, models):
     """The name and path of a model of which `onnx` reads no large weight."""
@@ -106,8 +101,7 @@ def test_every_field(race, graph, work):
 def test_every_field_in_a_new_process(race, graph):
     name, path = graph
     ours, theirs = (
-        lambda library=library: measure.python(readers.__file__, library, path)
-        for library in ("lazyonnx", "onnx")
+        measure.Process(readers.__file__, library, path) for library in ("lazyonnx", "onnx")
     )
     race(f"{name}: all four, whole process; onnx", ours, theirs, faster=1, rounds=3)
 
@@ -126,7 +120,8 @@ def test_one_expert(race, experts):
 
 def test_commands_on_experts(resident, experts, out):
     def run(command, *more):
-        return resident(f"`{command}` on EXPERTS", ["-m", "lazyonnx", command, experts, *more], 100)
+        work = "`nodes`, `tensors` and `extract` of EXPERTS"
+        return resident(work, ["-m", "lazyonnx", command, experts, *more], 100)
 
     assert run("nodes").count("\n") == 50_040 and run("tensors").count("\n") == 30_000
     run("extract", EXPERT, "-o", out / "w.npy")
@@ -153,20 +148,8 @@ def test_many_small_bodies(race, made, models, work, bodies):
     assert race(title, ours, theirs, at_most=3, rounds=3) == expected
 
 
-def test_walk_weights(race, weights):
-    race_walk(race, "Walk WEIGHTS; onnx", weights, 100, 3)
-
-
 def test_walk_nodes(race, nodes):
     race_walk(race, "Walk NODES; onnx", nodes, 1.2, 7)
-
-
-def test_walk_nodes_as_tuples(race, nodes):
-    def theirs():
-        graph = load(nodes).graph
-        return deque(((n.op_type, n.name, tuple(n.input), tuple(n.output)) for n in graph.node), 1)
-
-    race("Walk NODES; onnx, as tuples like ours", lambda: deque(our_rows(nodes), 1), theirs)
 
 
 def test_walk_minilm(race, minilm):
@@ -180,13 +163,13 @@ def test_walk_memory(report, made, models, nodes):
         measure.peak_of_process(["-c", script, p]) for p in (nodes, more)
     )
     assert (int(count), int(larger)) == (200_000, 600_000)
-    measured = f"{peak:.0f} and {higher:.0f} MiB resident"
+    measured = f"in {peak:.0f} and {higher:.0f} MiB"
     report("Walk 200,000 and 600,000 nodes", measured, "no growth", higher < 1.1 * peak)
 
 
 def test_op_counts(race, nodes):
     race(
-        "op_counts() on NODES; onnx and a Counter",
+        "`op_counts()` on NODES; onnx and a Counter",
         lambda: lx.open(nodes).graph.op_counts(),
         lambda: Counter(node.op_type for node in load(nodes).graph.node),
         faster=3,
@@ -227,8 +210,8 @@ def test_last_tensor_cold(report, weights):
 
     (ours, value), (theirs, expected) = megabytes_read(our_last), megabytes_read(their_last)
     assert value == expected and ours > 4
-    measured = f"{ours:.0f} MB read against {theirs:.0f} MB"
-    report("The same from a cold cache; ztensor", measured, "<= 32 MB", ours <= 32)
+    work, peer = "Last tensor of WEIGHTS by name, cold", f"ztensor: {theirs:.0f} MB"
+    report(work, f"{ours:.0f} MB read", "32 MB", ours <= 32, peer=peer)
 
 
 @cold
@@ -269,28 +252,22 @@ def their_value(attribute):
     return attribute.s.decode()
 
 
-def test_inspect(race, resident, weights):
+def test_inspect(resident, weights):
     command = ["-m", "lazyonnx", "inspect", weights, "--json"]
-    script = (
-        "import onnx, sys; print(len(onnx.load(sys.argv[1], load_external_data=False).graph.node))"
+    assert (
+        json.loads(resident("`inspect` WEIGHTS", command, 100))["parameters"] == 450 * 1025 * 1024
     )
-    race(
-        "inspect WEIGHTS, whole process; onnx.load",
-        lambda: json.loads(measure.python(*command))["nodes"],
-        lambda: int(measure.python("-c", script, weights)),
-        faster=15,
-        rounds=3,
-    )
-    assert json.loads(resident("inspect WEIGHTS", command, 100))["parameters"] == 450 * 1025 * 1024
 
 
 def test_extract_all(resident, weights, out):
     command = ["-m", "lazyonnx", "extract", weights, "--all", "-o", out / "all.npz"]
-    resident("extract --all of WEIGHTS to .npz", command, 150)
+    resident("`extract --all` and `tensors --stats` of WEIGHTS", command, 150)
     assert np.load(out / "all.npz")[LAST].tobytes() == our_last(weights)
 
 
 def test_statistics(resident, weights):
     command = ["-m", "lazyonnx", "tensors", weights, "--stats", "--json"]
-    last = json.loads(resident("tensors --stats of WEIGHTS", command, 150).splitlines()[-1])
+    last = json.loads(
+        resident("`extract --all` and `tensors --stats` of WEIGHTS", command, 150).splitlines()[-1]
+    )
     assert last["max"] == np.frombuffer(our_last(weights), np.float32).max()

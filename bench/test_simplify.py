@@ -57,5 +57,5 @@ def test_a_real_model(path, dims, out, race, report):  # noqa: F811
 def test_memory(request, resident, out, name):
     source, result = request.getfixturevalue(name), out / "result.onnx"
     arguments = ["-m", "lazyonnx", "edit", source, "-o", result, "--simplify"]
-    resident(f"Simplify {name.upper()}", arguments, 150)
+    resident("Simplify EXTERNAL and NODES", arguments, 150)
     assert not lx.validate(lx.open(result))

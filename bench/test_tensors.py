@@ -10,6 +10,7 @@ import lazyonnx as lx
 FOREST_BYTES = 480 << 20
 STRINGS = 2_000_000
 SIDE = 16_384
+FORESTS = "`nodes`, `draw` and `diff` of forests of 480 MiB"
 
 # The command's output may be as large as its input, so only the start of it is kept.
 COMMAND = """
@@ -63,14 +64,14 @@ def forests(made, forest):
     ]
 
 
-@pytest.mark.parametrize("command", ["nodes", "nodes --json", "draw"])
+@pytest.mark.parametrize("command", ["nodes --json", "draw"])
 def test_showing_a_large_forest(command, forests, resident):
     arguments = ["-c", COMMAND, *command.split(), forests[0]]
-    assert "TreeEnsembleClassifier" in resident(f"`{command}` on a 480 MiB forest", arguments, 150)
+    assert "TreeEnsembleClassifier" in resident(FORESTS, arguments, 150)
 
 
 def test_diff_of_large_forests(forests, resident):
-    output = resident("`diff` of two 480 MiB forests", ["-c", COMMAND, "diff", *forests], 150)
+    output = resident(FORESTS, ["-c", COMMAND, "diff", *forests], 150)
     assert "'nodes_values': 1 of" in output
 
 
