@@ -96,8 +96,12 @@ class RunFileList:
 
 def _is_unchanged(path: str, stamps: dict[str, Any]) -> bool:
     try:
-        return bool(stamps.get(os.path.basename(path)) == _stamp(path))
+        (size, modified), now = stamps[os.path.basename(path)], _stamp(path)
+        # A copy on Windows keeps times only to 100 ns.
+        return bool(size == now[0] and modified // 100 == now[1] // 100)
     except FileNotFoundError:  # a reader takes no lock, so a writer may have just removed it
+        return False
+    except (KeyError, TypeError, ValueError):  # it is not listed, or the list is damaged
         return False
 
 

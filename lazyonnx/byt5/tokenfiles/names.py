@@ -52,4 +52,5 @@ def existing_shards(path: str, index_suffix: str | None = None) -> list[str]:
         names = os.listdir(folder or ".")
     except OSError:
         return []  # opening or writing the file reports what is wrong with its folder
-    return [os.path.join(folder, each) for each in sorted(filter(is_shard, names))]
+    # The folder keeps its spelling, slashes included, so that these equal what `shard_of` gives.
+    return [path.removesuffix(name) + each for each in sorted(filter(is_shard, names))]

@@ -120,3 +120,8 @@ def test_every_file_is_the_same_for_any_workers(write, out, monkeypatch):
     table = write("a.csv", "t.en,t.de\n" + '"a\nb",c\n' * 99)
     with ThreadPoolExecutor(2) as executor:
         assert result(executor=executor) == result(jobs=2) == result()
+
+
+def test_shards_open_however_their_folder_is_spelled(out):
+    byt5.tokenize_texts(["one", "two"], out / "t.npy", shard_size=1)
+    assert list(map(byt5.decode, byt5.open_tokens(f"{out}//t.npy"))) == ["one", "two"]
