@@ -1,5 +1,6 @@
-"""Marks for the tests that need what Windows lacks."""
+"""Marks for the tests that need what Windows, or Wine, lacks."""
 
+import ctypes
 import sys
 
 import pytest
@@ -20,3 +21,6 @@ rlimits = _skip_on_windows("Windows has no resource limits")
 signals = _skip_on_windows("Windows sends no signals to a process")
 symlinks = _skip_on_windows("Wine makes no symbolic links, and Windows only with a privilege")
 to_replace_mapped_files = _skip_on_windows("Windows cannot replace or remove a mapped file")
+
+_IS_WINE = sys.platform == "win32" and hasattr(ctypes.cdll.ntdll, "wine_get_version")
+process_pools = pytest.mark.skipif(_IS_WINE, reason="a process pool may hang under Wine")

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -178,8 +179,11 @@ def test_a_mark_of_version_1_is_still_read(tmp_path):
 def test_a_cut_of_a_skeleton_owns_its_weights(original, run_model):
     expected = run_model(original, FEED)
     small, part = original.with_name("s.onnx"), original.with_name("part.onnx")
-    edit.skeleton(lx.open(original), small)
-    lx.save(edit.cut(lx.open(small)), part)
+    with lx.open(original) as whole:
+        edit.skeleton(whole, small)
+    with lx.open(small) as skeleton:
+        lx.save(edit.cut(skeleton), part)
+    gc.collect()  # views of the files may linger in cycles, and Windows would not remove them
     for file in original.parent.glob("m.onnx*"):
         file.unlink()
     np.testing.assert_array_equal(run_model(part, FEED), expected)

@@ -47,7 +47,7 @@ def cluster(tmp_path_factory):
         yield client.get_executor()
 
 
-@pytest.fixture(params=["jobs", "threads", "cluster"])
+@pytest.fixture(params=[pytest.param("jobs", marks=needs.process_pools), "threads", "cluster"])
 def workers(request):
     if request.param == "jobs":
         return {"jobs": 3}
@@ -124,6 +124,7 @@ def test_the_first_fault_is_reported_with_its_true_file_and_line(write, refusal,
     assert (error.path, error.line) == (str(small[1]), 2)
 
 
+@needs.process_pools
 def test_a_worker_that_dies_is_an_error(write, out):
     executor = ProcessPoolExecutor(1, initializer=os._exit, initargs=[1])
     with executor, pytest.raises(SaveError, match="a worker stopped"):
@@ -142,6 +143,7 @@ sys.exit(main())
 """
 
 
+@needs.process_pools
 def test_jobs_work_with_the_spawn_start_method(write, out):
     source = write("a.jsonl", "".join(json.dumps({"text": str(n)}) + "\n" for n in range(99)))
     arguments = ["tokenize", source, "-o", out / "t.npy", "--jobs", "2"]
@@ -182,6 +184,7 @@ byt5.tokenize_corpus(sys.argv[2], sys.argv[3], jobs=2)
 """
 
 
+@needs.process_pools
 @pytest.mark.parametrize("method", sorted({*multiprocessing.get_all_start_methods()} - {"fork"}))
 def test_jobs_without_a_main_guard_is_one_clear_error(write, out, method):
     arguments = [write("script.py", UNGUARDED), method, write("a", "a\nb\nc\n"), out / "t.npy"]

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lazyonnx import byt5
+from tests import needs
 
 PICK = random.Random(4)
 TEXTS = ["".join(PICK.choices("abខ \n", k=PICK.choice([0, 3, 9, 70]))) for _ in range(120)]
@@ -108,6 +109,7 @@ def test_plain_text_has_no_targets(write, refusal):
     assert "target_field=" in str(refusal(write("a.txt", "a"), target_field="de"))
 
 
+@needs.process_pools
 def test_every_file_is_the_same_for_any_workers(write, out, monkeypatch):
     def result(**workers):
         sources = [source, io.BytesIO(source.read_bytes()), table]
