@@ -117,6 +117,7 @@ def test_arrays_outlive_close_and_views_say_that_they_are_closed(path):
         list(graph.nodes)
 
 
+@needs.to_replace_mapped_files
 def test_a_view_pickles_as_a_reference_and_notices_a_changed_file(path):
     tensor = lx.open(path).graph.initializers["plain"]
     pickled = pickle.dumps(tensor)
