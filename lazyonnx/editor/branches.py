@@ -15,7 +15,7 @@ from typing import cast
 from .. import ints
 from ..graph.rename import rename_within
 from ..graph.scopes import NodeRef, Scope
-from ..infer import BodyTypes, Inference
+from ..infer import BodyTypes, Inference, infer
 from ..ir.datatype import DataType
 from ..ir.graph import Function, Graph
 from ..ir.model import Model
@@ -79,6 +79,16 @@ def drop_unrunnable_branches(model: Model, found: Inference, *, even_if_open: bo
             if tensors and runs.count(True) == 1:
                 inline_branch(editor, ref, runs[1], guard=True)
     return editor.finish(drop_unused=True)
+
+
+def drop_exposed_branches(model: Model) -> Model:
+    """The model without the branches that a runtime would refuse, now that more is declared."""
+    while any(Editor(model).nodes("If")):
+        simpler = drop_unrunnable_branches(model, infer(model, confirm=True), even_if_open=True)
+        if simpler is model:
+            break
+        model = simpler
+    return model
 
 
 def _can_run(branch: BodyTypes | None) -> bool:

@@ -107,8 +107,13 @@ def cut_part(
     part = part.replace(inputs=boundary.declarations(starts), outputs=boundary.declarations(ends))
     editor.restart(drop_unused_functions(model.replace(graph=part, training_info=None)))
     boundary.doubt_inputs(editor)
-    result: Model = with_own_weights(boundary.type_outputs(editor.finish(), force))
-    return result
+    result = boundary.type_outputs(editor.finish(), force)
+    if boundary.has_new_types:
+        from ..editor.branches import drop_exposed_branches
+
+        result = drop_exposed_branches(result)
+    owning: Model = with_own_weights(result)
+    return owning
 
 
 def _distinct(names: Iterable[str], role: str) -> list[str]:
@@ -181,7 +186,7 @@ class Boundary:
         self._inputs = {*input_names(model.graph)}
         # What was an input or output already is no worse for staying as it is.
         self._excused = {*self._inputs, *output_names(model.graph)}
-        self._starts = {*starts}
+        self._starts, self.has_new_types = {*starts}, False
         self._overridden: dict[str, Type | None] = {}
         """The old type of each input that is given another."""
         for name in starts:
@@ -239,7 +244,7 @@ class Boundary:
         return not _is_typed(kind) or (isinstance(kind, _ShapedType) and kind.shape is None)
 
     def _set(self, name: str, kind: Type) -> None:
-        self._values[name] = self._values[name].replace(type=kind)
+        self._values[name], self.has_new_types = self._values[name].replace(type=kind), True
 
     def _fill(self, name: str, found: Inference) -> None:
         if (kind := found.graph.named(name).to_type()) is not None:

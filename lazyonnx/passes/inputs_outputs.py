@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import ints
+from ..editor.branches import drop_exposed_branches
 from ..editor.doubts import Change
 from ..editor.editor import Editor
 from ..editor.ir_version import drop_weight_inputs
@@ -129,7 +130,8 @@ def add_outputs(model: Model, names: Iterable[str]) -> Model:
     if untyped := [value.name for value in added if not value.type]:
         warn(f"no type is known for {names_text(untyped)}, which onnxruntime accepts")
     graph = drop_named(graph, index, chosen, "value_info")
-    return model.replace(graph=graph.replace(outputs=joined(graph.outputs, added)))
+    graph = graph.replace(outputs=joined(graph.outputs, added))
+    return drop_exposed_branches(model.replace(graph=graph))
 
 
 def _declare_outputs(graph: Graph, types: BodyTypes, values: Ints) -> Sequence[ValueInfo]:

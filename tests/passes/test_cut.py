@@ -6,9 +6,11 @@ from lazyonnx import Node, edit
 from tests.edit.models import (
     FLOAT,
     X,
+    branch,
     branching,
     call,
     constant,
+    graph,
     layers,
     matrix,
     model,
@@ -146,3 +148,25 @@ def test_a_weight_of_ir_version_3_can_be_fed_once_it_is_named(run_model):
     part = edit.cut(old.replace(ir_version=3, opsets={"": 8}), ["x", "w"])
     assert [each.name for each in part.graph.inputs] == ["x", "w"]
     assert np.array_equal(run_model(lx.encode_model(part), {"x": X, "w": 0 * X})[0], 2 * X)
+
+
+@pytest.mark.parametrize("change", ["input", "output", "add_outputs"])
+def test_a_branch_that_a_new_declaration_shows_to_be_unrunnable_goes(run_model, change):
+    """onnxruntime does not know the shape of `h`, until the edit declares it."""
+    nodes = [Node("Squeeze", ["h", "one"], ["t"]), Node("Identity", ["h"], ["t"])]
+    nodes = [
+        Node("Shape", ["x"], ["s"]),
+        Node("Abs", ["s"], ["target"]),
+        Node("Reshape", ["x", "target"], ["h"]),
+        Node("Shape", ["h"], ["width"], attributes={"start": 1}),
+        Node("Equal", ["width", "one"], ["c"]),
+        branch("c", "y", *(graph([node], outputs=[value("t", None)]) for node in nodes)),
+    ]
+    whole = model(nodes, [value("x", (2, 4))], [value("y", (2, 4))], {"one": np.array([1])})
+    assert np.array_equal(run_model(lx.encode_model(whole), {"x": X})[0], X)
+    if change == "add_outputs":
+        result = edit.add_outputs(whole, ["h"])
+    else:
+        result = edit.cut(whole, ["h"]) if change == "input" else edit.cut(whole, None, ["y", "h"])
+    feed = {result.graph.inputs[0].name: X}
+    assert np.array_equal(run_model(lx.encode_model(result), feed)[0], X)
