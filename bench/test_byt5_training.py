@@ -100,7 +100,7 @@ def test_detokenize(text, tokens, out, benchmark, report, flags):
             subprocess.run(command, stdout=file, check=True)
 
     timed = measure.Contender(detokenize)
-    benchmark.pedantic(timed.run, rounds=3)
+    benchmark.pedantic(timed.run, setup=timed.prepare, rounds=3)
     with open(out / "text", encoding="utf-8") as file:
         last = collections.deque(file, len(corpora.lines()))
     assert [json.loads(line)["text"] if flags else line[:-1] for line in last] == corpora.lines()
