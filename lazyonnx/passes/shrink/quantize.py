@@ -20,6 +20,7 @@ from ...graph.constants import Weight, weight_uses
 from ...ir.datatype import DataType
 from ...ir.model import Model
 from ...ir.tensor import Tensor
+from ...ir.values.computed import value_pieces
 from ...schema.attributes import attribute_of
 from ...wire.bulk import Array
 from .block_values import ZERO_POINT, BlockConversion, BlockFormat
@@ -108,6 +109,9 @@ def _find_layers(context: Context, weight: Weight) -> list[Layer] | str:
         layers.append(layer)
     if weight.overridable:
         return OVERRIDABLE
+    is_table = any(layer.is_lookup for layer in layers)
+    if is_table and all((values == np.rint(values)).all() for values in value_pieces(tensor)):
+        return "are tables of whole numbers"  # such as ids or masks, which must stay exact
     return layers or "no node reads"
 
 

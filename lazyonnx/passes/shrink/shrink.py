@@ -23,8 +23,6 @@ Target = Literal["float16", "int8", "int4", "float32"]
 TARGETS = ("float16", "int8", "int4", "float32")
 BLOCK_SIZES = (16, 32, 64, 128, 256)
 
-# Opset 7 brought numpy's broadcasting, and opset 11 Round and negative axes.
-_FIRST_OPSET = {"float16": 7, "int8": 11, "int4": 11}
 _QUANTIZED_OPERATORS = frozenset(
     """
     QuantizeLinear DequantizeLinear DynamicQuantizeLinear MatMulInteger ConvInteger
@@ -47,8 +45,8 @@ def shrink(
 
     `to` is "int8", in standard operators; "int4", for onnxruntime; or "float16", for GPUs. Inputs
     and outputs keep their types. "float32" goes the other way: it widens every float16 and
-    bfloat16 value, inputs and outputs too. Functions are inlined first. For int8 and int4, an
-    opset below 11 is raised to that, with a warning.
+    bfloat16 value, inputs and outputs too. Functions are inlined first. An opset that is too old
+    for the new nodes is raised, with a warning.
 
     `exclude` are names or globs of what stays as it is: weights, nodes, or modules such as
     "lm_head". One that matches nothing raises KeyError. `weights_only` loses the least: int8 then
@@ -93,11 +91,14 @@ def shrink_with_report(
             raise EditError("nothing to widen to float32: the model has no float16 or bfloat16")
         return widened, report
 
-    found = sorted(_QUANTIZED_OPERATORS.intersection(model.graph.op_counts(nested=True)))
+    present = model.graph.op_counts(nested=True).keys()
+    found = sorted(_QUANTIZED_OPERATORS & present)
     quantized = f"the model is already quantized (it has {listing(found)})"
     if found and to == "float16":
         raise EditError(f"{quantized}; make the original float16, and quantize that")
-    model = require_opset(model, _FIRST_OPSET[to], to)
+    # Opset 7 brought numpy's broadcasting. Integer products and lookups need Round and the like.
+    needs_11 = to != "float16" and not present.isdisjoint(("MatMul", "Gemm", "Gather"))
+    model = require_opset(model, 11 if needs_11 else 7, to)
     context = Context(model, patterns, report)
     if (tied := _tie_tables(context)) is not model:
         context = Context(tied, patterns, report)

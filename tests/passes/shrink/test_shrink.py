@@ -276,8 +276,9 @@ def test_subgraphs_functions_and_constants_are_covered(shrunk, to, condition):
 
 
 @pytest.mark.parametrize("to", ["int8", "int4"])
-def test_a_float16_model_can_be_quantized(shrunk, to):
-    shrunk(reread(edit.shrink(plain(), "float16")), to)
+@pytest.mark.parametrize("weights_only", [False, True])
+def test_a_float16_model_can_be_quantized(shrunk, to, weights_only):
+    shrunk(reread(edit.shrink(plain(), "float16")), to, weights_only=weights_only)
 
 
 @pytest.mark.parametrize("to", ["int8", "int4"])
@@ -285,6 +286,15 @@ def test_a_weight_that_another_operator_needs_stays(shrunk, to):
     nodes = [product("x", "w", "y"), Node("Neg", ["w"], ["n"]), product("x", "v", "z")]
     outputs = [*ENDS["outputs"], value("n", W.shape), value("z", (3, 48))]
     shrunk(model(nodes, ENDS["inputs"], outputs, {"w": W, "v": -W}), to, left=["w"])
+
+
+@pytest.mark.parametrize("to", ["int8", "int4"])
+def test_a_table_of_ids_stays_exact(shrunk, to):
+    nodes = [product("x", "w", "y"), Node("Gather", ["table", "ids"], ["z"])]
+    inputs = [*ENDS["inputs"], value("ids", (1, 3), lx.DataType.INT64)]
+    weights = {"w": W, "table": np.arange(2048, dtype="f4").reshape(64, 32)}
+    before = model(nodes, inputs, [*ENDS["outputs"], value("z", (1, 3, 32))], weights)
+    shrunk(before, to, left=["table"])
 
 
 @every_way
@@ -327,11 +337,18 @@ def test_an_old_opset_is_raised_with_a_warning(shrunk, to):
         assert shrunk(before, to).opsets[""] == 11
 
 
+def test_convolutions_alone_keep_an_old_opset(shrunk):
+    conv, x = Node("Conv", ["t", "w"], ["h"]), X[..., None]
+    ends = {"inputs": [value("x", x.shape)], "shape": (3, 48, 1)}
+    before = hidden(conv, weights={"w": W.T[..., None]}, **ends).replace(opsets={"": 7})
+    assert shrunk(before, "int8", {"x": x}).opsets[""] == 7
+
+
 def test_what_cannot_be_done_is_refused_with_the_reason():
-    unraisable = hidden(Node("Affine", ["t"], ["h"]), weights={}).replace(opsets={"": 7})
+    unraisable = hidden(Node("Affine", ["t"], ["a"]), product("a", "w", "h"), weights={"w": W})
     for before, to, reason in [
         (plain(), "float32", "no float16 or bfloat16"),
-        (unraisable, "int4", "needs opset 11, to which these cannot be raised"),
+        (unraisable.replace(opsets={"": 7}), "int4", "needs opset 11, to which these cannot be raised"),
         (edit.shrink(plain(), "int4"), "int8", "already quantized"),
         (edit.shrink(plain(), "int4"), "float16", "already quantized"),
         (edit.shrink(plain(), "float16"), "float16", "float16 already"),
