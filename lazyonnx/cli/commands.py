@@ -28,7 +28,7 @@ GROUPS = {
             "model.onnx -o sharded.onnx --shard-size 2GB",
         ),
         "shrink": (
-            "make a model's weights float16, int8 or int4",
+            "make a model's weights int8, int4, float16 or float32",
             "model.onnx -o small.onnx --to int8 --exclude 'head*'",
         ),
         "skeleton": ("write a small model that points into a large one", "model.onnx -o view.onnx"),

@@ -21,6 +21,7 @@ from .ranges import CONTRIB, MOVES, SKIP_NORMS, BodyRanges, Range, Ranges, opera
 _BUILDS_ANGLES = MOVES | operators("Mul Div Add Concat Cast")
 _AFTER_OUTPUT_LAYER = operators("Add Mul Div Tanh Cast Reshape Identity Softmax LogSoftmax")
 _BEFORE_RESIDUAL = MOVES | operators("Add Mul Cast Dropout")
+_JOINS_GATES = operators("Concat Unsqueeze")
 _UNEVEN = 64
 
 SHORTEST_CHANNEL = 16
@@ -123,12 +124,23 @@ def layer_of(ranges: Ranges, weight: Weight, use: WeightUse) -> Layer | None:
     node, rank = use.consumer.node, len(weight.tensor.shape)
     if rank < 2 or len(node.inputs) < 2 or not node.outputs:
         return None
-    if (axes := _channel_axes(node, use.slot, rank)) is None:
+    body, axes = ranges.of(use.consumer.scope), _channel_axes(node, use.slot, rank)
+    if rank == 2 and use.slot == 0 and _reorders_gates(body, use.consumer.position):
+        axes = (0,)
+    if axes is None:
         return None
     if transposes(use.via):
         axes = tuple(1 - axis for axis in axes)
     dtype = cast_type(use.via) or weight.tensor.dtype
-    return Layer(use.consumer, use.slot, ranges.of(use.consumer.scope), axes, dtype)
+    return Layer(use.consumer, use.slot, body, axes, dtype)
+
+
+def _reorders_gates(body: BodyRanges, position: int) -> bool:
+    """Whether a Slice only serves recurrent layers. PyTorch puts their gates in ONNX's order so."""
+    if body.operators[position] != "Slice":
+        return False
+    ends = {body.operators[at] for at in body.readers(position, _JOINS_GATES)} - _JOINS_GATES
+    return bool(ends) and ends <= {"LSTM", "GRU"}
 
 
 def _channel_axes(node: Node, slot: int, rank: int) -> tuple[int, ...] | None:

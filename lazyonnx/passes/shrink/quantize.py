@@ -155,8 +155,8 @@ class _Quantizer:
             matrix = self._turn(weight, integers, scales) if axes == (0,) else (integers, scales)
             for layer in products:
                 self._multiply_integers(layer, *matrix)
-        if others := len(layers) - len(lookups) - len(products):
-            self._report.activations[_IN_FLOAT] += others
+        if len(lookups) + len(products) < len(layers):
+            self._report.activations[_IN_FLOAT] += 1
             self._dequantize(weight, integers, scales)
 
     def _multiplies_integers(self, layer: Layer) -> bool:

@@ -252,6 +252,18 @@ def test_every_layer_shrinks(shrunk, to, op_type, inputs, shape, given, attribut
     shrunk(before, to, {"x": matrix(1, given)})
 
 
+@every_way
+def test_a_recurrent_weight_whose_gates_are_reordered_shrinks(shrunk, to):
+    nodes = [Node("Slice", ["w", *ends], [ends]) for ends in ("bc", "ab", "cd")]
+    nodes.append(Node("Concat", ["bc", "ab", "cd"], ["gates"], attributes={"axis": 0}))
+    nodes.append(Node("Unsqueeze", ["gates", "a"], ["u"]))
+    nodes.append(Node("GRU", ["x", "u", "u"], ["", "y"], attributes={"hidden_size": 32}))
+    weights = {name: np.array([32 * at]) for at, name in enumerate("abcd")}
+    ends = [value("x", (3, 2, 32))], [value("y", (1, 2, 32))]
+    before = model(nodes, *ends, weights | {"w": matrix(0, (96, 32)) / 8})
+    shrunk(before, to, {"x": matrix(1, (3, 2, 32))})
+
+
 @pytest.mark.parametrize("to", ["int8", "int4"])
 @pytest.mark.parametrize("dtype", [lx.DataType.FLOAT16, lx.DataType.BFLOAT16])
 @pytest.mark.parametrize("source", ["t", "x"])
