@@ -360,7 +360,11 @@ def test_what_cannot_be_done_is_refused_with_the_reason():
     unraisable = hidden(Node("Affine", ["t"], ["a"]), product("a", "w", "h"), weights={"w": W})
     for before, to, reason in [
         (plain(), "float32", "no float16 or bfloat16"),
-        (unraisable.replace(opsets={"": 7}), "int4", "needs opset 11, to which these cannot be raised"),
+        (
+            unraisable.replace(opsets={"": 7}),
+            "int4",
+            "needs opset 11, to which these cannot be raised",
+        ),
         (edit.shrink(plain(), "int4"), "int8", "already quantized"),
         (edit.shrink(plain(), "int4"), "float16", "already quantized"),
         (edit.shrink(plain(), "float16"), "float16", "float16 already"),
