@@ -273,6 +273,9 @@ class _Quantizer:
         self._report.activations[_IN_FLOAT if in_float else _BY_BLOCK] += 1
         b, node = self._editor.builder(layer.ref), layer.ref.node
         left, products = left_operand(b, node), list[str]()
+        in_two_parts = not in_float and layer.is_output_layer()
+        if in_two_parts:
+            left = _set_outliers_apart(b, left, layer.dtype)
         for conversion, stored in pieces:
             attributes = {
                 "K": conversion.k,
@@ -291,6 +294,8 @@ class _Quantizer:
                     )
                 )
         product = b.op("Concat", *products, axis=-1) if len(products) > 1 else products[0]
+        if in_two_parts:
+            product = b.op("Add", *_unstack(b, product))
         b.commit(finish_gemm(b, node, product, layer.dtype))
 
 
@@ -317,8 +322,7 @@ def _round_rows(b: Builder, values: str, in_two_steps: bool) -> _RoundedRows:
     if in_two_steps:
         coarse = b.op("Round", steps)
         fine = b.op("Mul", b.op("Sub", steps, coarse), _float(2 * limit))
-        both = (b.op("Unsqueeze", each, axes=[0]) for each in (coarse, fine))
-        steps = b.op("Concat", *both, axis=0)
+        steps = _stack(b, coarse, fine)
     zero_point = b.add_constant(np.array(limit + 1, np.uint8))
     integers = b.op("QuantizeLinear", steps, _float(1), zero_point)
     one = b.op("Sign", b.op("Cast", b.op("Size", scales), to=int(FLOAT)))
@@ -326,8 +330,24 @@ def _round_rows(b: Builder, values: str, in_two_steps: bool) -> _RoundedRows:
 
 
 def _join_two_steps(b: Builder, products: str) -> str:
-    coarse, fine = (b.op("Gather", products, np.array(at, np.int64)) for at in (0, 1))
+    coarse, fine = _unstack(b, products)
     return b.op("Add", coarse, b.op("Div", fine, _float(2 * _LARGEST_OF_7_BITS)))
+
+
+def _set_outliers_apart(b: Builder, values: str, dtype: DataType) -> str:
+    """Two parts that add up to `values`, so that a huge channel does not drown its block."""
+    mean = b.op("ReduceMean", b.op("Abs", values), axes=[-1])
+    limit = b.op("Mul", mean, Tensor.from_array(4, dtype=dtype))
+    ordinary = b.op("Max", b.op("Min", values, limit), b.op("Neg", limit))
+    return _stack(b, ordinary, b.op("Sub", values, ordinary))
+
+
+def _stack(b: Builder, first: str, second: str) -> str:
+    return b.op("Concat", *(b.op("Unsqueeze", each, axes=[0]) for each in (first, second)), axis=0)
+
+
+def _unstack(b: Builder, both: str) -> list[str]:
+    return [b.op("Gather", both, np.array(at, np.int64)) for at in (0, 1)]
 
 
 def _float(number: SupportsFloat) -> Array:

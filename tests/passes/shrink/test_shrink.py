@@ -118,11 +118,12 @@ def test_in_int8_no_row_depends_on_another(run_model):
     assert np.linalg.norm(alone + X[0] @ W) < 0.02 * np.linalg.norm(alone)
 
 
-def test_an_output_layer_sees_small_channels_beside_a_huge_one(shrunk):
+@pytest.mark.parametrize("weights_only", [False, True])
+def test_an_output_layer_sees_small_channels_beside_a_huge_one(shrunk, weights_only):
     gain, w = np.ones(64, "f4"), W.copy()
     gain[0], w[0] = 200, 0
     nodes = [BOUND, Node("Mul", ["t", "gain"], ["s"]), product("s", "w", "y")]
-    shrunk(model(nodes, **ENDS, weights={"gain": gain, "w": w}), "int8")
+    shrunk(model(nodes, **ENDS, weights={"gain": gain, "w": w}), "int8", weights_only=weights_only)
 
 
 @pytest.mark.parametrize(
