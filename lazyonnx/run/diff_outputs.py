@@ -166,8 +166,11 @@ class _Comparison:
         return twins
 
     def run(self) -> RunReport:
-        for stage in self._b.staged.stages:
-            wanted = {self._twins[name] for name in stage.outputs if name in self._twins}
+        stages = self._b.staged.stages
+        twins = [{self._twins[n] for n in stage.outputs if n in self._twins} for stage in stages]
+        for at, stage in enumerate(stages):
+            # Where one node of A is several stages of B, A runs before B holds their values.
+            wanted = next(filter(None, twins[at:]), set[str]())
             while not wanted <= self._waiting.keys():
                 self._run_a(next(self._stages_of_a))
             self._run_b(stage)
