@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from .write.save import encode_model, save, save_tensor, save_together
     from .write.writer import ModelWriter
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Reading is all that most programs do, so the rest is imported on first use.
 _LAZY = {
