@@ -248,7 +248,14 @@ class _Comparison:
     def _report(self) -> RunReport:
         a, b, reports = self._a, self._b, self._reports
         by_name = {each.name: each for each in reports}
-        results = dict.fromkeys([*a.results, *(self._twins.get(name, name) for name in b.results)])
+        of_b = [self._twins.get(name, name) for name in b.results]
+        for name in {*a.results}.difference(of_b):
+            # B has lost this output, even if it still has the value as an inner one or an input.
+            if (known := by_name.get(name)) is None:
+                shapes = as_array(a.feed[name]).shape, None
+                known = ValueReport(name, "", "", shapes, (None, None), (None, None))
+            by_name[name] = known._replace(shapes=(known.shapes[0], None), parts=True)
+        results = dict.fromkeys([*a.results, *of_b])
         outputs = [by_name[name] for name in results if name in by_name]
         parted = next((each for each in reports if each.parts and None not in each.shapes), None)
         not_finite = next((report for masked, report in self._not_finite if not masked), None)

@@ -95,7 +95,8 @@ def is_only_masked(array: Array, other: Array | None) -> bool:
     odd = ~np.isfinite(array)
     if not (array[odd] == -math.inf).all():
         return False
-    return other is None or (other.shape == array.shape and bool((other[odd] <= _MASK).all()))
+    mask = np.array([_MASK])  # a scalar would overflow beside float16
+    return other is None or (other.shape == array.shape and bool((other[odd] <= mask).all()))
 
 
 def share_of_equal_choices(a: Array, b: Array) -> float | None:

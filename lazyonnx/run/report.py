@@ -116,7 +116,7 @@ def _output_lines(outputs: Sequence[ValueReport]) -> Iterator[str]:
     by_name = {each.name: each for each in outputs}
     groups = [(name, [by_name[n] for n in group]) for name, group in fold_numbers(by_name).items()]
     if len(groups) > _MOST_OUTPUTS:
-        groups.sort(key=lambda group: -max(each.relative or 0 for each in group[1]))
+        groups.sort(key=lambda group: max(map(_severity, group[1])), reverse=True)
     rows = [["output", "relative", "largest", "NaN A/B", "inf A/B", "same top", ""]]
     for name, group in groups[:_MOST_OUTPUTS]:
         tops = [each.top for each in group if each.top is not None]
@@ -134,6 +134,11 @@ def _output_lines(outputs: Sequence[ValueReport]) -> Iterator[str]:
     yield from table_lines(rows, "<>>>>><")
     if rest := [name for name, _ in groups[_MOST_OUTPUTS:]]:
         yield f"and, with no larger errors, {names_text(rest)}"
+
+
+def _severity(output: ValueReport) -> float:
+    """An output that B lacks is as far off as one can be."""
+    return math.inf if output.parts and None in output.shapes else output.relative or 0
 
 
 def _module_lines(modules: Sequence[ModuleReport]) -> Iterator[str]:

@@ -9,6 +9,7 @@ import pytest
 import lazyonnx as lx
 from lazyonnx import Node, edit
 from lazyonnx.run import stages
+from lazyonnx.run.measure import is_only_masked
 from tests.edit.models import branching, matrix, model, value
 from tests.random_models import feed, random_model
 
@@ -264,3 +265,30 @@ def test_functions_are_compared_inside(runtime):
     changed = edit.rewrite(branching(), lambda node, b: b.op("Mul", *node.inputs), op_type="Add")
     given = {"x": matrix(0), "c": np.array(True)}
     assert edit.diff_outputs(branching(), changed, given, runtime=runtime).first_parted.name == "h"
+
+
+@pytest.mark.parametrize("lost", ["sum0", "x"], ids=["an inner value of B", "an input of B"])
+def test_an_output_that_b_has_lost_differs(runtime, lost):
+    b = network()
+    a = b.replace(graph=b.graph.replace(outputs=[*b.graph.outputs, value(lost, ["N", WIDTH])]))
+    report = edit.diff_outputs(a, b, FEED, runtime=runtime)
+    assert not report.agree
+    assert [(each.name, each.parts) for each in report.outputs] == [("y", False), (lost, True)]
+    assert "only in A" in str(report)
+
+
+def test_a_lost_output_is_shown_among_many(runtime):
+    def relus(names):
+        nodes = [Node("Relu", ["x"], [name]) for name in names]
+        return model(nodes, ENDS[0], [value(name, ["N", WIDTH]) for name in names])
+
+    report = edit.diff_outputs(relus("abcdefghij"), relus("abcdefghi"), FEED, runtime=runtime)
+    first_row = str(report).splitlines()[1]
+    assert first_row.startswith("j") and first_row.endswith("only in A")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_mask_is_known_beside_one_in_float16():
+    single, half = (np.array([0, -np.inf], dtype) for dtype in ("float32", "float16"))
+    assert is_only_masked(single, half)
+    assert not is_only_masked(single, np.zeros_like(half))
