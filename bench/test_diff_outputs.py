@@ -1,17 +1,19 @@
 """`diff --run` beside loading and running both models whole."""
 
 import json
-import os
-from pathlib import Path
+import math
+from pydoc_data.topics import topics
 
 import numpy as np
 import pytest
 
 import lazyonnx as lx
 from bench import measure
+from bench.test_shrink import PROSE, Runner, exported, tokenizer_at
 from lazyonnx import edit
+from lazyonnx.passes.shrink.shrink import shrink_with_report
 
-pytest.importorskip("onnxruntime")
+onnxruntime = pytest.importorskip("onnxruntime")
 
 WHOLE = """
 import sys, numpy as np, onnxruntime
@@ -32,9 +34,7 @@ def command(a, b, feed):
 
 
 def test_smollm2_against_its_int4_form(race, out):
-    source = Path(os.environ.get("LAZYONNX_MODELS", ""), "smollm2_optimum/model.onnx")
-    if not source.exists():
-        pytest.skip("LAZYONNX_MODELS has no smollm2_optimum/model.onnx")
+    source = exported("smollm2_optimum/model.onnx")
     lx.save(edit.shrink(lx.open(source), "int4"), small := out / "int4.onnx")
     ids, feed = np.random.default_rng(0).integers(1000, 9000, (1, 64)), out / "feed.npz"
     np.savez(feed, input_ids=ids, attention_mask=np.ones_like(ids), position_ids=[range(64)])
@@ -49,6 +49,43 @@ def test_smollm2_against_its_int4_form(race, out):
         same=lambda ours, theirs: (
             json.loads(ours)["outputs"][0]["max_abs"] == pytest.approx(float(theirs), rel=0.3)
         ),
+    )
+
+
+def test_the_advice_beats_the_largest_weight_errors(report, out):
+    source = exported("smollm2_optimum/model.onnx")
+    model, tokenizer = lx.open(source), tokenizer_at(source.with_name("tokenizer.json"))
+    original, pages = Runner(source), [tokenizer.encode(page).ids[:256] for page in PROSE]
+    expected = [*original.predict(pages)]
+
+    def judge(exclude):
+        shrunk, done = shrink_with_report(model, "int4", exclude, False, None, 1)
+        lx.save(shrunk, out / "int4.onnx")
+        pairs = zip(expected, Runner(out / "int4.onnx").predict(pages), strict=True)
+        kl = np.concatenate([(np.exp(old) * (old - new)).sum(-1) for old, new in pairs]).mean()
+        return kl, done.schedule.roundings
+
+    before, weights = judge([])
+    # The advice comes from other text than it is judged on.
+    feed = original.feed([tokenizer.encode(" ".join(topics["with"].split())).ids[:64]])
+    small, runtime = lx.open(out / "int4.onnx"), onnxruntime.InferenceSession
+    advised, left = judge(edit.diff_outputs(model, small, feed, runtime=runtime).exclude)
+    room, worst = (
+        sum(math.prod(w.shape) for w in weights) - sum(math.prod(w.shape) for w in left),
+        [],
+    )
+    for weight in sorted(weights, key=lambda weight: -weight.relative_error):
+        if room > 0:
+            worst.append(weight.name)
+            room -= math.prod(weight.shape)
+    by_weights, _ = judge(worst)
+    assert max(advised, by_weights) < before
+    report(
+        "SmolLM2 in `int4`, without what `diff --run` advises",
+        f"KL {advised:.3f}, from {before:.3f}",
+        "lower",
+        advised < by_weights,
+        peer=f"without as many bytes of the largest weight errors: {by_weights:.3f}",
     )
 
 
