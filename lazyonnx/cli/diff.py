@@ -92,7 +92,9 @@ def _print_differences(differences: Iterable[Difference], arguments: argparse.Na
 def _diff_outputs(
     a: Model, b: Model, arguments: argparse.Namespace, tolerances: dict[str, Any]
 ) -> None:
-    feed = {} if arguments.inputs is None else _read_feed(arguments.inputs)
+    from ..formats.npy import read_npz
+
+    feed = {} if arguments.inputs is None else read_npz(arguments.inputs)
     runtime = _import_runtime(arguments.runtime)
     with progress_line("running") as progress:
         report = edit.diff_outputs(a, b, feed, runtime=runtime, progress=progress, **tolerances)
@@ -102,20 +104,6 @@ def _diff_outputs(
     else:
         flags = (f"--exclude {shlex.quote(pattern)}" for pattern in report.exclude)
         print(report_text(report, " ".join(flags)))
-
-
-def _read_feed(path: str) -> dict[str, Any]:
-    import zipfile
-    import zlib
-
-    import numpy as np
-
-    try:
-        with open(path, "rb") as file:
-            return dict(np.lib.npyio.NpzFile(file))
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
-        advice = "write it with np.savez(path, NAME=array)"
-        raise ValueError(f"{path}: is no .npz file of arrays ({error}); {advice}") from None
 
 
 def _import_runtime(name: str) -> Runtime:

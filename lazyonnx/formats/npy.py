@@ -1,4 +1,4 @@
-"""Reads numpy's `.npy`, and writes it and `.npz`, in pieces. Types that numpy lacks are widened."""
+"""Reads numpy's `.npy` and `.npz`, and writes them in pieces. Types that it lacks are widened."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ..ir.values import payload
 from ..storage import magic_bytes
 from ..storage.maps import PIECE, Region, StrPath, map_file
 from ..storage.output.atomic_file import AtomicFile
-from ..wire.scalars import encode_text
+from ..wire.scalars import Buffer, encode_text
 
 if TYPE_CHECKING:
     from ..wire.bulk import Array
@@ -36,14 +36,37 @@ def open_npy(path: StrPath) -> Tensor:
     >>> edit.open_npy("bias.npy").shape
     (32,)
     """
+    buffer, path = map_file(path), os.fspath(path)
+    magic_bytes.refuse_pointer(buffer, path)
+    return _read_tensor(buffer, path)
+
+
+def read_npz(path: str) -> dict[str, Array]:
+    """The arrays of a `.npz` file, in memory. Unlike numpy, this checks every checksum."""
+    import zipfile
+
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                members = {name: archive.read(name) for name in archive.namelist()}
+        except Exception as error:  # each of zipfile's decompressors raises its own
+            reason = (
+                f"is no .npz file of arrays ({error}); write it with np.savez(path, NAME=array)"
+            )
+            raise FormatError(reason, path) from None
+    return {
+        name.removesuffix(".npy"): _read_tensor(data, f"{path}::{name}").numpy()
+        for name, data in members.items()
+    }
+
+
+def _read_tensor(buffer: Buffer, path: str) -> Tensor:
     import numpy as np
 
     from ..ir.values.codec import type_of
     from ..ir.values.computed import converted, transposed
     from .npy_header import read_header
 
-    buffer, path = map_file(path), os.fspath(path)
-    magic_bytes.refuse_pointer(buffer, path)
     dtype, shape, fortran_order, start = read_header(buffer, path)
     if dtype.kind not in "biufcSU" or not dtype.itemsize:
         raise FormatError(f"ONNX has no element type for {dtype}"[:200], path)

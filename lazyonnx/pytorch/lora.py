@@ -15,7 +15,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +43,11 @@ Any other that is switched on is refused, so a setting that PEFT gains cannot go
 # The other initializations, such as PiSSA, change the base model's weights when they are loaded.
 _INITIALIZATIONS = (True, False, "gaussian", "eva", "orthogonal")
 _FACTOR = re.compile(r"(.+)\.lora_(?:([AB])\.weight|embedding_([AB]))")
-_BLOCK = 1 << 18
+# Matching takes a time that is exponential in the repeats and choices of a pattern.
+_SLOW_PATTERN = re.compile(r"\)[*+{]|^(?:[^(*+?{]*[(*+?{]){6}")
+_BLOCK = 1 << 17
+# Adding less than this to a finite float32 cannot overflow.
+_LARGEST = 1e30
 
 
 class Update(NamedTuple):
@@ -67,7 +71,11 @@ class Update(NamedTuple):
     def _add_rows(self, weight: Tensor, turn: bool, first: int, stop: int) -> Iterator[Array]:
         held = np.dtype(payload.layout_of(weight).values)
         dtype = np.promote_types(held, np.float32)
-        a, b = _read_matrix(self.a, dtype), _read_matrix(self.b, dtype) * self.scale
+        with np.errstate(all="ignore"):
+            a, b = _read_matrix(self.a, dtype), _read_matrix(self.b, dtype) * self.scale
+            largest = np.abs(a).max(1) @ np.abs(b).max(0)  # no value of the product exceeds it
+        if not largest < _LARGEST:
+            raise EditError(f"the update by {quoted(self.a.name)} has NaN or values out of range")
         left, right = (a.T, b.T) if turn else (b, a)
         for block in row_blocks(weight, first, stop, max(1, _BLOCK // max(1, row_size(weight)))):
             total = left[first : first + len(block)] @ right
@@ -142,7 +150,7 @@ def _make_update(
     alpha = _read_setting(config, "lora_alpha", "alpha_pattern", module)
     is_float = a.dtype.is_float and b.dtype.is_float
     is_pair = len(a.shape) == len(b.shape) > 1 and a.shape[0] == b.shape[1] == row_size(b)
-    if not (is_float and is_pair and a.shape[0] == rank > 0):
+    if not (is_float and is_pair and a.shape[0] == rank and a.size and b.size):
         raise EditError(
             f"the adapter has {tensor_text(a)} and {tensor_text(b)} for {quoted(module)}, which "
             f"are not LoRA matrices of rank {rank:g}"
@@ -157,13 +165,22 @@ def _read_setting(config: Mapping[str, Any], name: str, patterns: str, module: s
     """The value of the first pattern that matches the end of `module`, or else the general one."""
     try:
         by_pattern = config.get(patterns) or {}
-        key = next((key for key in by_pattern if re.match(rf"(.*\.)?({key})$", module)), module)
+        key = next((key for key in by_pattern if _compile_pattern(key).match(module)), module)
         value = float(by_pattern.get(key, config.get(name, 8)))
+    except EditError:
+        raise
     except (re.error, TypeError, ValueError, AttributeError, OverflowError):
         value = math.nan
     if not math.isfinite(value):
         raise EditError(f"the adapter's {name!r} and {patterns!r} give no number")
     return value
+
+
+@lru_cache(maxsize=4096)  # EVA writes a pattern for each module, more than `re` remembers
+def _compile_pattern(key: str) -> re.Pattern[str]:
+    if _SLOW_PATTERN.search(key):
+        raise EditError(f"the adapter's pattern {quoted(key)} repeats too much; list its modules")
+    return re.compile(rf"(.*\.)?({key})$")
 
 
 def _read_matrix(factor: Tensor, dtype: np.dtype[Any]) -> Array:

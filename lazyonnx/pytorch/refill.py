@@ -144,7 +144,8 @@ def require_fit(matches: Matches) -> None:
             _require_type(match.key, matches.new.tensors[match.key].dtype, use.weight.tensor.dtype)
         if (update := matches.find_update(use)) is not None:
             shape = update.result_shape(_has_inputs_first(use, match, update))
-            if shape != use.stored_shape or not use.weight.tensor.dtype.is_float:
+            dtype = use.weight.tensor.dtype
+            if shape != use.stored_shape or not dtype.is_float or LAYOUTS[dtype].bits <= 8:
                 raise EditError(
                     f"the adapter adds the shape {list(shape)} to {quoted(match.key)}, but the "
                     f"model's {quoted(use.weight.name)} is {tensor_text(use.view_stored())}"

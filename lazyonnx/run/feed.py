@@ -85,7 +85,7 @@ def _check_array(value: ValueInfo, label: str, array: Array) -> Array:
             f"input {quoted(value.name)} of {label} is {type_text(kind)}, but the feed has "
             f"{type_of(array).name} {shape_text(array.shape)}"
         )
-    return array
+    return array.astype(array.dtype.newbyteorder("="), copy=False)  # runtimes ignore the order
 
 
 def _empty_array(value: ValueInfo, label: str, sizes: Mapping[object, int]) -> Array:
