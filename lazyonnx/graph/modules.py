@@ -27,6 +27,8 @@ _LISTED = re.compile(r"""(['"])(.*?)\1(?:, |\]$)""")
 # A loop over `self.layers[:n]` leaves the slice in the path, and counts from its start.
 _SLICE = re.compile(r"\.slice\((\d+|None), \w+, None\)(?:\._modules)?\.(\d+)")
 _PARAMETER = re.compile(r"((?:[\w-]+\.)*[\w-]+)\.[A-Za-z_]\w*")
+# What onnxruntime adds to the name of a node that it fuses.
+_FUSION = re.compile(r"/[A-Za-z]+Fusion/?(_token_\d+)?(?=$|/[A-Za-z]+Fusion)")
 _DEEPEST = 64
 _NUMBERS = re.compile(r"(\.\d+)+(_\d+)?")
 _CALL_NUMBER = re.compile(r"_[1-9]\d*$")
@@ -58,10 +60,8 @@ class Modules:
         called: dict[str, list[int]] = {}
         for position, node in enumerate(self.scope.body.nodes):
             paths.append(path := _recorded_path(node))
-            if path is None and "/" in node.name:
-                called.setdefault(node.name.partition(";")[0].rpartition("/")[0], []).append(
-                    position
-                )
+            if path is None and "/" in (name := _FUSION.sub("", node.name)):
+                called.setdefault(name.partition(";")[0].rpartition("/")[0], []).append(position)
         for scopes, path in self._named_paths(called).items():
             for position in called[scopes]:
                 paths[position] = path

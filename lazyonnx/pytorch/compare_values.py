@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -39,23 +40,45 @@ def convert(tensor: Tensor, dtype: DataType) -> Tensor:
 
 def has_few_values(tensor: Tensor, most: int) -> bool:
     """Whether at most `most` distinct values occur. A new norm has one, and a mask has two."""
-    seen: list[object] = []
+    return list_values(tensor, most) is not None
+
+
+def list_values(tensor: Tensor, most: int) -> list[Any] | None:
+    """The distinct values, or None if there are more than `most`."""
+    seen: list[Any] = []
     for piece in value_pieces(tensor):
         for value in seen:
             piece = piece[piece != value]
         while len(piece):
             if len(seen) == most:
-                return False
+                return None
             seen.append(piece[0])
             piece = piece[piece != piece[0]]
-    return True
+    return seen
+
+
+def is_round(value: Any) -> bool:
+    """Whether a program would have this number: 0.5, 1 / 255, 768 ** -0.25, or minus infinity.
+
+    What is computed from trained weights, such as their mean, has all its digits.
+    """
+    size = abs(float(value))
+    if not 1e-30 < size < np.finfo(np.float16).max:
+        return True
+    slack = np.finfo(np.float16 if value.dtype == np.float16 else np.float32).eps.item()
+    powers = ((size**power, abs(power) * slack) for power in (1, -1, 2, -2, -4))
+    return any(math.isclose(x, float(f"{x:.4g}"), rel_tol=limit) for x, limit in powers)
 
 
 def is_position_table(tensor: Tensor) -> bool:
-    """Whether it holds rotary frequencies, which fall from 1, or their sines or cosines."""
+    """Whether it counts up, or holds rotary frequencies, which fall from 1, or their sines."""
     shape = squeeze_shape(tensor.shape)
+    if not shape or tensor.dtype == DataType.BOOL:
+        return False
     if len(shape) == 1:
         values = next(value_pieces(tensor))
+        if not tensor.dtype.is_float:
+            return bool((np.diff(values) == 1).all())
         return bool(values[0] == 1 and values[-1] > 0 and (np.diff(values) < 0).all())
     first, second = next(row_blocks(reshape(tensor, shape), 0, 2, 2))
     turned = np.isclose(second.flat[0], [math.sin(1), math.cos(1)], atol=0.005)

@@ -13,11 +13,13 @@ from functools import cached_property
 
 from ..graph.modules import lineage
 from ..ir.display.text import quoted
-from .compare_values import are_correlated, has_few_values, sample_corners
+from .compare_values import are_correlated, list_values, sample_corners
 from .doubts import BY_VALUES, Doubt
-from .kept_tensors import FIXED_KEY, KeptTensors, is_literal
+from .kept_tensors import FIXED_KEY, KeptTensors
 from .match_keys import Matches
+from .parameter_names import is_literal
 from .parameter_use import ParameterUse
+from .tensor_views import squeeze_shape
 
 
 class FoldedCopies:
@@ -32,6 +34,7 @@ class FoldedCopies:
         self._own: dict[str, list[str]] = defaultdict(list)
         self._inside: dict[str, list[str]] = defaultdict(list)
         """By module: the keys of the modules that it holds."""
+        self._shapes = {key: squeeze_shape(uses[0].shape) for key, uses in places.items()}
         self._by_size: dict[int, list[str]] = defaultdict(list)
         for name, key in self._keys.items():
             *around, module = ["", *lineage(name.rpartition(".")[0])]
@@ -69,12 +72,17 @@ class FoldedCopies:
             return "the adapter changes it for one of several modules that read it"
         if is_adapted and key in matches.tied_keys and not any(use.name for use in uses):
             return "the adapter changes one side of a tie, and no name shows which"
-        # Tools store equal tensors once. Only dynamo's records tell the readers apart after that.
-        if len(uses) < 2 or self._parameters.records.state or not matches.has_changed(key):
+        # Untrained weights are ones and zeros. Tools store equal tensors once, and only dynamo's
+        # records tell the readers apart after that. They also drop `x * (1 - g)` where g is 0.
+        values = list_values(uses[0].weight.tensor, 1) if uses else None
+        if not values or not matches.has_changed(key):
             return None
-        if uses[0].weight.tensor.size > 1 and has_few_values(uses[0].weight.tensor, 1):
-            return f"{quoted(uses[0].weight.name)} may stand for several weights that were equal"
-        return None
+        name = quoted(uses[0].weight.name)
+        if uses[0].weight.tensor.size == 1:
+            is_neutral = values[0] in (0, 1) and not key.endswith("bias")
+            return f"{name} was {values[0]:g}, and tools drop such factors" if is_neutral else None
+        is_shared = len(uses) > 1 and not self._parameters.records.state
+        return f"{name} may stand for several weights that were equal" if is_shared else None
 
     def _list_origins(self, use: ParameterUse) -> list[str]:
         """The keys with a place that a tensor without a key may have been computed from."""
@@ -86,20 +94,21 @@ class FoldedCopies:
         if use.weight.name in self._parameters.origins and not use.folded:
             names = self._parameters.origins[use.weight.name]
             return [self._keys[name] for name in names if name in self._keys]
-        if is_literal(use):
+        if is_literal(use.weight):
             return own if own and not self._kept.is_plain(use) else []
         # A module passes values down to those that it holds, and reaches into them.
         near = [key for outer in ["", *lineage(module)][:-1] for key in self._own[outer]]
         same_size = []
         if module not in self._modules_with_fixed_keys:
             near += self._inside[module]
-            if tensor.dtype.is_float and not use.folded:
-                same_size = self._by_size[tensor.size]
-        if not (own or near or same_size) or not self._kept.is_plain(use):
-            return own + near + same_size
-        if not self._parameters.is_derived(use.weight):
-            return []
-        return own + sorted({*near} & {*same_size})
+            same_size = [] if use.folded else self._by_size[tensor.size]
+        if not self._kept.is_plain(use):
+            return own + near + (same_size if tensor.dtype.is_float else [])
+        if use.weight.name.startswith("val_") and tensor.dtype.is_float:
+            return []  # dynamo made it for one operator, as the ones of a norm without weights
+        shape = squeeze_shape(tensor.shape)
+        alike = [key for key in own + near if self._shapes[key] == shape]
+        return own + alike if self._parameters.is_derived(use.weight) else alike
 
     @cached_property
     def _modules_with_fixed_keys(self) -> set[str]:

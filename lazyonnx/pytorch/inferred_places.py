@@ -40,6 +40,8 @@ class PlaceCheck:
             # An adapter has no values to compare. A decoder's would fit an encoder just as well.
             if prefix.keys:
                 yield Doubt(key, f"the model's names lack {quoted(prefix.keys)}", BY_VALUES)
+            elif self._matches.parameters.has_lost_records:
+                yield Doubt(key, "a tool has dropped the record of what was folded", IF_AS_THEY_ARE)
         elif prefix.keys and prefix.names and self._usual_distance > _NEAR:
             names = f"{quoted(prefix.keys)} is {quoted(prefix.names)}"
             yield Doubt(key, f"the values are too unlike to show that {names}", BY_VALUES)
@@ -50,6 +52,8 @@ class PlaceCheck:
                     yield Doubt(key, reason, IF_AS_THEY_ARE)
 
     def _compare_values(self, key: str, use: ParameterUse) -> str | None:
+        if use.weight.name.startswith("/"):  # the exporter's own are called `onnx::MatMul_7`
+            return f"a tool has computed {quoted(use.weight.name)}"
         old, new = self._sample(key, use)
         if relation := find_relation(old, new, self._decay):
             return f"{quoted(use.weight.name)} looks like {relation} of it"

@@ -11,8 +11,11 @@ import re
 from dataclasses import replace
 from functools import cached_property
 
-from .compare_values import has_few_values, is_position_table
+from ..graph.constants import Weight
+from ..ir.datatype import DataType
+from .compare_values import is_position_table, is_round, list_values
 from .match_keys import Matches
+from .parameter_names import is_literal
 from .parameter_use import ParameterUse
 
 FIXED_KEY = re.compile(r"(^|\.)(inv_freq|masked_bias|causal_mask|(attn|attention)\.bias)$")
@@ -47,22 +50,26 @@ class KeptTensors:
             if use not in matches.of_use and use.weight.tensor.size
             if use.folded or use not in matches.left_as_base
             if use.folded or parameters.origins.get(use.weight.name) != []
+            if parameters.is_derived(use.weight) or not is_position_table(use.weight.tensor)
         ]
         return [use if use.folded else replace(use, name=None) for use in left]
 
     def _is_fx_value(self, use: ParameterUse) -> bool:
         """Dynamo calls a constant `sub_1`. Without its records, that passes for a parameter."""
-        if self._parameters.records.state or use.consumer is None or not use.name:
+        if use.consumer is None or not use.name or "." in use.name:
             return False
-        return "." not in use.name and use.consumer.node.name.startswith("node_")
+        return self._parameters.has_lost_records and self._parameters.may_hold_weights(use.weight)
 
     def is_plain(self, use: ParameterUse) -> bool:
-        tensor = use.weight.tensor
         if id(use.weight) not in self._plain:
-            self._plain[id(use.weight)] = has_few_values(tensor, 2) or is_position_table(tensor)
+            self._plain[id(use.weight)] = _has_plain_values(use.weight)
         return self._plain[id(use.weight)] and not use.folded
 
 
-def is_literal(use: ParameterUse) -> bool:
-    """Whether a tensor is the value of a Constant node, or was before a tool moved it."""
-    return use.weight.field == "nodes" or "/Constant" in use.weight.name
+def _has_plain_values(weight: Weight) -> bool:
+    if weight.tensor.dtype in (DataType.INT32, DataType.INT64):  # indices
+        return True
+    values = list_values(weight.tensor, 2)
+    if values is None:
+        return is_position_table(weight.tensor)
+    return is_literal(weight) or all(map(is_round, values))

@@ -30,6 +30,7 @@ from .genai_names import has_genai_names, rename_for_pytorch
 from .parameter_use import ParameterUse
 
 _GENERATED = re.compile(r"::|/|^$|^(val_|_v_|_val_)?\d+$|\.weight_(scales?|zero_points?)$")
+_DYNAMO_LITERAL = re.compile(r"val_\d|scalar_tensor")
 _QUANTIZED = {
     dtype for dtype, layout in LAYOUTS.items() if layout.bits <= 8 and "int" in layout.values
 }
@@ -56,7 +57,7 @@ class Parameters:
         for modules in self.bodies:
             for weight in stored_weights(modules.scope, model.ir_version):
                 own = self._read_own_name(weight)
-                if weight.tensor.dtype in LAYOUTS and (own or self._may_hold_weights(weight)):
+                if weight.tensor.dtype in LAYOUTS and (own or self.may_hold_weights(weight)):
                     self.by_weight.append(self._find_uses(modules, weight, own))
         if rename_genai and has_genai_names(use.weight.name for use in self.uses):
             for uses in self.by_weight:
@@ -82,6 +83,12 @@ class Parameters:
         """By stored tensor: the parameters that the dynamo exporter computed it from."""
         return self.records.read_origins(modules.scope for modules in self.bodies)
 
+    @cached_property
+    def has_lost_records(self) -> bool:
+        """Whether dynamo exported the model, as its names show, and a tool dropped the metadata."""
+        names = (node.name for modules in self.bodies for node in modules.scope.body.nodes)
+        return not self.records.state and any(name.startswith("node_") for name in names)
+
     def is_derived(self, weight: Weight) -> bool:
         """Whether the exporter says that it computed a tensor from the state dict.
 
@@ -90,12 +97,13 @@ class Parameters:
         is_generated = weight.field == "initializers" and weight.name.startswith("onnx::")
         return is_generated or bool(self.origins.get(weight.name))
 
-    def _may_hold_weights(self, weight: Weight) -> bool:
-        """False for shapes and indices, unless they are on record as computed from parameters."""
+    def may_hold_weights(self, weight: Weight) -> bool:
+        """False for shapes, and for the program's own masks and indices."""
         dtype = weight.tensor.dtype
-        if dtype == DataType.BOOL:
-            return self.is_derived(weight)
-        return dtype.is_float or dtype in _QUANTIZED or bool(self.origins.get(weight.name))
+        if dtype.is_float or dtype in _QUANTIZED or self.origins.get(weight.name):
+            return True
+        is_mask = dtype == DataType.BOOL or (weight.tensor.size > 1 and _is_index(weight))
+        return is_mask and not is_literal(weight) and weight.name not in self.origins
 
     def _read_own_name(self, weight: Weight) -> str | None:
         name, state = weight.name, self.records.state
@@ -233,6 +241,18 @@ class Parameters:
             for node, module in zip(modules.scope.body.nodes, modules.of_nodes, strict=True):
                 inside.setdefault(module, set()).add(node.op_type)
         return {m for m, ops in inside.items() if {"InstanceNormalization", "Reshape"} <= ops}
+
+
+def is_literal(weight: Weight) -> bool:
+    """Whether a tensor is the value of a Constant node, or was before a tool moved it."""
+    if weight.field == "nodes" or "/Constant" in weight.name:
+        return True
+    return weight.tensor.size == 1 and _DYNAMO_LITERAL.match(weight.name) is not None
+
+
+def _is_index(weight: Weight) -> bool:
+    uses = weight_uses(weight)
+    return any(slot == 1 and ref.node.op_type.startswith("Gather") for ref, slot, _ in uses)
 
 
 def _skip_identity(modules: Modules, name: str) -> str:

@@ -12,8 +12,9 @@ from functools import cached_property
 from ..graph.modules import lineage, named_module
 from ..ir.display.text import quoted
 from .doubts import BATCH_NORM, BY_VALUES, IF_RENAMED, IF_UNCHANGED, Doubt
-from .kept_tensors import FIXED_KEY, KeptTensors, is_literal
+from .kept_tensors import FIXED_KEY, KeptTensors
 from .match_keys import Matches
+from .parameter_names import is_literal
 from .parameter_use import ParameterUse
 from .tensor_views import squeeze_shape
 
@@ -118,7 +119,7 @@ class UnplacedKeys:
             path: use
             for use in reversed(self._kept.constants)
             if use.weight.name not in self._parameters.origins
-            if not is_literal(use) and not self._kept.is_plain(use)
+            if not is_literal(use.weight) and not self._kept.is_plain(use)
             for path in ["", *lineage(use.module)]
         }
 
@@ -130,8 +131,10 @@ class UnplacedKeys:
             # `.item()` and `.data` hide from the exporter that a value is a parameter.
             found[use.module, use.weight.tensor.size] = use
             # The `1 + weight` of an untrained norm is plain, and is stored once for all of them.
-            if self._parameters.is_derived(use.weight) and self._kept.is_plain(use):
-                found[use.module, None] = found[None, use.weight.tensor.size] = use
+            if not is_literal(use.weight) and self._kept.is_plain(use):
+                found[None, use.weight.tensor.size] = use
+                if self._parameters.is_derived(use.weight):
+                    found[use.module, None] = use
         return found
 
     @cached_property

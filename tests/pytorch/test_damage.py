@@ -61,6 +61,7 @@ def damaged_weights(rng, data):
     return overwritten(rng, data, WORDS) if rng.random() < 0.5 else damaged(rng, WEIGHTS, data)
 
 
+@pytest.mark.filterwarnings("ignore:Possible nested set")
 @pytest.mark.parametrize(("name", "damage"), [(CONFIG, damaged_config), (WEIGHTS, damaged_weights)])
 def test_a_damaged_adapter_gives_finite_sums_or_our_error(name, damage, files, tmp_path):
     rng, count, merged = random.Random(SEED), INPUTS // 16, 0

@@ -53,6 +53,13 @@ def as_dynamo(model, state, origins=None, call=""):
     return model.replace(graph=graph)
 
 
+def without_records(model):
+    """The model with the names that dynamo gives nodes, after onnxruntime has fused the first."""
+    nodes = [node.replace(name=f"node_{node.outputs[0]}") for node in model.graph.nodes]
+    nodes[0] = nodes[0].replace(name="node_MatMul_1/MatMulAddFusion")
+    return model.replace(graph=model.graph.replace(nodes=nodes))
+
+
 def list_doubted(model, state, with_base=False, frozen=()):
     """The keys that a fine-tune of `state` is refused for."""
     old = {"fc.weight": FC} | state
@@ -82,6 +89,9 @@ GATE = "a.b", "Mul", "a.b.g", G
         ("a.b.c", "onnx::Mul_1", ONES),
         ("a", "onnx::Mul_1", G[:5]),
         ("z", "onnx::Mul_1", 3 * G),
+        ("a.b", "/a/b/Greater_output_0", G > 0),
+        ("a.b", "/a/b/Sub_output_0", ONES),
+        ("a", "/a/ReduceMean_output_0", G.mean()),
     ],
 )
 def test_a_constant_that_may_come_from_a_changed_key_is_a_doubt(module, name, values, with_base):
@@ -98,8 +108,10 @@ def test_a_constant_that_may_come_from_a_changed_key_is_a_doubt(module, name, va
         ("a.b", "val_1", FREQUENCIES),
         ("a.b", "val_1", np.sin(np.outer(np.arange(9), FREQUENCIES)).astype("f4")),
         ("a.b", "val_1", np.cos(np.outer(np.arange(9), FREQUENCIES)).astype("f4")),
+        ("a.b", "/a/b/Sqrt_output_0", np.float32(80**-0.25)),
+        ("a.b", "/a/b/Constant_output_0", np.float32(np.log(100))),
         ("a.b", "onnx::Expand_1", np.arange(N)),
-        ("a", "onnx::Where_1", G > 0),
+        ("a", "onnx::Where_1", G.reshape(4, 4) > 0),
         ("a", "/a/Constant_output_0", OTHER),
         ("z", "onnx::Mul_1", OTHER[:5]),
     ],
@@ -109,12 +121,40 @@ def test_scalars_masks_tables_and_constants_of_other_modules_are_no_doubt(module
 
 
 @BASES
-def test_without_its_records_a_constant_of_dynamo_is_no_parameter(with_base):
-    model = build(GATE, ("", "Mul", "sub", 1 - G))
-    nodes = [node.replace(name=f"node_{node.outputs[0]}") for node in model.graph.nodes]
-    model = model.replace(graph=model.graph.replace(nodes=nodes))
+@pytest.mark.parametrize("is_placed", [False, True])
+@pytest.mark.parametrize("values", [1 - G, G.mean(), G > 0, ONES])
+def test_without_its_records_a_constant_of_dynamo_is_no_parameter(values, is_placed, with_base):
+    model = without_records(build(*[GATE][:is_placed], ("", "Mul", "sub", values)))
     assert list_doubted(model, {"a.b.g": G}, with_base, ["fc.weight"]) == ["a.b.g"]
-    assert list_doubted(model, {"a.b.g": G, "sub": 1 - G}, with_base) == []
+
+
+@pytest.mark.parametrize(
+    ("op_type", "name", "values", "is_doubt"),
+    [
+        ("GatherND", "val_1", np.argsort(G)[:, None], True),
+        ("GatherND", "val_1", np.arange(N)[:, None], False),
+        ("Reshape", "view", np.argsort(G), False),
+        ("Mul", "val_1", ONES, False),
+        ("Mul", "val_1", np.float32(0.044715), False),
+        ("Mul", "sqrt", np.float32(768**0.5), False),
+        ("Add", "triu", np.triu(np.full((5, 5), np.finfo("f4").min), 1), False),
+    ],
+)
+def test_without_records_the_values_of_a_constant_decide(op_type, name, values, is_doubt):
+    model = without_records(build(GATE, ("", op_type, name, values)))
+    assert list_doubted(model, {"a.b.g": G}) == ["a.b.g"] * is_doubt
+
+
+def test_an_untrained_scalar_may_have_had_a_copy_that_a_tool_dropped():
+    for key, value, is_doubt in (("a.g", 0, True), ("a.g", 0.25, False), ("a.bias", 0, False)):
+        state = {key: np.full(1, value, "f4")}
+        assert list_doubted(build(("a", "Mul", key, state[key])), state) == [key] * is_doubt
+
+
+def test_a_matrix_that_a_tool_computed_is_filled_only_if_a_base_confirms_it():
+    model = build(("a", "MatMul", "/a/Transpose_output_0", W.T))
+    assert list_doubted(model, {"a.weight": W}) == ["a.weight"]
+    assert list_doubted(model, {"a.weight": W}, with_base=True) == []
 
 
 def test_a_tensor_of_ones_with_two_readers_may_be_two_weights():

@@ -167,6 +167,7 @@ def test_a_sum_that_overflows_is_refused(adapter):
         ({"r": 3}, "not LoRA matrices of rank 3"),
         ({"lora_alpha": None}, "give no number"),
         ({"rank_pattern": {"(": 2}}, "give no number"),
+        ({"rank_pattern": {"(.*)*x": 2}}, "repeats too much"),
     ],
 )
 def test_what_is_not_plain_lora_is_refused_by_name(settings, message, adapter):
@@ -219,6 +220,26 @@ def test_a_base_places_an_adapter_in_a_model_without_names(adapter, computes):
         load(export(OLD, "nameless"), adapter(tensors))
     model, _ = load(export(OLD, "nameless"), adapter(tensors), OLD)
     computes(model, OLD | plus("h.1.up.weight", 2 * product))
+
+
+def test_without_dynamos_records_an_adapter_needs_a_base(adapter):
+    """A Conv keeps its name when a batch norm is folded into it."""
+    model, old = folded_conv("dynamo")
+    nodes = [node.replace(metadata={}) for node in model.graph.nodes]
+    model = model.replace(graph=model.graph.replace(nodes=nodes))
+    tensors = {"conv.lora_A.weight": np.ones((2, 2, 1)), "conv.lora_B.weight": np.ones((2, 2, 1))}
+    for base, message in ((None, "dropped the record.*base="), (old, "differs from the base")):
+        with pytest.raises(edit.EditError, match=message):
+            load(model, adapter(tensors), base)
+
+
+def test_a_weight_of_eight_bits_takes_no_adapter(adapter):
+    node = lx.Node("DequantizeLinear", ["fc.weight", "x"], ["y"])
+    stored = lx.Tensor.from_array(OLD["embed.weight"], "fc.weight", lx.DataType.FLOAT8E4M3FN)
+    model = model_of([node], {}, {"x": []})
+    model = model.replace(graph=model.graph.replace(initializers=[stored]))
+    with pytest.raises(edit.EditError, match="is FLOAT8E4M3FN"):
+        load(model, adapter(factors("fc")[0]))
 
 
 def test_a_base_shows_that_a_part_of_an_adapter_is_for_another_model(adapter, computes):
