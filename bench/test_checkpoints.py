@@ -273,13 +273,36 @@ def test_vit_with_an_adapter(dynamo, torch, transformers, made, agrees_with_peft
     agrees_with_peft(work, path, network, call, inputs, **settings)
 
 
+def open_optimized(path, out):
+    runtime = pytest.importorskip("onnxruntime")
+    options, copy = runtime.SessionOptions(), out / f"{path.parent.name}_{path.name}"
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(copy)
+    runtime.InferenceSession(str(path), options)
+    return lx.open(copy)
+
+
+def open_stripped(path, out):
+    model = lx.open(path)
+    nodes = [node.replace(metadata={}) for node in model.graph.nodes]
+    return model.replace(graph=model.graph.replace(nodes=nodes, metadata={}, value_info=[]))
+
+
+FORMS = {
+    "as exported": lambda path, out: lx.open(path),
+    "optimized by onnxruntime": open_optimized,
+    "without metadata": open_stripped,
+}
+
+
 @pytest.mark.filterwarnings("ignore")
-def test_small_modules(peft, transformers, made, report, out):
+@pytest.mark.parametrize("form", FORMS)
+def test_small_modules(form, peft, transformers, made, report, out):
     from bench import small_modules
 
     def try_load(model, given, base):
         try:
-            tuned = edit.load_checkpoint(lx.open(model), given, base)
+            tuned = edit.load_checkpoint(model, given, base)
         except edit.EditError:
             return "refused"
         lx.save(tuned, out / "tuned.onnx")
@@ -288,18 +311,22 @@ def test_small_modules(peft, transformers, made, report, out):
         return "right" if error <= 1e-4 else "wrong"
 
     outcomes = {
-        (folder.name, model.stem, given.name, base): try_load(model, given, base)
+        (folder.name, path.stem, given.name, base): try_load(model, given, base)
         for folder in made("small_modules", small_modules.write).iterdir()
-        for model in folder.glob("*.onnx")
+        for path in folder.glob("*.onnx")
+        for model in [FORMS[form](path, out)]
         for given in [folder / "tuned.safetensors", *folder.glob("adapter_*")]
         for base in (None, folder / "base.safetensors")
     }
     counts = Counter(outcomes.values())
-    work = f"{len(small_modules.MODULES)} small modules by both exporters, with and without a base"
+    work = f"{len(small_modules.MODULES)} small modules by both exporters, {form}"
     measured = ", ".join(f"{counts[each]} {each}" for each in ("right", "refused", "wrong"))
     report(work, measured, "0 wrong", not counts["wrong"])
     assert [case for case, outcome in outcomes.items() if outcome == "wrong"] == []
-    for (name, exporter, *_), outcome in outcomes.items():
-        by_legacy = exporter == "legacy" and name in small_modules.ORDINARY_BY_LEGACY
-        if by_legacy or name in small_modules.ORDINARY:
-            assert outcome == "right", (name, exporter)
+    for (name, exporter, given, base), outcome in outcomes.items():
+        is_ordinary = name in small_modules.ORDINARY
+        if form == "as exported":
+            is_ordinary |= exporter == "legacy" and name in small_modules.ORDINARY_BY_LEGACY
+        elif not base or given != "tuned.safetensors":
+            continue  # without dynamo's records, names do not place every matrix
+        assert outcome == "right" or not is_ordinary, (name, exporter)

@@ -63,7 +63,7 @@ def is_round(value: Any) -> bool:
     What is computed from trained weights, such as their mean, has all its digits.
     """
     size = abs(float(value))
-    if not 1e-30 < size < np.finfo(np.float16).max:
+    if not 1e-30 < size < np.finfo(np.float16).max.item():
         return True
     slack = np.finfo(np.float16 if value.dtype == np.float16 else np.float32).eps.item()
     powers = ((size**power, abs(power) * slack) for power in (1, -1, 2, -2, -4))
@@ -71,7 +71,7 @@ def is_round(value: Any) -> bool:
 
 
 def is_position_table(tensor: Tensor) -> bool:
-    """Whether it counts up, or holds rotary frequencies, which fall from 1, or their sines."""
+    """Whether it counts up, or has rotary frequencies (falling from 1), or their sin or cos."""
     shape = squeeze_shape(tensor.shape)
     if not shape or tensor.dtype == DataType.BOOL:
         return False
@@ -89,11 +89,16 @@ def sample_corners(tensor: Tensor) -> Array:
     """A vector's first values, or the corners of a matrix, which transpose as it does."""
     shape = squeeze_shape(tensor.shape)
     if len(shape) != 2 or not tensor.size:
-        return next(value_pieces(tensor), np.zeros(0))[: 4 * _CORNER**2].astype(np.float64)
+        return _make_finite(next(value_pieces(tensor), np.zeros(0))[: 4 * _CORNER**2])
     matrix = reshape(tensor, shape)
     columns = [column for start, stop in _ends(shape[1]) for column in range(start, stop)]
     blocks = (block for start, stop in _ends(shape[0]) for block in row_blocks(matrix, start, stop))
-    return np.vstack([block[:, columns] for block in blocks]).astype(np.float64)
+    return _make_finite(np.vstack([block[:, columns] for block in blocks]))
+
+
+def _make_finite(values: Array) -> Array:
+    """One NaN would make every comparison of a sample false."""
+    return np.where(np.isfinite(values), values, 0).astype(np.float64)
 
 
 def _ends(count: int) -> list[tuple[int, int]]:

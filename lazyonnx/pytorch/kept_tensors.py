@@ -2,7 +2,10 @@
 
 onnx::Mul_7     derived     the exporter computed it from the state dict
 /fc/Constant    literal     a constant of the program, or a parameter's `.data`
-[0, -inf, 0]    plain       a scalar, a mask or a table of positions, as most models have
+[0, -inf, 0]    plain       a scalar or a mask of round numbers, or a table of positions
+
+An optimizer leaves no mark on what it computes, and drops dynamo's. Then only the values tell a
+`mean(g)` of 0.0317482 from a scale of 0.125, and only the shape tells `g > 0` from another mask.
 """
 
 from __future__ import annotations
@@ -67,7 +70,7 @@ class KeptTensors:
 
 
 def _has_plain_values(weight: Weight) -> bool:
-    if weight.tensor.dtype in (DataType.INT32, DataType.INT64):  # indices
+    if weight.tensor.dtype in (DataType.INT32, DataType.INT64):  # indices count as a mask does
         return True
     values = list_values(weight.tensor, 2)
     if values is None:

@@ -45,7 +45,9 @@ _INITIALIZATIONS = (True, False, "gaussian", "eva", "orthogonal")
 _FACTOR = re.compile(r"(.+)\.lora_(?:([AB])\.weight|embedding_([AB]))")
 # Matching takes a time that is exponential in the repeats and choices of a pattern.
 _SLOW_PATTERN = re.compile(r"\)[*+{]|^(?:[^(*+?{]*[(*+?{]){6}")
-_BLOCK = 1 << 17
+_BLOCK = 1 << 18
+# A product of this many values stays in the cache, and BLAS starts no threads for it.
+_PRODUCT = 1 << 15
 # Adding less than this to a finite float32 cannot overflow.
 _LARGEST = 1e30
 
@@ -76,10 +78,14 @@ class Update(NamedTuple):
             largest = np.abs(a).max(1) @ np.abs(b).max(0)  # no value of the product exceeds it
         if not largest < _LARGEST:
             raise EditError(f"the update by {quoted(self.a.name)} has NaN or values out of range")
-        left, right = (a.T, b.T) if turn else (b, a)
+        left, right = map(np.ascontiguousarray, (a.T, b.T) if turn else (b, a))
+        step = max(1, len(right) // 2, _PRODUCT // right.shape[1])
         for block in row_blocks(weight, first, stop, max(1, _BLOCK // max(1, row_size(weight)))):
-            total = left[first : first + len(block)] @ right
-            total += block.reshape(total.shape)
+            total = np.empty((len(block), right.shape[1]), dtype)
+            ours, old = left[first : first + len(block)], block.reshape(total.shape)
+            for at in range(0, len(block), step):
+                rows = slice(at, at + step)
+                np.add(ours[rows] @ right, old[rows], out=total[rows])
             if held != dtype and np.abs(total).max() > np.finfo(held).max:
                 raise EditError(
                     f"{quoted(self.a.name)} would make its weight infinite as "
