@@ -218,7 +218,7 @@ def _models_above(folder: str) -> Iterator[str]:
     """The `.onnx` files in each folder above `folder`."""
     while (parent := os.path.dirname(folder)) != folder:
         folder = parent
-        names = (name for name in first_names(folder) if name.lower().endswith(".onnx"))
+        names = (name for name in first_names(folder, None) if name.lower().endswith(".onnx"))
         yield from (os.path.join(folder, name) for name in names)
 
 

@@ -204,14 +204,16 @@ def test_no_save_makes_a_skeleton_read_other_bytes(original, tmp_path, place):
     assert lx.open(original).graph == other.graph
 
 
-def test_a_skeleton_is_found_in_a_crowded_folder(tmp_path):
-    lx.save(heavy(), tmp_path / "m.onnx")
+@pytest.mark.parametrize("place", ["m.onnx", "below/m.onnx"])
+def test_a_skeleton_is_found_in_a_crowded_folder(tmp_path, place):
+    (tmp_path / "below").mkdir()
+    lx.save(heavy(), tmp_path / place)
     for number in range(3 * LONGEST_LISTING):
         (tmp_path / f"{number}.txt").touch()
     for number in range(8):  # a folder's order is arbitrary, so one of these comes late
-        edit.skeleton(lx.open(tmp_path / "m.onnx"), skeleton := tmp_path / f"s{number}.onnx")
+        edit.skeleton(lx.open(tmp_path / place), skeleton := tmp_path / f"s{number}.onnx")
         with pytest.raises(lx.SaveError, match="weights of the skeleton"):
-            lx.save(heavy(), tmp_path / "m.onnx")
+            lx.save(heavy(), tmp_path / place)
         skeleton.unlink()
 
 
