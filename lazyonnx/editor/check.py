@@ -8,7 +8,7 @@ from ..errors import EditError, warn
 from ..graph.constants import stored_value
 from ..graph.operators import nodes_of
 from ..graph.scopes import Scope, walk
-from ..infer import BodyTypes, Inference, Value, product, symbol
+from ..infer import BodyTypes, Inference, Value, infer, product, symbol
 from ..infer.declarations import Mismatch, mismatch
 from ..infer.values import from_type
 from ..ir.display.text import names_text, node_text, quoted, tensor_text, type_text
@@ -30,6 +30,8 @@ def require_runnable(
     for function in found.functions.values():
         reasons += _unrunnable_in_a_call(function)
     reasons += _unfit_defaults(model, found)
+    if found.disputed and not reasons:
+        reasons += _misled_by_onnx(model, found)
     if (postponed := POSTPONED.get()) is not None:
         if reasons or original is not None:
             postponed.append(original is not None)
@@ -88,6 +90,34 @@ def _unfit_defaults(model: Model, found: Inference) -> Iterator[str]:
                 f"the model will not load: input {quoted(value.name)} is {type_text(value.type)}, "
                 f"but its default is {tensor_text(default)}; give that tensor new values too"
             )
+
+
+def _misled_by_onnx(model: Model, found: Inference) -> Iterator[str]:
+    """onnxruntime checks and optimizes a model by `onnx`'s sizes, even where it computes others."""
+    loaded = infer(model, declarations=False, equal_symbols=False, as_onnx=True)
+    cause = "`onnx` infers another size for a pool, ConvTranspose or Resize than it computes"
+    for each in loaded.contradictions:
+        yield f"onnxruntime will not load the model, since {cause}: {each.message}"
+    for scope in walk(model):
+        ours, theirs = found.of(scope), loaded.of(scope)
+        if ours and theirs and (name := _find_false_constant(ours, theirs)):
+            yield f"onnxruntime would fold {quoted(name)} to a wrong number, since {cause}"
+
+
+def _find_false_constant(ours: BodyTypes, theirs: BodyTypes) -> str | None:
+    """A result of shape arithmetic that is constant only by `onnx`'s sizes."""
+    index = theirs.plan.index
+    for value in index.node_outputs.items:
+        if _is_constant(theirs.by_id(value)) and not _is_constant(ours.by_id(value)):
+            results = (each for at in index.consumers(value) for each in index.node_outputs[at])
+            if value in index.outputs or any(theirs.by_id(v).contents is None for v in results):
+                return index.names.text(value)
+    return None
+
+
+def _is_constant(value: Value) -> bool:
+    contents = value.contents
+    return contents is not None and all(isinstance(each, (int, float)) for each in contents)
 
 
 def _rigid_reshapes(

@@ -22,7 +22,8 @@ default those are checked, and believed only for a value of which not even the r
 after an unknown operator; once one is found to be out of date, no declared shape is believed.
 `equal_symbols=False` gives each open dim of the inputs a symbol of its own, whatever its name.
 `confirm=True` keeps the names, but makes None of each number that rests on them: for what is
-to be written into a model.
+to be written into a model. `as_onnx=True` gives `onnx`'s number, in place of a new symbol, to a
+size that onnxruntime computes otherwise: that is how onnxruntime sees a model as it loads it.
 
 For many values, avoid names: `body.numbers[id]`, with the ids of the body's index, is a place in
 `body.table.values`, and values of one type share a place.

@@ -41,6 +41,9 @@ class Context(Protocol):
     def simplest(self, a: Dim, b: Dim) -> Dim:
         """Which of two dims that are equal tells a reader more."""
 
+    def disputed(self, by_onnx: Dim) -> Dim | None:
+        """The dim to give where `onnx` infers one size and onnxruntime computes another."""
+
     def may_repeat(self) -> bool:
         """Whether there is time left to infer a subgraph more than once."""
 

@@ -28,6 +28,7 @@ def infer(
     declarations: bool = True,
     equal_symbols: bool = True,
     confirm: bool = False,
+    as_onnx: bool = False,
 ) -> Inference:
     """Infer every value of `model`. The package's docstring describes the arguments."""
     main, *others = top_scopes(model)
@@ -48,6 +49,7 @@ def infer(
 
     def run(values: list[Value], doubt: Mismatch) -> Visit:
         shared = Shared(model, functions, doubt, declarations)
+        shared.as_onnx = as_onnx
         visit = Visit(shared, plan, None, imported_opsets(model), {}, "graph", 0)
         visit.run([shared.symbols.of_input(value) for value in values])
         return visit
@@ -70,4 +72,5 @@ def infer(
         frozenset(shared.symbols.made),
         stale=max(doubt, shared.worst) > Mismatch.NONE,
         believed=shared.believed,
+        disputed=shared.disputed,
     )

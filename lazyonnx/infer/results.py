@@ -133,6 +133,8 @@ class Inference(NamedTuple):
     """Whether some declared shape does not follow from the inputs, so that none was believed."""
     believed: bool
     """Whether some value has the type that is declared for it, for want of a rule."""
+    disputed: bool
+    """Whether `onnx` infers a number for some dim, and onnxruntime computes another."""
 
     def of(self, scope: Scope) -> BodyTypes | None:
         """The values of a body of the model. None for one that inference never enters."""

@@ -71,6 +71,8 @@ class Shared:
         """Whether declarations are read at all, and in which respect they are not believed."""
         self.worst, self.believed = Mismatch.NONE, False
         """The worst fault seen in a declaration, and whether any has been relied on."""
+        self.as_onnx = self.disputed = False
+        """Whether a disputed size takes `onnx`'s number, and whether there has been one."""
 
     @property
     def has_time(self) -> bool:
@@ -297,6 +299,12 @@ class Nested:
 
     def simplest(self, a: Dim, b: Dim) -> Dim:
         return self.symbols.simplest(a, b)
+
+    def disputed(self, by_onnx: Dim) -> Dim | None:
+        if not isinstance(by_onnx, int):  # `onnx` does no arithmetic on symbols
+            return None
+        self.visit.shared.disputed = True
+        return by_onnx if self.visit.shared.as_onnx else None
 
     def may_repeat(self) -> bool:
         # Each loop multiplies the visits of those inside it.

@@ -101,3 +101,67 @@ def test_a_size_that_onnx_and_onnxruntime_dispute_is_a_symbol(op_type, attribute
     edited = edit.infer_shapes(edit.set_dims(edit.infer_shapes(start), {"W": 20}))
     assert isinstance(edited.graph.outputs["y"].type.shape[2], str)
     onnx.checker.check_model(lx.encode_model(edited), full_check=True)
+
+
+POOL = Node(
+    "MaxPool", ["x"], ["p"], attributes={"kernel_shape": [1], "strides": [2], "ceil_mode": 1}
+)
+SAME = {"strides": [2], "auto_pad": "SAME_UPPER", "output_padding": [1]}
+DISPUTES = {
+    "pool": (POOL, {}, 10),
+    "transposed": (
+        Node("ConvTranspose", ["x", "k"], ["p"], attributes=SAME),
+        {"k": X[None, :1]},
+        40,
+    ),
+    "resize": (Node("Resize", ["x", "", "s"], ["p"]), {"s": np.array([1, 1, 1.3], "f4")}, 26),
+}
+
+
+@pytest.mark.parametrize("case", DISPUTES)
+def test_a_size_that_would_stop_onnxruntime_from_loading_is_refused(case, run_model):
+    node, weights, width = DISPUTES[case]
+    nodes, weights = (
+        [node, Node("MatMul", ["p", "w"], ["y"])],
+        {**weights, "w": matrix(0, (width, 2))},
+    )
+    start = model(nodes, [value("x", [1, 1, "W"])], [value("y", None)], weights)
+    feed = {"x": np.ones((1, 1, 20), "f4")}
+    run_model(lx.encode_model(start), feed)
+    with pytest.raises(edit.EditError, match=r"will not load.*MatMul"):
+        edit.set_dims(start, {"W": 20})
+    with pytest.warns(UserWarning, match="will not load"):
+        forced = edit.set_dims(start, {"W": 20}, force=True)
+    with pytest.raises(Exception, match="Incompatible dimensions"):
+        run_model(lx.encode_model(forced), feed)
+
+
+def test_a_disputed_size_is_refused_only_where_it_is_read():
+    def measure(axis):
+        nodes = [POOL, Node("Shape", ["p"], ["s"]), Node("Gather", ["s", "axis"], ["y"])]
+        ends = [value("x", [1, 1, "W"])], [lx.ValueInfo("y", "int64[1]")]
+        return edit.set_dims(model(nodes, *ends, {"axis": np.array([axis])}), {"W": 20})
+
+    assert measure(0).graph.inputs["x"].type.shape == (1, 1, 20)
+    with pytest.raises(edit.EditError, match="would fold 'y' to a wrong number"):
+        measure(2)
+
+
+def test_a_transposed_kernel_narrower_than_its_stride_has_a_size(run_model):
+    attributes = {"strides": [3], "auto_pad": "SAME_UPPER"}
+    nodes = [Node("ConvTranspose", ["x", "k"], ["y"], attributes=attributes)]
+    start = model(nodes, [value("x", [1, 1, 7])], [value("y", None)], {"k": matrix(0, (1, 1, 1))})
+    assert edit.infer_shapes(start).graph.outputs["y"].type.shape == (1, 1, 19)
+    assert run_model(lx.encode_model(start), {"x": np.ones((1, 1, 7), "f4")})[0].shape == (1, 1, 19)
+
+
+@pytest.mark.parametrize("allowzero", [0, 1])
+def test_a_size_of_0_beside_a_reshapes_minus_1_is_refused(allowzero):
+    nodes = [
+        Node("Shape", ["x"], ["rows"], attributes={"end": 1}),
+        Node("Concat", ["rows", "rest"], ["target"], attributes={"axis": 0}),
+        Node("Reshape", ["x", "target"], ["y"], attributes={"allowzero": allowzero}),
+    ]
+    start = model(nodes, [value("x", ["N", 2, 2])], [value("y", None)], {"rest": np.array([-1])})
+    with pytest.raises(edit.EditError, match=r"cannot reshape \[0, 2, 2\] to \[0, -1\]"):
+        edit.set_dims(start, {"N": 0})

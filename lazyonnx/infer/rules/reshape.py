@@ -34,7 +34,9 @@ def _resolved(source: Shape | None, given: Shape, *, copies: bool) -> Shape | No
     if None not in target:
         return None if equal(total, rest) is False else tuple(target)
     # Beside a 0, a -1 is an error, but an entry that we do not know may be any size.
-    if rest != 0 and (-1 in given or at_most(1, rest)):
+    if rest == 0 and -1 in given:
+        return None
+    if -1 in given or at_most(1, rest):
         if isinstance(left := total % rest, int) and left:
             return None
         target[target.index(None)] = total // rest

@@ -34,7 +34,7 @@ def resize(call: Call) -> Outputs:
     elif call.attribute("coordinate_transformation_mode", "") == "tf_crop_and_resize":
         new = [None] * len(axes)  # the specification scales the crop, and onnxruntime the whole
     else:
-        new = list(map(_scaled, old, given))
+        new = [_scaled(call, size, scale) for size, scale in zip(old, given, strict=True)]
     for axis, size in zip(axes, new, strict=True):
         shape[axis] = size
     return tuple(shape)
@@ -48,12 +48,13 @@ def _scales(call: Call, count: int) -> Shape:
     return call.vector(2 if call.op_type == "Resize" and call.opset > 10 else 1, count)
 
 
-def _scaled(size: Dim, scale: Any) -> Dim | None:
+def _scaled(call: Call, size: Dim, scale: Any) -> Dim | None:
     """`size * scale` rounded down, unless float32 and float64 give different sizes."""
     if not isinstance(scale, float):
         return size * scale if isinstance(scale, Expr) else None
     if isinstance(size, int):
-        return new if (new := int(size * scale)) == int(float32(float32(size) * scale)) else None
+        new = int(size * scale)
+        return new if new == int(float32(float32(size) * scale)) else call.context.disputed(new)
     ratio = Fraction(scale).limit_denominator(1024)
     # A scale just under its ratio could round a whole product down.
     if float32(float(ratio)) != scale or Fraction(scale) < ratio:

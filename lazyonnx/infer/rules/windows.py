@@ -35,10 +35,11 @@ def _slid(call: Call, shape: Shape, kernel: Shape, pool: bool = False) -> list[A
         spare = before + after - extent
         count: Dim | None
         if padding.startswith("SAME"):
-            # onnxruntime pads a pool as if it were not dilated.
-            count = None if pool and extent != width else ceil_divide(size, stride)
+            count = ceil_divide(size, stride)
             if ceil and call.opset < 22 and not at_most(stride, extent):
                 count = None
+            elif pool and extent != width:  # onnxruntime pads a pool as if it were not dilated
+                count = None if ceil else call.context.disputed(count)
         elif not pool:
             call.require(not at_most(size + spare, -1), fault)
             count = at_least(1, (size + spare) // stride + 1)
@@ -46,7 +47,7 @@ def _slid(call: Call, shape: Shape, kernel: Shape, pool: bool = False) -> list[A
             # No window starts in the padding at the end. Before opset 22, `onnx` counts one there.
             steps, inside = ceil_divide(size + spare, stride), (size + before - 1) // stride
             agreed = call.opset >= 22 or at_most(stride, extent - after) or at_most(steps, inside)
-            count = minimum(steps, inside) + 1 if agreed else None
+            count = minimum(steps, inside) + 1 if agreed else call.context.disputed(steps + 1)
         else:
             count = _pool_count(size, spare, stride)
         counts.append(count)
@@ -106,8 +107,10 @@ def transposed_convolution(call: Call) -> Outputs:
     for size, extra, (extent, stride, *pads) in zip(shape[2:], extras, windows, strict=True):
         full = stride * (size - 1) + extra + extent
         if padding.startswith("SAME"):
-            # With `output_padding`, or a kernel narrower than the stride, runtimes differ.
-            sizes.append(size * stride if not extra and at_most(size * stride, full) else None)
+            # onnxruntime trims the result to `size * stride`. `onnx` adds `output_padding` to that.
+            by_onnx = minimum(full, size * stride + extra)
+            agreed = not extra or at_most(extent + extra, stride)
+            sizes.append(by_onnx if agreed else call.context.disputed(by_onnx))
         else:
             sizes.append(full if padding == "VALID" else full - sum(pads))
     return (*leading, *sizes)
