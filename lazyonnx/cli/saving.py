@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ..ir.display.text import listing
 from ..ir.model import Model
 from ..storage.maps import StrPath
 from ..write.commit import commit
@@ -17,8 +18,6 @@ from ..write.options import SaveOptions
 from ..write.save import write_pending
 from .arguments import parse_size
 from .display import note, progress_line
-
-_MOST_NAMED = 8
 
 
 def add_model_output(
@@ -105,6 +104,5 @@ def write_models(
 
 def _list_files(files: Sequence[str], model: str) -> str:
     folder = os.path.realpath(os.path.dirname(model))
-    names = [os.path.relpath(file, folder) for file in files[:_MOST_NAMED]]
-    more = f" and {len(files) - len(names):,} more" if len(files) > len(names) else ""
-    return f"the data file{'s' if len(files) > 1 else ''} {', '.join(names)}{more}"
+    names = [os.path.relpath(file, folder) for file in files]
+    return f"the data file{'s' if len(files) > 1 else ''} {listing(names)}"

@@ -31,7 +31,7 @@ from ..ir.graph import Function, Graph
 from ..ir.ir_version import OLDEST, WEIGHTS_APART, lowest_ir_version
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.proto.lists import joined, selected
+from ..ir.proto.lists import joined, overwrite
 from ..ir.proto.message import Path
 from ..ir.tensor import Tensor
 from ..ir.types import Type
@@ -337,9 +337,8 @@ class BodyChanges:
 
     @cached_property
     def _node_names(self) -> FreshNames:
-        fresh = FreshNames()
-        fresh.others.append(node_name_ids(self.scope.body.nodes)[0])
-        return fresh
+        names, _ = node_name_ids(self.scope.body.nodes)
+        return FreshNames(others=[names])
 
     @cached_property
     def _outputs(self) -> dict[str, None]:
@@ -350,10 +349,7 @@ class BodyChanges:
     def _apply_weights(self, graph: Graph, lost: set[str]) -> Graph:
         if self._replacing_weights:
             old, new = Graph.initializers.children(graph), self._replacing_weights.tensors()
-            order = ints.counting(0, len(old))
-            for number, position in enumerate(self._replaced_weights, len(old)):
-                order[position] = number
-            graph = graph.replace(initializers=selected(joined(old, new), order))
+            graph = graph.replace(initializers=overwrite(old, self._replaced_weights, new))
         if self.gone:
             graph = drop_named(graph, self.scope.index, self.gone, *DEFINING)
         if self._added_weights:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import IntEnum
 
-from ..graph.order import MAIN
-from ..graph.scopes import Scope
+from ..graph.scopes import MAIN, Scope
 from ..ir.proto.message import Path
 from ..ir.types import Type, _ShapedType
 

@@ -110,7 +110,8 @@ class Editor:
         for position, node in zip(positions, scope.body.nodes.at(positions), strict=True):
             if position in holders:
                 inner = scope.inside(position, node)
-                node = replace_at(node, {s.path[1:]: rewrite_scope(s, self._apply) for s in inner})
+                graphs = {each.path[1:]: rewrite_scope(each, self._shared.apply) for each in inner}
+                node = replace_at(node, graphs)
             yield NodeRef(scope, position, node)
 
     def weights(self) -> Iterator[Weight]:
@@ -281,7 +282,7 @@ class Editor:
         shared, model = self._shared, self.model
 
         def apply(scope: Scope, body: Body) -> Body:
-            body = self._apply(scope, body)
+            body = shared.apply(scope, body)
             if body is scope.body:
                 return body
             changes = shared.changes(scope)
@@ -319,9 +320,6 @@ class Editor:
 
         return BuilderState(self, self._shared.new_weights)
 
-    def _apply(self, scope: Scope, body: Body) -> Body:
-        return self._shared.apply(scope, body)
-
     def _import_domains(self, model: Model) -> Model:
         """The model with the domains of new nodes imported, by it and by their functions."""
         from ..write.opsets import DEFAULTS
@@ -339,9 +337,8 @@ class Editor:
         for path, domains in used.items():
             if path[0][0] is Model.functions:
                 function = model.functions[path[0][1]]
-                if more := {
-                    domain: opsets[domain] for domain in sorted(domains - {*function.opsets})
-                }:
+                more = {domain: opsets[domain] for domain in sorted(domains - {*function.opsets})}
+                if more:
                     functions[path] = function.replace(opsets={**function.opsets, **more})
         model = replace_at(model, functions)
         self.require_ir_version(opsets_need(added))

@@ -16,7 +16,7 @@ from ..graph.uses import implicit_uses, rename_uses
 from ..ir.bulk import flags
 from ..ir.graph import Graph
 from ..ir.node import Node
-from ..ir.proto.lists import joined, selected
+from ..ir.proto.lists import joined, overwrite, selected
 from ..write.batches import Batches
 from ..write.encoder import encode_fields
 from ..write.sink import SIZE_LIMIT, Sink
@@ -79,9 +79,7 @@ def map_nodes_at(body: B, positions: Sequence[int], change: Callable[[Node], Nod
     nodes, records = body.nodes, Records(type(body), type(body).nodes)
     for node in nodes.at(plain):
         records.add(encode_fields(change(node)))
-    order = ints.counting(0, len(nodes))
-    ints.put(order, plain, ints.counting(len(nodes), len(nodes) + len(plain)))
-    return body.replace(nodes=selected(joined(nodes, *records.lists()), order))  # type: ignore[return-value]
+    return body.replace(nodes=overwrite(nodes, plain, *records.lists()))  # type: ignore[return-value]
 
 
 FRONT = -1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
@@ -21,6 +21,13 @@ def refuse(reasons: Sequence[str], force: bool) -> None:
     if not force:
         raise EditError(f"{first_of(reasons)}; force=True makes the edit all the same")
     warn(first_of(reasons))
+
+
+def distinct_names(names: Iterable[str], keyword: str) -> list[str]:
+    """A caller's names, once each. A lone str would pass for a list of its letters."""
+    if isinstance(names, str):
+        raise TypeError(f"{keyword} takes a list of names, not str")
+    return list(dict.fromkeys(names))
 
 
 def first_of(reasons: Sequence[str]) -> str:

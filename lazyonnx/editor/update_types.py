@@ -152,7 +152,7 @@ def _change_seen_by_unknown_nodes(old: Inference, new: Inference, dependents: De
     """TYPE if a value whose element type changed is read where inference may lose track of it."""
     types, index = new.graph, new.graph.plan.index
     opaque, change = {*index.with_implicit_uses}, Change.SIZES
-    for value in ints.where(lambda flag: flag != 0, dependents.values):
+    for value in ints.nonzero(dependents.values):
         was, now = old.graph.named(index.names.text(value)), types.by_id(value)
         if (was.kind, was.dtype, was.element) != (now.kind, now.dtype, now.element):
             for at in index.consumers(value):

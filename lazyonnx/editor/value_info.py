@@ -14,7 +14,7 @@ from ..ir.bulk.grouping import SignatureColumn, representatives
 from ..ir.datatype import DataType
 from ..ir.graph import Graph
 from ..ir.internals import view_of
-from ..ir.proto.lists import Messages, joined, selected
+from ..ir.proto.lists import Messages, overwrite
 from ..ir.types import Dim, MapType, TensorType, Type, ValueInfo, _ShapedType
 from ..wire.excerpts import named_records
 from ..wire.names import Names
@@ -74,26 +74,10 @@ def map_entries(
     new = {at: to for at, to in changes.items() if to is not None}
     if positions := ints.among(firsts, new):
         values, chosen = ints.take(named.values, positions), ints.take(firsts, positions)
-        body = replace_declarations(body, field, positions, names, values, new, chosen)
-    dropped = ints.marks(ints.among(firsts, changes.keys() - new.keys()), len(old))
-    return keep_children_at(body, field, ints.where(lambda flag: flag == 0, dropped))
-
-
-def replace_declarations(
-    body: B,
-    field: str,
-    positions: Ints,
-    names: Names,
-    values: Ints,
-    templates: Mapping[int, ValueInfo],
-    chosen: Ints,
-) -> B:
-    """`body` with these `encode_declarations` in place of those at some positions of `field`."""
-    old = getattr(body, field)
-    order = ints.counting(0, len(old))
-    ints.put(order, positions, ints.counting(len(old), len(old) + len(positions)))
-    both = joined(old, encode_declarations(body, field, names, values, templates, chosen))
-    return body.replace(**{field: selected(both, order)})  # type: ignore[return-value]
+        encoded = encode_declarations(body, field, names, values, new, chosen)
+        body = body.replace(**{field: overwrite(old, positions, encoded)})  # type: ignore[assignment]
+    dropped = ints.among(firsts, changes.keys() - new.keys())
+    return keep_children_at(body, field, ints.others(dropped, len(old)))
 
 
 def set_types(body: B, types: Mapping[str, Type | DataType]) -> B:

@@ -19,9 +19,9 @@ _MANY = 256
 class FreshNames:
     """Gives names that are in none of the scopes, in none of `others`, and not yet `taken`."""
 
-    def __init__(self, scopes: Iterable[Scope] = ()) -> None:
+    def __init__(self, scopes: Iterable[Scope] = (), others: Iterable[Container[str]] = ()) -> None:
         self.taken: set[str] = set()
-        self.others: list[Container[str]] = []
+        self.others = [*others]
         self._counts: Counter[str] = Counter()
         self._tables: list[Names] = []
         """The names of the scopes that have too many to copy."""

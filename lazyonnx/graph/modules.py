@@ -13,7 +13,6 @@ from functools import cache, cached_property, partial
 from os.path import commonprefix
 from typing import NamedTuple
 
-from ..ir.bulk import flags
 from ..ir.model import Model
 from ..ir.node import Node
 from .scopes import NodeRef, Scope, consumers, top_scopes
@@ -104,15 +103,11 @@ class Modules:
     def walk(self) -> Iterator[Modules]:
         """These, and those of every graph inside this body, in the order of `Scope.walk`."""
         yield self
-        for position in sorted(self._holders):
+        for position in self.scope.holders():
             for inner in self.inside(position):
                 yield from inner.walk()
         for scope in self.scope.default_graphs():
             yield from Modules(scope, self).walk()
-
-    @cached_property
-    def _holders(self) -> set[int]:
-        return set(flags.holding(self.scope.body.nodes, flags.GRAPH))
 
     @cached_property
     def _around(self) -> str:

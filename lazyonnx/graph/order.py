@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from .. import ints
 from ..ints import Ints, Rows
-from ..ir.bulk import flags
 from ..ir.bulk.grouping import representatives
 from ..ir.graph import Function
 from ..ir.model import Model
@@ -16,7 +15,7 @@ from ..ir.opsets import FunctionKey, call_key, function_key
 from ..ir.proto.message import Path
 from ..wire.names import EMPTY
 from .index import Index, node_kinds
-from .scopes import Scope, top_scopes
+from .scopes import MAIN, Scope, top_scopes
 
 
 def early_reads(index: Index) -> Ints:
@@ -156,10 +155,6 @@ def spell_cycle(labels: Iterable[str]) -> str:
     return " -> ".join([*steps, steps[0]])
 
 
-MAIN: Path = ((Model.graph, 0),)
-"""The path from a model to its main graph."""
-
-
 class Dependents:
     """What depends on the main graph's values `names`, or on values `inside` other bodies.
 
@@ -171,7 +166,7 @@ class Dependents:
         main, *others = top_scopes(model)
         index, nodes = main.index, main.body.nodes
         functions = {function_key(s.body): s for s in others if isinstance(s.body, Function)}
-        holders = flags.holding(nodes, flags.GRAPH)
+        holders = main.holders()
         kinds = node_kinds(nodes) if functions else ints.vector()
         callers = {at for at in representatives(kinds) if call_key(nodes[at]) in functions}
         calls = ints.among(kinds, callers)

@@ -13,7 +13,7 @@ from .bodies import B, Body
 from .fresh_names import FreshNames
 from .index import Index
 from .replace import map_children, map_children_at, update_fields
-from .scopes import Scope, rewrite_bodies, rewrite_scope, walk
+from .scopes import MAIN, Scope, rewrite_bodies, rewrite_scope, walk
 from .uses import rename_annotations, rename_uses
 
 
@@ -100,7 +100,7 @@ def rename_values(
         return rename_in_body(body, scope.index, names)
 
     model = rewrite_bodies(model, change)
-    main, infos = top[((Model.graph, 0),)], list(model.training_info)
+    main, infos = top[MAIN], list(model.training_info)
 
     def bound(binding: Mapping[str, str], keys: Scope, values: Scope) -> dict[str, str]:
         def new(scope: Scope, name: str) -> str:

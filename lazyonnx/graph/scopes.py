@@ -25,6 +25,9 @@ from .replace import materialize_generators, replace_at
 from .small_bodies import plain_body
 from .uses import Defaults
 
+MAIN: Path = ((Model.graph, 0),)
+"""The path from a model to its main graph."""
+
 
 class Scope:
     """A body, and where it lies."""
@@ -127,7 +130,7 @@ class Scope:
 
 def top_scopes(model: Model) -> Iterator[Scope]:
     """The bodies that a model holds itself: the main graph, functions and training graphs."""
-    yield (main := Scope(model.graph, path=((Model.graph, 0),)))
+    yield (main := Scope(model.graph, path=MAIN))
     for position, function in enumerate(model.functions):
         yield Scope(function, path=((Model.functions, position),))
     for position, info in enumerate(model.training_info):

@@ -11,6 +11,7 @@ from ..editor.doubts import Change, change_between
 from ..editor.editor import Editor
 from ..editor.ir_version import ir_version_of, raise_ir_version
 from ..editor.prune import drop_unused_functions, keep_live
+from ..editor.refusals import distinct_names
 from ..editor.value_info import set_types
 from ..errors import EditError, MissingNameError, warn
 from ..graph.bodies import input_names, output_names
@@ -68,13 +69,13 @@ def cut_part(
     as_stage: bool = False,
 ) -> Model:
     """`cut`. The inputs of a stage hold what the rest of the model computes, and nothing else."""
-    starts = [] if inputs is None else _distinct(inputs, "inputs")
+    starts = [] if inputs is None else distinct_names(inputs, "inputs")
     model = _allow_feeding(model, starts)
     editor = Editor(model, force=force)
     graph = model.graph
     scope = Scope(graph)
     index, find = scope.index, scope.index.names.add
-    ends = _distinct(output_names(graph) if outputs is None else outputs, "outputs")
+    ends = distinct_names(output_names(graph) if outputs is None else outputs, "outputs")
     if not ends:
         raise EditError("a cut needs at least one output")
     for name in starts if outputs is None else (*starts, *ends):
@@ -114,12 +115,6 @@ def cut_part(
         result = drop_exposed_branches(result)
     owning: Model = with_own_weights(result)
     return owning
-
-
-def _distinct(names: Iterable[str], role: str) -> list[str]:
-    if isinstance(names, str):
-        raise TypeError(f"{role} takes a list of names, not str")
-    return list(dict.fromkeys(names))
 
 
 def _allow_feeding(model: Model, names: list[str]) -> Model:
@@ -179,7 +174,7 @@ class Boundary:
         as_stage: bool,
     ) -> None:
         self._model, self._given, self._ends = model, given, ends
-        self._values = _stored_declarations(scope, [*starts, *ends])
+        self._values = _read_declarations(scope, [*starts, *ends])
         for name in given:
             if name not in self._values:
                 raise MissingNameError(name, "input or output of the cut", self._values.keys)
@@ -291,7 +286,7 @@ def _infer(model: Model) -> Inference:
     return infer(model, confirm=True)
 
 
-def _stored_declarations(scope: Scope, names: list[str]) -> dict[str, ValueInfo]:
+def _read_declarations(scope: Scope, names: list[str]) -> dict[str, ValueInfo]:
     """A ValueInfo for each name, with the type that the file declares or that its tensor has."""
     graph, index = scope.body, scope.index
     found, values = {name: ValueInfo(name) for name in names}, {*map(index.names.add, names)}

@@ -53,9 +53,9 @@ def inline_functions(model: Model) -> Model:
         for function in model.functions
         if find_schema(*(key := function_key(function))[:2], opsets.get(key[0], 0)) is None
     }
-    depth = _depth_of_calls(model, functions)
+    _refuse_endless_calls(model, functions)
     model = model.replace(functions=None)
-    for _ in range(depth):
+    for _ in functions:  # with no cycle, calls go no deeper
         editor = Editor(model)
         _inline_calls(editor, functions)
         model = editor.finish()
@@ -64,8 +64,8 @@ def inline_functions(model: Model) -> Model:
     return model
 
 
-def _depth_of_calls(model: Model, functions: Mapping[FunctionKey, Function]) -> int:
-    """The most rounds that inlining can take. Refuses a cycle, and too many nodes."""
+def _refuse_endless_calls(model: Model, functions: Mapping[FunctionKey, Function]) -> None:
+    """Refuse calls that form a cycle, or that stand for too many nodes."""
     names = {key[1] for key in functions}
     calls: dict[FunctionKey | None, Counter[FunctionKey]] = {None: Counter()}
     sizes: Counter[FunctionKey | None] = Counter()
@@ -86,7 +86,6 @@ def _depth_of_calls(model: Model, functions: Mapping[FunctionKey, Function]) -> 
         sizes[caller] += sum(count * sizes[key] for key, count in calls[caller].items())
     if sizes[None] > MOST_NODES:
         raise EditError(f"inlining would make more than {MOST_NODES:,} nodes")
-    return len(functions)
 
 
 def _inline_calls(editor: Editor, functions: Mapping[FunctionKey, Function]) -> None:

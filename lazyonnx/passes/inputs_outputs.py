@@ -10,6 +10,7 @@ from ..editor.branches import drop_exposed_branches
 from ..editor.doubts import Change
 from ..editor.editor import Editor
 from ..editor.ir_version import drop_weight_inputs
+from ..editor.refusals import distinct_names
 from ..editor.value_info import drop_named, encode_declarations
 from ..errors import EditError, MissingNameError, warn
 from ..graph.bodies import output_names
@@ -112,12 +113,10 @@ def add_outputs(model: Model, names: Iterable[str]) -> Model:
     >>> [value.name for value in edit.add_outputs(lx.open("model.onnx"), ["act*"]).graph.outputs]
     ['y', 'activated']
     """
-    if isinstance(names, str):
-        raise TypeError("names takes a list of names, not str")
     materialize_generators(model)
     graph, main = model.graph, Scope(model.graph)
     chosen: dict[str, None] = {}
-    for pattern in names:
+    for pattern in distinct_names(names, "names"):
         if not (picked := _pick_values(main, pattern)):
             raise not_in_main_graph(model, pattern)
         chosen.update(dict.fromkeys(picked))
@@ -159,10 +158,8 @@ def remove_outputs(model: Model, names: Iterable[str]) -> Model:
     >>> [value.name for value in edit.remove_outputs(both, ["y"]).graph.outputs]
     ['activated']
     """
-    if isinstance(names, str):
-        raise TypeError("names takes a list of names, not str")
     materialize_generators(model)
-    outputs, removed = output_names(model.graph), dict.fromkeys(names)
+    outputs, removed = output_names(model.graph), distinct_names(names, "names")
     for name in removed:
         if name not in outputs:
             raise MissingNameError(name, "output", outputs.copy)

@@ -9,7 +9,7 @@ from .. import ints
 from ..editor.doubts import Change
 from ..editor.editor import Editor
 from ..editor.ir_version import raise_ir_version
-from ..editor.refusals import refuse
+from ..editor.refusals import distinct_names, refuse
 from ..editor.value_info import DEFINING, drop_named, map_declarations
 from ..errors import EditError, MissingNameError
 from ..graph.bodies import Body, input_names, output_names
@@ -66,10 +66,9 @@ def merge(
     >>> edit.merge(first, second, {"activated": "activated"}).graph.op_counts()
     Counter({'Gemm': 1, 'Relu': 1, 'MatMul': 1, 'Softmax': 1})
     """
-    if isinstance(keep_outputs, str):
-        raise TypeError("keep_outputs takes a list of names, not str")
+    kept = {*distinct_names(keep_outputs, "keep_outputs")}
     first, second = _unify_versions(first, second)
-    sources, kept = _sources(first.graph, second.graph, connections), {*keep_outputs}
+    sources = _sources(first.graph, second.graph, connections)
     for name in sorted(kept.difference(outputs := output_names(first.graph))):
         raise MissingNameError(name, "output of the first model", outputs.copy)
     too_narrow = [*_find_fixed_inputs(first, second.graph, sources)]
@@ -233,8 +232,7 @@ def _separate_symbols(
                 names.setdefault(theirs, mine)
     dims = _symbolic_dims(second)
     used, own = ({*_SYMBOL.findall(" ".join(each))} for each in (_symbolic_dims(first), dims))
-    fresh = FreshNames()
-    fresh.taken.update(used, own)
+    fresh = FreshNames(others=[used, own])
     names |= {name: fresh.like(SECOND + name) for name in sorted(used & own - names.keys())}
     spelled = {dim: _SYMBOL.sub(lambda found: names.get(found[0], found[0]), dim) for dim in dims}
     changes = {old: new for old, new in spelled.items() if new != old}
@@ -290,8 +288,7 @@ def _separate_node_names(second: Graph, first: Graph) -> Graph:
     taken = ints.marks(ids[: len(first.nodes)], len(names))
     own = ids[len(first.nodes) :]
     clashing = ints.where(lambda name, flag: (name != 0) & (flag != 0), own, ints.take(taken, own))
-    fresh = FreshNames()
-    fresh.others.append(names)
+    fresh = FreshNames(others=[names])
     return map_children_at(
         second, "nodes", clashing, lambda node: node.replace(name=fresh.like(SECOND + node.name))
     )

@@ -92,8 +92,7 @@ def _number_repeats(body: B) -> B:
         lambda name, first, own: (name != EMPTY) & (first != own),
         *(ids, firsts, ints.counting(0, len(ids))),
     )
-    fresh = FreshNames()
-    fresh.others.append(names)
+    fresh = FreshNames(others=[names])
     return map_children_at(
         body, "nodes", repeats, lambda node: node.replace(name=fresh.like(node.name))
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from ..graph.constants import stored_value
-from ..graph.operators import op_counts
+from ..graph.operators import nodes_of
 from ..graph.scopes import walk
 from ..ir.datatype import DataType
 from ..ir.graph import Function, Graph
@@ -33,13 +33,12 @@ def inference_may_read(tensor: Tensor, size: int) -> bool:
 
 def onehot_indices(model: Model) -> Iterator[Tensor]:
     """The stored indices of OneHot nodes before opset 11, which inference reads at any size."""
-    if (model.opsets.get("") or model.opsets.get("ai.onnx")) not in (9, 10):
+    if model.opsets.get("") not in (9, 10):
         return
     for scope in walk(model):
-        if "OneHot" not in op_counts(scope.body, False):
-            continue
-        for node in scope.body.nodes:
-            if node.op_type == "OneHot" and node.inputs:
+        nodes = scope.body.nodes
+        for node in nodes.at(nodes_of(nodes, {"OneHot"})):
+            if node.inputs:
                 indices = stored_value(scope, node.inputs[0])
                 if isinstance(indices, Tensor):
                     yield indices

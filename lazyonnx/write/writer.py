@@ -9,6 +9,7 @@ from typing import Any, Self, Unpack
 from ..errors import ValidationError
 from ..ir.graph import Graph
 from ..ir.internals import needs_ir_version, without_fields
+from ..ir.ir_version import WEIGHTS_APART
 from ..ir.model import Model
 from ..ir.proto.message import Holder, Message
 from ..storage.maps import StrPath
@@ -97,7 +98,7 @@ class ModelWriter(GraphCalls):
             names.clear()  # validation gathers them again
         if self._watch.has_initializers:
             # Before version 4 an initializer had to be an input as well.
-            encoder.ir_version = max(encoder.ir_version or 0, 4)
+            encoder.ir_version = max(encoder.ir_version or 0, WEIGHTS_APART)
         self._flush()
         encoder.sink.close()
         self._write_header()

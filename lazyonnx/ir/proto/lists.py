@@ -1,4 +1,4 @@
-"""Lists of messages: in a file, given by hand, or spliced from those."""
+"""Lists of messages: in a file, given by hand, spliced from those, or drawn from a generator."""
 
 from __future__ import annotations
 
@@ -120,7 +120,7 @@ class Views(Lazy[M]):
         self._decoder, self._spans, self._outline = decoder, spans, outline
         self._records: Records | None = None
         self.contents: Ints | None = None
-        """The flags that `contents.contents_at` has found so far."""
+        """The flags that `flags.contents_at` has found so far."""
         self._kept: dict[int, M] = {}
 
     def __iter__(self) -> Iterator[M]:
@@ -327,7 +327,12 @@ def spliced(messages: Sequence[M], changes: Mapping[int, Sequence[M]]) -> Messag
     return selected(joined(messages, added), order)
 
 
-# A list of messages, seen as a mapping from their names.
+def overwrite(messages: Sequence[M], positions: Ints, *new: Sequence[M]) -> Messages[M]:
+    """`messages` with those of the lists `new`, one after another, at these positions."""
+    count = len(messages)
+    order = ints.counting(0, count)
+    ints.put(order, positions, ints.counting(count, count + len(positions)))
+    return selected(joined(messages, *new), order)
 
 
 class ByName(Mapping[str, M]):
@@ -411,9 +416,6 @@ class _Items(ItemsView[str, Any]):
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         return ((message.name, message) for message in self._mapping.messages)
-
-
-# Lists that are given as generators, which can be drawn only once.
 
 
 class Stream(Lazy[M]):

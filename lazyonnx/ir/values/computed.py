@@ -1,4 +1,9 @@
-"""Tensors whose values are computed from others, in blocks, each time they are read or written."""
+"""Reads a tensor's values in pieces or by whole rows, and makes tensors that are computed so.
+
+Each reader may be called any number of times, whatever the storage, and keeps resident memory flat.
+The arrays are those of `Tensor.numpy`, and may be views of the file. A scalar counts as one row.
+A computed tensor's values are worked out again each time that they are read or written.
+"""
 
 from __future__ import annotations
 
@@ -136,12 +141,6 @@ class _Transposer:
             for at in range(0, len(flat), codec.CHUNK):
                 yield flat[at : at + codec.CHUNK].copy()  # a view would keep its block alive
             del block, flat
-
-
-# Reads a tensor's values in pieces or in blocks of whole rows, whatever its storage.
-#
-# Each function may be called any number of times, and keeps resident memory flat. The arrays are
-# those of `Tensor.numpy`, and may be views of the file. A scalar counts as one row.
 
 
 def value_pieces(

@@ -3,8 +3,8 @@
 They lie in the model's file, in a data file, in a typed field or in memory, or they are drawn from
 `Chunks`. External data overrides `raw_data`, which overrides the typed fields, as in `onnx`.
 
-Readers use `raw_pieces`, or `rows.py` above it, as often as they like. Writers use `raw_regions`,
-which alone can spend a generator.
+Readers use `raw_pieces`, or `computed.py` above it, as often as they like. Writers use
+`raw_regions`, which alone can spend a generator.
 """
 
 from __future__ import annotations
@@ -259,9 +259,6 @@ def _external(tensor: Tensor, where: Reference) -> Region:
     if where.offset + length > file.size:
         raise refuse(f"has {file.size:,} bytes, but {where.offset + length:,} are needed")
     return _range(file, where.offset, where.offset + length)
-
-
-# The `raw_data` field of a tensor: what it takes, what it gives, and when two are the same.
 
 
 class RawData(Field[memoryview]):
