@@ -10,7 +10,7 @@ import pytest
 import lazyonnx as lx
 from bench import measure, scripts
 from lazyonnx import edit, ints
-from lazyonnx.ir.proto.lists import selected, spliced
+from lazyonnx.ir.proto.lists import select_at, splice_at
 
 onnx = pytest.importorskip("onnx")
 
@@ -30,11 +30,11 @@ def _one_node_more(graph):
     half = len(graph.nodes) // 2
     old = graph.nodes[half]
     new = [lx.Node("Neg", old.inputs[:1], ["n"]), old.replace(inputs=["n", *old.inputs[1:]])]
-    return graph.replace(nodes=spliced(graph.nodes, {half: new}))
+    return graph.replace(nodes=splice_at(graph.nodes, {half: new}))
 
 
 VARIANTS = {
-    "backward": lambda g: g.replace(nodes=selected(g.nodes, ints.counting(0, len(g.nodes))[::-1])),
+    "backward": lambda g: g.replace(nodes=select_at(g.nodes, ints.counting(0, len(g.nodes))[::-1])),
     "half_dead": lambda g: g.replace(outputs=[lx.ValueInfo(MIDDLE, ROWS)]),
     "one_more": _one_node_more,
 }

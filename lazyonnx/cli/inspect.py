@@ -85,13 +85,13 @@ def _sections(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
     producer = f"{report['producer_name']} {report['producer_version']}".strip() or "not given"
     yield "producer", [f"{_cut(producer)}, IR version {report['ir_version']}"]
     opsets = [f"{domain or 'ai.onnx'} {version}" for domain, version in report["opsets"].items()]
-    yield "opsets", _wrapped(opsets)
+    yield "opsets", _wrap(opsets)
     for side in ("inputs", "outputs"):
         yield side, _columns([[value["name"], value["type"]] for value in report[side]])
     ops = [f"{op} {count:,}" for op, count in report["op_counts"].items()]
     ops[_MOST_OPS:] = [f"and {len(ops) - _MOST_OPS} more kinds"] if len(ops) > _MOST_OPS else []
     functions = f", with those of {report['functions']:,} functions" if report["functions"] else ""
-    yield "nodes", [f"{report['nodes']:,}{functions}", *_wrapped(ops)]
+    yield "nodes", [f"{report['nodes']:,}{functions}", *_wrap(ops)]
     by_type = [
         [dtype, f"{t['parameters']:,} in {t['tensors']:,} tensors", size_text(t["nbytes"])]
         for dtype, t in report["dtypes"].items()
@@ -133,7 +133,7 @@ def _columns(rows: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _wrapped(items: list[str]) -> list[str]:
+def _wrap(items: list[str]) -> list[str]:
     # NUL stands for the spaces inside an item, so that lines break only between items.
     text = ", ".join(_cut(item).replace(" ", "\0") for item in items)
     lines = textwrap.wrap(text, 88, break_on_hyphens=False)

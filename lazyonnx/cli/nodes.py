@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ..errors import MissingNameError
-from ..graph.select import PlacedNode, listed_nodes, matches
+from ..graph.select import PlacedNode, list_nodes, matches
 from ..ir.attribute import VALUE_FIELDS, Attribute
 from ..ir.display.text import attribute_text, printable, value_text
 from ..ir.internals import attribute_list
@@ -59,7 +59,7 @@ def _in_module(
     model: Model, arguments: argparse.Namespace
 ) -> Iterator[tuple[PlacedNode, str | None]]:
     """Modules take a pass over the graph before the first line, so they are found on request."""
-    nodes, pattern = listed_nodes(model, arguments.reads, arguments.writes), arguments.module
+    nodes, pattern = list_nodes(model, arguments.reads, arguments.writes), arguments.module
     if pattern is None:
         yield from ((placed, None) for placed in nodes)
         return
@@ -94,7 +94,7 @@ def _output_values(found: Inference, placed: PlacedNode) -> list[Value]:
 
 # A graph has few distinct types, and spelling one takes several messages.
 @lru_cache(1024)
-def _described(value: Value) -> dict[str, Any]:
+def _describe_type(value: Value) -> dict[str, Any]:
     is_tensor = value.kind == "tensor"
     return {
         "type": str(value),
@@ -118,7 +118,7 @@ def _print_as_json(placed: PlacedNode, module: str | None, values: list[Value] |
     if module is not None:
         row["module"] = module
     if values is not None:
-        row["output_types"] = list(map(_described, values))
+        row["output_types"] = list(map(_describe_type, values))
     attributes = {attribute.name: attribute for attribute in attribute_list(node)}
     if not any(map(_long_list, attributes.values())):
         print_json(row | {"attributes": {name: _value(a) for name, a in attributes.items()}})
@@ -162,7 +162,7 @@ def _as_line(placed: PlacedNode, values: list[Value] | None) -> str:
     name = f"  # {node.name}" if node.name else ""
     outputs = list(node.outputs)
     for at, value in enumerate(values or ()):
-        outputs[at] += f": {_described(value)['type']}" if outputs[at] else ""
+        outputs[at] += f": {_describe_type(value)['type']}" if outputs[at] else ""
     return f"{number:>5}  {', '.join(outputs)} = {operator}({arguments}){name}"
 
 

@@ -39,13 +39,13 @@ def by_name(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
 def _for_a_flag(parse: Callable[[str], T]) -> Callable[[str], T]:
     """`parse`, raising the one error whose message argparse shows."""
 
-    def checked(text: str) -> T:
+    def parse_flag(text: str) -> T:
         try:
             return parse(text)
         except ValueError as error:
             raise argparse.ArgumentTypeError(str(error)) from None
 
-    return checked
+    return parse_flag
 
 
 parse_shape = _for_a_flag(type_strings.parse_shape)

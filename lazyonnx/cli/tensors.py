@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ..graph.select import listed_tensors, matches
+from ..graph.select import list_tensors, matches
 from ..ir.bulk.find_tensors import Found
 from ..ir.display.text import printable, shape_text, size_text
 from ..ir.values import payload
@@ -37,13 +37,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     with open_model(arguments) as model:
 
-        def wanted(found: Found) -> bool:
+        def is_wanted(found: Found) -> bool:
             return arguments.name is None or matches(found.name, arguments.name)
 
         if arguments.duplicates:
-            _print_duplicates(list(listed_tensors(model)), wanted, arguments)
+            _print_duplicates(list(list_tensors(model)), is_wanted, arguments)
             return 0
-        for count, found in enumerate(filter(wanted, listed_tensors(model))):
+        for count, found in enumerate(filter(is_wanted, list_tensors(model))):
             _print(found, arguments)
             if count < 50 or arguments.stats:  # a pipe would otherwise hold lines back
                 sys.stdout.flush()
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print_duplicates(
-    listed: list[Found], wanted: Callable[[Found], bool], arguments: argparse.Namespace
+    listed: list[Found], is_wanted: Callable[[Found], bool], arguments: argparse.Namespace
 ) -> None:
     """Print each group that has a wanted tensor. Without --name, tiny tensors are left out."""
     from ..ir.values.equal_tensors import equal_groups
@@ -60,11 +60,11 @@ def _print_duplicates(
     if arguments.name is None:
         listed = [found for found in listed if found.tensor.nbytes >= SMALL]
     else:
-        sizes = {found.tensor.nbytes for found in listed if wanted(found)}
+        sizes = {found.tensor.nbytes for found in listed if is_wanted(found)}
         listed = [found for found in listed if found.tensor.nbytes in sizes]
     copies = spare = 0
     for group in equal_groups({at: found.tensor for at, found in enumerate(listed)}):
-        if any(wanted(listed[at]) for at, _ in group):
+        if any(is_wanted(listed[at]) for at, _ in group):
             first = listed[group[0].key]
             for at, turned in group:
                 original = None if listed[at] is first else first.name

@@ -16,7 +16,7 @@ from ..ir.proto.scalar_fields import Numbers, Repeated, Texts
 from ..ir.sparse import SparseTensor
 from ..ir.tensor import Tensor
 from ..ir.values import payload
-from ..ir.values.skeleton_marks import unmarked
+from ..ir.values.skeleton_marks import remove_mark
 from ..wire import excerpts
 from .deviation import Deviation, deviation, holds_values, same_bytes
 
@@ -131,7 +131,7 @@ class Tolerance(NamedTuple):
             return
         if isinstance(a, Tensor) and isinstance(b, Tensor):
             skip = {"shape", "dtype", *payload.STORAGE_FIELDS, *(() if named else ["name"])}
-            yield from in_fields(place, unmarked(a), unmarked(b), skip)
+            yield from in_fields(place, remove_mark(a), remove_mark(b), skip)
             yield from self._in_values(place, payload.counted(a), payload.counted(b))
         elif isinstance(a, SparseTensor) and isinstance(b, SparseTensor):
             yield from in_fields(place, a, b, ("values", "indices"))

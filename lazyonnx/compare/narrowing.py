@@ -11,7 +11,7 @@ from ..ints import Ints
 from ..ir.bulk import runs
 from ..ir.bulk.columns import names_for, text_ids
 from ..ir.bulk.flags import heavy
-from ..ir.proto.lists import selected
+from ..ir.proto.lists import select_at
 from ..ir.proto.message import Field
 
 # A weight is compared by its values, and only if those are asked for.
@@ -25,7 +25,7 @@ def differing(a: Sequence[Any], b: Sequence[Any]) -> Iterator[int]:
 
 def _same_pairs(a: Sequence[Any], left: Ints, b: Sequence[Any], right: Ints) -> Ints:
     """Of the pairs `a[left[n]]` and `b[right[n]]`, the indices of those that cannot differ."""
-    return ints.others(ints.vector(differing(selected(a, left), selected(b, right))), len(left))
+    return ints.others(ints.vector(differing(select_at(a, left), select_at(b, right))), len(left))
 
 
 def unlike_by_name(
@@ -45,7 +45,7 @@ def unlike_by_name(
     same = _same_pairs(a, left, b, right)
     left = ints.others(ints.take(left, same), len(a))
     right = ints.others(ints.take(right, same), len(b))
-    return [*selected(a, left)], [*selected(b, right)]
+    return [*select_at(a, left)], [*select_at(b, right)]
 
 
 def same_nodes(a: Index, b: Index) -> tuple[Ints, Ints]:

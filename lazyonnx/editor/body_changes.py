@@ -31,7 +31,7 @@ from ..ir.graph import Function, Graph
 from ..ir.ir_version import OLDEST, WEIGHTS_APART, lowest_ir_version
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.proto.lists import joined, overwrite
+from ..ir.proto.lists import join_lists, overwrite_at
 from ..ir.proto.message import Path
 from ..ir.tensor import Tensor
 from ..ir.types import Type
@@ -349,11 +349,11 @@ class BodyChanges:
     def _apply_weights(self, graph: Graph, lost: set[str]) -> Graph:
         if self._replacing_weights:
             old, new = Graph.initializers.children(graph), self._replacing_weights.tensors()
-            graph = graph.replace(initializers=overwrite(old, self._replaced_weights, new))
+            graph = graph.replace(initializers=overwrite_at(old, self._replaced_weights, new))
         if self.gone:
             graph = drop_named(graph, self.scope.index, self.gone, *DEFINING)
         if self._added_weights:
-            weights = joined(Graph.initializers.children(graph), self._added_weights.tensors())
+            weights = join_lists(Graph.initializers.children(graph), self._added_weights.tensors())
             graph = graph.replace(initializers=weights)
         return map_children(
             graph, quantization_annotation=lambda each: None if each.tensor_name in lost else each

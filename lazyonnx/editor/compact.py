@@ -8,7 +8,7 @@ from typing import Any
 from .. import ints
 from ..ir.graph import Graph
 from ..ir.internals import given_fields, view_of
-from ..ir.proto.lists import joined, selected
+from ..ir.proto.lists import join_lists, select_at
 from ..ir.proto.message import Holder, Message
 from ..ir.tensor import Tensor
 from ..wire.plain import bytes_record
@@ -66,7 +66,7 @@ class NewWeights:
 
     def tensors(self) -> Sequence[Tensor]:
         order = ints.vector(n if n >= 0 else self._records.count + ~n for n in self._numbers)
-        return selected(joined(*self._records.lists(), self._tensors), order)
+        return select_at(join_lists(*self._records.lists(), self._tensors), order)
 
 
 class Positions:

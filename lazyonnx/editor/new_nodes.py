@@ -16,7 +16,7 @@ from ..graph.uses import implicit_uses, rename_uses
 from ..ir.bulk import flags
 from ..ir.graph import Graph
 from ..ir.node import Node
-from ..ir.proto.lists import joined, overwrite, selected
+from ..ir.proto.lists import join_lists, overwrite_at, select_at
 from ..write.batches import Batches
 from ..write.encoder import encode_fields
 from ..write.sink import SIZE_LIMIT, Sink
@@ -79,7 +79,7 @@ def map_nodes_at(body: B, positions: Sequence[int], change: Callable[[Node], Nod
     nodes, records = body.nodes, Records(type(body), type(body).nodes)
     for node in nodes.at(plain):
         records.add(encode_fields(change(node)))
-    return body.replace(nodes=overwrite(nodes, plain, *records.lists()))  # type: ignore[return-value]
+    return body.replace(nodes=overwrite_at(nodes, plain, *records.lists()))  # type: ignore[return-value]
 
 
 FRONT = -1
@@ -131,5 +131,5 @@ class NewNodes:
         slots.extend(2 * position for position, _ in more)
         # Grouping is a stable sort, so nodes of one slot stay in the order in which they came.
         order = ints.grouped(ints.apply(lambda slot: slot + 2, slots), places, 2 * count + 4).items
-        nodes = selected(joined(body.nodes, *self._records.lists(), messages), order)
+        nodes = select_at(join_lists(body.nodes, *self._records.lists(), messages), order)
         return body.replace(nodes=nodes)  # type: ignore[return-value]

@@ -17,7 +17,7 @@ from ..graph.scopes import Scope, rewrite_bodies
 from ..graph.small_bodies import plain_body
 from ..ir.display.text import node_text, quoted
 from ..ir.model import Model
-from ..ir.proto.lists import selected
+from ..ir.proto.lists import select_at
 
 
 def sort(model: Model) -> Model:
@@ -57,4 +57,4 @@ def _sort_body(scope: Scope, body: Body, refusal: str) -> Body:
         cycle = cycle_in(next(cyclic_components(edges)), edges)
         spelled = spell_cycle(node_text(body.nodes[at]) for at in cycle)
         raise EditError(f"{refusal.format(quoted(body.name))}: {spelled}")
-    return body.replace(nodes=selected(body.nodes, order))
+    return body.replace(nodes=select_at(body.nodes, order))

@@ -14,7 +14,7 @@ from ..ir.bulk.grouping import SignatureColumn, representatives
 from ..ir.datatype import DataType
 from ..ir.graph import Graph
 from ..ir.internals import view_of
-from ..ir.proto.lists import Messages, overwrite
+from ..ir.proto.lists import Messages, overwrite_at
 from ..ir.types import Dim, MapType, TensorType, Type, ValueInfo, _ShapedType
 from ..wire.excerpts import named_records
 from ..wire.names import Names
@@ -75,7 +75,7 @@ def map_entries(
     if positions := ints.among(firsts, new):
         values, chosen = ints.take(named.values, positions), ints.take(firsts, positions)
         encoded = encode_declarations(body, field, names, values, new, chosen)
-        body = body.replace(**{field: overwrite(old, positions, encoded)})  # type: ignore[assignment]
+        body = body.replace(**{field: overwrite_at(old, positions, encoded)})  # type: ignore[assignment]
     dropped = ints.among(firsts, changes.keys() - new.keys())
     return keep_children_at(body, field, ints.others(dropped, len(old)))
 

@@ -17,7 +17,7 @@ from ..ir.bulk.columns import Column, TextColumn, TextsColumn, names_for, read_c
 from ..ir.bulk.flags import ContentsColumn
 from ..ir.bulk.grouping import SignatureColumn, first_alike
 from ..ir.graph import Function, Graph
-from ..ir.internals import check_nesting, fields_of, remembered
+from ..ir.internals import check_nesting, fields_of, remember
 from ..ir.node import Node
 from ..ir.proto.message import NOTHING, Field
 from ..ir.tensor import Tensor
@@ -40,7 +40,7 @@ def index_of(body: Body, defaults: Defaults = NOTHING, nesting: int = 0) -> Inde
     """The index of a body, which is built once. `defaults` are those of a function around it."""
     if defaults and isinstance(body, Graph):
         return Index(body, defaults, nesting=nesting)
-    return remembered(body, "index", lambda: Index(body, nesting=nesting))
+    return remember(body, "index", lambda: Index(body, nesting=nesting))
 
 
 def default_captures(function: Function, nesting: int = 0) -> Defaults:

@@ -143,13 +143,13 @@ class Modules:
             again = again and {*read.values()} <= {*weights[first].values()}
             own = "." + scopes.rpartition("/")[2]
             again = again and not any(f".{named_module(name)}".endswith(own) for name in read)
-            paths[scopes] = _dotted(first if again else scopes)
+            paths[scopes] = _spell_with_dots(first if again else scopes)
         full: dict[str, str] = {}
         for scopes, read in weights.items():
             for module in filter(None, map(named_module, read)):
-                for short, long in _aligned(paths[scopes], module):
+                for short, long in _align_paths(paths[scopes], module):
                     full.setdefault(short, long)
-        return {scopes: _completed(path, full) for scopes, path in paths.items()}
+        return {scopes: _complete_path(path, full) for scopes, path in paths.items()}
 
     def _weights_read(self, positions: list[int]) -> dict[str, str]:
         """The weights that these nodes read, each with the one that it is a copy of, or itself."""
@@ -219,7 +219,7 @@ def _recorded_path(node: Node) -> str | None:
     return _SLICE.sub(lambda m: f".{int(m[2]) + (0 if m[1] == 'None' else int(m[1]))}", path)
 
 
-def _dotted(scopes: str) -> str:
+def _spell_with_dots(scopes: str) -> str:
     """A scope is a module's last name and the numbers after it, so `/fc/fc.0` is `fc.0`."""
     steps: list[str] = []
     for step in filter(None, scopes.split("/")):
@@ -229,7 +229,7 @@ def _dotted(scopes: str) -> str:
     return ".".join(steps)
 
 
-def _aligned(path: str, module: str) -> list[tuple[str, str]]:
+def _align_paths(path: str, module: str) -> list[tuple[str, str]]:
     """If `path` is `module` with steps left out: each path around it, and that one in full."""
     short, long = lineage(path), lineage(module)
     pairs: list[tuple[str, str]] = []
@@ -240,7 +240,7 @@ def _aligned(path: str, module: str) -> list[tuple[str, str]]:
     return [] if short else pairs
 
 
-def _completed(path: str, full: dict[str, str]) -> str:
+def _complete_path(path: str, full: dict[str, str]) -> str:
     known = next((outer for outer in reversed(lineage(path)) if outer in full), None)
     return path if known is None else full[known] + path[len(known) :]
 

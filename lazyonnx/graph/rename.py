@@ -36,18 +36,20 @@ def rename_in_body(body: B, index: Index, names: Mapping[str, str]) -> B:
     def node(old: Node) -> Node:
         return update_fields(rename_uses(old, new), outputs=(*map(new, old.outputs),))
 
-    def named(message: M) -> M:
+    def rename(message: M) -> M:
         return update_fields(message, name=new(message.name))  # type: ignore[attr-defined]
 
     body = map_children_at(body, "nodes", index.nodes_naming(values), node)
-    body = map_children_at(body, "value_info", ints.among(index.value_info, values), named)
+    body = map_children_at(body, "value_info", ints.among(index.value_info, values), rename)
     if isinstance(body, Function):
         return update_fields(
             body, inputs=(*map(new, body.inputs),), outputs=(*map(new, body.outputs),)
         )
     for field in ("inputs", "outputs", "initializers"):
-        body = map_children_at(body, field, ints.among(getattr(index, field), values), named)
-    body = map_children(body, sparse_initializers=lambda sparse: map_children(sparse, values=named))
+        body = map_children_at(body, field, ints.among(getattr(index, field), values), rename)
+    body = map_children(
+        body, sparse_initializers=lambda sparse: map_children(sparse, values=rename)
+    )
     assert isinstance(body, Graph)
     return rename_annotations(body, new)  # type: ignore[return-value]
 
@@ -102,7 +104,7 @@ def rename_values(
     model = rewrite_bodies(model, change)
     main, infos = top[MAIN], list(model.training_info)
 
-    def bound(binding: Mapping[str, str], keys: Scope, values: Scope) -> dict[str, str]:
+    def rename_binding(binding: Mapping[str, str], keys: Scope, values: Scope) -> dict[str, str]:
         def new(scope: Scope, name: str) -> str:
             return new_name(scope, name) if name in concerned else name
 
@@ -116,8 +118,8 @@ def rename_values(
         )
         infos[at] = update_fields(
             info,
-            initialization_binding=bound(info.initialization_binding, step, start),
-            update_binding=bound(info.update_binding, step, step),
+            initialization_binding=rename_binding(info.initialization_binding, step, start),
+            update_binding=rename_binding(info.update_binding, step, step),
         )
     same = all(new is old for new, old in zip(infos, model.training_info, strict=True))
     return model if same else model.replace(training_info=infos)

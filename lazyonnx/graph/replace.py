@@ -15,7 +15,7 @@ from ..ir.bulk.find_tensors import tensor_holders, toward_tensors
 from ..ir.graph import Graph
 from ..ir.internals import check_depth, fields_of, given_fields
 from ..ir.node import Node
-from ..ir.proto.lists import Spliced, Views, selected, spliced
+from ..ir.proto.lists import Spliced, Views, select_at, splice_at
 from ..ir.proto.message import Holder, M, Message, Path
 from ..ir.proto.message_fields import message_fields
 from .bodies import held_graphs
@@ -41,7 +41,7 @@ def map_children(message: M, **changes: Change) -> M:
 def map_children_at(message: M, name: str, positions: Iterable[int], change: Change) -> M:
     """`map_children` for the children at some positions. The others are not even decoded."""
     field, places = _holder(message, name), ints.vector(positions)
-    chosen = selected(field.children(message), places) if places else ()
+    chosen = select_at(field.children(message), places) if places else ()
     return _map_pairs(message, field, zip(places, chosen, strict=True), change)
 
 
@@ -50,7 +50,7 @@ def keep_children_at(message: M, name: str, positions: Ints) -> M:
     children = _holder(message, name).children(message)
     if len(positions) == len(children):
         return message
-    return message.replace(**{name: selected(children, positions)})
+    return message.replace(**{name: select_at(children, positions)})
 
 
 def map_toward_tensors(message: M, change: Change) -> M:
@@ -126,5 +126,5 @@ def _map_pairs(
 
 def _splice_children(message: M, field: Holder[Any], changes: Mapping[int, Sequence[Any]]) -> M:
     if field.repeated:
-        return message.replace(**{field.name: spliced(field.children(message), changes)})
+        return message.replace(**{field.name: splice_at(field.children(message), changes)})
     return message.replace(**{field.name: next(iter(changes[0]), None)})

@@ -37,21 +37,21 @@ def matches(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
-def located_tensors(model: Model) -> Iterator[tuple[Path, Found]]:
+def list_tensors_with_paths(model: Model) -> Iterator[tuple[Path, Found]]:
     """Every tensor, under a name that no other has, and the path to it."""
     unique = UniqueNames()
     for path, (name, tensor, role) in locate_tensors(model):
         yield path, Found(unique(name or "unnamed"), tensor, role)
 
 
-def listed_tensors(model: Model) -> Iterator[Found]:
-    return (found for _, found in located_tensors(model))
+def list_tensors(model: Model) -> Iterator[Found]:
+    return (found for _, found in list_tensors_with_paths(model))
 
 
 def select_tensors(model: Model, patterns: Sequence[str]) -> dict[str, Tensor]:
     """The tensors that the names or globs pick. An exact name is never read as a glob."""
     known, missing = dict[str, Tensor](), set(patterns)
-    for name, tensor, _ in listed_tensors(model):
+    for name, tensor, _ in list_tensors(model):
         known[name] = tensor
         missing.discard(name)
         if patterns and not missing:
@@ -79,7 +79,7 @@ class PlacedNode(NamedTuple):
     scope: Scope
 
 
-def listed_nodes(
+def list_nodes(
     model: Model, reads: str | None = None, writes: str | None = None
 ) -> Iterator[PlacedNode]:
     """The nodes of every body, each followed by those of its subgraphs. The main graph is first.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..errors import FormatError
 from ..ir.bulk.flags import DEVICES, GRADIENT, GRAPH, REFERENCE, flags_of
 from ..ir.graph import Function
-from ..ir.internals import is_small, is_untouched, present_fields, remembered
+from ..ir.internals import is_small, is_untouched, present_fields, remember
 from .bodies import Body
 
 IMPLICIT = GRAPH | REFERENCE | DEVICES | GRADIENT
@@ -37,7 +37,7 @@ def plain_body(body: Body) -> PlainBody | None:
     if not (is_untouched(body) and is_small(body)):
         return None
     try:
-        return remembered(body, "plain", lambda: _read(body))
+        return remember(body, "plain", lambda: _read(body))
     except FormatError:
         return None
 

@@ -152,7 +152,7 @@ class Attribute(Message):
         existing = self._exists
         name = values.get("name", self.name if existing else "")
         value = values.pop("value") if "value" in values else self.value if existing else None
-        value = _listed(value)
+        value = _as_list(value)
         kind = values.pop("type", None)
         if kind is None:
             kind = _type_of(name, value, self.type if existing else None)
@@ -191,7 +191,7 @@ _LIST_OF = {kind: AttributeType[kind.name + "S"] for kind in VALUE_FIELDS if kin
 _PLAIN = {int: AttributeType.INT, float: AttributeType.FLOAT, str: AttributeType.STRING}
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     """A generator, range or other such iterable as a list, so that it can be read twice."""
     if isinstance(value, (bytearray, memoryview)):
         return bytes(value)
@@ -245,10 +245,10 @@ def _single_type(name: str, value: Any) -> AttributeType:
 
 def attributes_from(values: Mapping[str, Any]) -> list[Attribute]:
     """Attributes in name order, as `onnx.helper` has them. A value of None is left out."""
-    return [_named(name, values[name]) for name in sorted(values) if values[name] is not None]
+    return [_with_name(name, values[name]) for name in sorted(values) if values[name] is not None]
 
 
-def _named(name: str, value: Any) -> Attribute:
+def _with_name(name: str, value: Any) -> Attribute:
     if not isinstance(value, Attribute):
         return Attribute(name, value)
     return value if value.name == name else value.replace(name=name)

@@ -57,12 +57,12 @@ def attribute_value(attribute: Attribute) -> Tensor | None:
         tensor: Tensor | None = field.__get__(attribute)
         return tensor
     if (name, kind) == ("sparse_value", AttributeType.SPARSE_TENSOR):
-        return _dense(field.__get__(attribute))
+        return _make_dense(field.__get__(attribute))
     if name not in PLAIN_VALUES or PLAIN_VALUES[name][0] != kind:
         return None
     dtype = PLAIN_VALUES[name][1]
     if isinstance(field, Numbers) and field.is_long(attribute):
-        return _drawn(partial(_list_pieces, attribute), dtype, (field.count(attribute),))
+        return _defer(partial(_list_pieces, attribute), dtype, (field.count(attribute),))
     value = field.__get__(attribute)
     values, shape = (value, (len(value),)) if isinstance(value, tuple) else ((value,), ())
     if dtype == DataType.STRING:
@@ -82,12 +82,12 @@ def with_constant_value(node: Node, tensor: Tensor) -> Node:
     return node.replace(attributes=attributes)
 
 
-def _dense(sparse: SparseTensor | None) -> Tensor | None:
+def _make_dense(sparse: SparseTensor | None) -> Tensor | None:
     if sparse is None or sparse.dtype not in (*LAYOUTS, DataType.STRING):
         return None
     if sparse.dtype == DataType.STRING:
         return Tensor.from_array(sparse.numpy())
-    return _drawn(partial(_dense_pieces, sparse), sparse.dtype, sparse.shape)
+    return _defer(partial(_dense_pieces, sparse), sparse.dtype, sparse.shape)
 
 
 def _dense_pieces(sparse: SparseTensor) -> Iterator[Array]:
@@ -99,7 +99,7 @@ def _list_pieces(attribute: Attribute) -> Iterator[Array]:
     yield from field.arrays(attribute)
 
 
-def _drawn(draw: Callable[[], Iterator[Array]], dtype: DataType, shape: tuple[int, ...]) -> Tensor:
+def _defer(draw: Callable[[], Iterator[Array]], dtype: DataType, shape: tuple[int, ...]) -> Tensor:
     return Tensor(None, dtype, shape).replace(raw_data=Chunks(_Repeatable(draw), dtype, shape))
 
 

@@ -112,9 +112,9 @@ def _nowhere(*place: object) -> str:
     return ""
 
 
-def remembered(message: Message, name: str, make: Callable[[], T]) -> T:
+def remember(message: Message, name: str, make: Callable[[], T]) -> T:
     """What `make` returns, made once for this message. `replace` does not pass it on."""
-    return message._remembered(name, make)
+    return message._remember(name, make)
 
 
 def may_hold_tensors(kind: type[Message]) -> bool:

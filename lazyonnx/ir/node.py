@@ -153,12 +153,12 @@ class Node(Message):
     def _accept(self, values: dict[str, Any]) -> dict[str, Any]:
         """In `replace`, an int becomes a float where the operator's schema wants one."""
         if self._exists and isinstance(new := values.get("attributes"), Mapping):
-            from ..schema.literals import conformed_values, floats_and_lists
+            from ..schema.literals import conform_values, floats_and_lists
 
             domain, op_type = values.get("domain", self.domain), values.get("op_type", self.op_type)
             types = floats_and_lists("" if domain == "ai.onnx" else domain or "", op_type, None)
             plain = {name: value for name, value in new.items() if not isinstance(value, Attribute)}
-            values = {**values, "attributes": {**new, **conformed_values(plain, types)}}
+            values = {**values, "attributes": {**new, **conform_values(plain, types)}}
         return super()._accept(values)
 
     def _attribute_list(self) -> Sequence[Attribute]:

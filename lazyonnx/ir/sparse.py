@@ -72,7 +72,7 @@ class SparseTensor(Message):
         except MemoryError:
             raise self.values._fault("does not fit in memory when dense") from None
         dense[positions] = values
-        return self.values._shaped(dense, self.shape)
+        return self.values._reshape(dense, self.shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         dense = self.numpy()

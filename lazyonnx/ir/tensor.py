@@ -147,7 +147,7 @@ class Tensor(Message):
         if dtype == DataType.STRING:
             return cls(name, dtype, values.shape, string_data=values.reshape(-1).tolist())
         raw = bytearray()
-        for piece in codec.encode([values], _fixed_width(dtype)):
+        for piece in codec.encode([values], _require_fixed_width(dtype)):
             raw += piece
         return cls(name, dtype, values.shape, memoryview(raw).toreadonly())
 
@@ -176,7 +176,7 @@ class Tensor(Message):
         if (first or 0) < 0 or any(dim is None or dim < 0 for dim in others):
             raise ValueError("dims must not be negative, and only the first may be None")
         tensor = cls(name, dtype, [-1 if dim is None else dim for dim in shape])
-        stream = Chunks(chunks, _fixed_width(tensor.dtype), tensor.shape)
+        stream = Chunks(chunks, _require_fixed_width(tensor.dtype), tensor.shape)
         return tensor.replace(raw_data=stream)
 
     @property
@@ -224,7 +224,7 @@ class Tensor(Message):
         >>> lx.open("model.onnx").graph.initializers["hidden.bias"].numpy().shape
         (32,)
         """
-        return self._shaped(self._elements(0, self.size, writable), self.shape, writable)
+        return self._reshape(self._elements(0, self.size, writable), self.shape, writable)
 
     def chunks(self) -> Iterator[Array]:
         """Yield the values of `numpy()` in C order, as flat arrays of one size but for the last.
@@ -262,7 +262,7 @@ class Tensor(Message):
             low, high = (min(rows[0], rows[-1]), max(rows[0], rows[-1]) + 1) if rows else (0, 0)
             first = slice(None, None, rows.step)
         row = self.size // shape[0]
-        values = self._shaped(self._elements(low * row, high * row), (high - low, *shape[1:]))
+        values = self._reshape(self._elements(low * row, high * row), (high - low, *shape[1:]))
         return values[first, *others]
 
     def _elements(self, start: int, stop: int, writable: bool = False) -> Array:
@@ -285,7 +285,7 @@ class Tensor(Message):
             raw = payload.raw_range(self, layout.nbytes(first), layout.nbytes(stop))
         return codec.decode(raw, self.dtype, stop - first)[start - first :]
 
-    def _shaped(self, values: Array, shape: tuple[int, ...], writable: bool = False) -> Array:
+    def _reshape(self, values: Array, shape: tuple[int, ...], writable: bool = False) -> Array:
         try:
             values = values.reshape(shape)
         except ValueError as error:
@@ -309,7 +309,7 @@ class Tensor(Message):
         return accepted
 
 
-def _fixed_width(dtype: DataType) -> DataType:
+def _require_fixed_width(dtype: DataType) -> DataType:
     if dtype not in LAYOUTS:
         raise ValueError(f"values cannot be laid out as {dtype.name}")
     return dtype

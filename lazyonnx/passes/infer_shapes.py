@@ -17,7 +17,7 @@ from ..infer import BodyTypes, infer
 from ..infer.values import bare
 from ..ir.graph import Function, Graph
 from ..ir.model import Model
-from ..ir.proto.lists import joined
+from ..ir.proto.lists import join_lists
 from ..ir.types import ValueInfo
 from ..wire.names import EMPTY
 
@@ -74,4 +74,4 @@ def _declare_the_rest(graph: Graph, types: BodyTypes) -> Graph:
     added = encode_declarations(
         graph, "value_info", index.names, ids, templates, ints.take(chosen, places)
     )
-    return graph.replace(value_info=joined(graph.value_info, added))
+    return graph.replace(value_info=join_lists(graph.value_info, added))

@@ -24,7 +24,7 @@ from ..ir.display.text import names_text, node_text, quoted, tensor_text, type_t
 from ..ir.graph import Graph
 from ..ir.ir_version import WEIGHTS_APART
 from ..ir.model import Model
-from ..ir.proto.lists import joined
+from ..ir.proto.lists import join_lists
 from ..ir.proto.scalar_fields import is_array
 from ..ir.tensor import Tensor
 from ..ir.types import TensorType, ValueInfo
@@ -129,7 +129,7 @@ def add_outputs(model: Model, names: Iterable[str]) -> Model:
     if untyped := [value.name for value in added if not value.type]:
         warn(f"no type is known for {names_text(untyped)}, which onnxruntime accepts")
     graph = drop_named(graph, index, chosen, "value_info")
-    graph = graph.replace(outputs=joined(graph.outputs, added))
+    graph = graph.replace(outputs=join_lists(graph.outputs, added))
     return drop_exposed_branches(model.replace(graph=graph))
 
 

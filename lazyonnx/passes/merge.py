@@ -28,7 +28,7 @@ from ..ir.graph import Function, Graph
 from ..ir.model import Model
 from ..ir.node import Node
 from ..ir.opsets import call_key, function_key
-from ..ir.proto.lists import joined
+from ..ir.proto.lists import join_lists
 from ..ir.proto.message_fields import message_fields
 from ..ir.types import Dim, Type, ValueInfo, _ContainerType, _ShapedType
 from .set_opset.set_opset import unify_opsets
@@ -162,12 +162,12 @@ def _find_fixed_inputs(first: Model, second: Graph, sources: Mapping[str, str]) 
 
 
 def _shared_inputs(first: Graph, second: Graph, sources: Mapping[str, str]) -> list[str]:
-    def required(graph: Graph) -> dict[str, Type | None]:
+    def required_inputs(graph: Graph) -> dict[str, Type | None]:
         index = index_of(graph)
         pairs = zip(graph.inputs, index.inputs, strict=True)
         return {each.name: each.type for each, value in pairs if not index.is_initializer(value)}
 
-    mine, theirs = required(first), required(second)
+    mine, theirs = required_inputs(first), required_inputs(second)
     return [n for n in theirs if n in mine and n not in sources and mine[n] == theirs[n]]
 
 
@@ -208,9 +208,9 @@ def _join_graphs(
 
     tail = _separate_node_names(tail, head)
     tail = map_children(tail, outputs=lambda each: None if each.name in head.outputs else each)
-    tail = tail.replace(nodes=joined(copies, tail.nodes))
+    tail = tail.replace(nodes=join_lists(copies, tail.nodes))
     head = drop_named(head, index_of(head), output_names(tail), "value_info")
-    lists = {f.name: joined(f.children(head), f.children(tail)) for f in message_fields(head)}
+    lists = {f.name: join_lists(f.children(head), f.children(tail)) for f in message_fields(head)}
     return head.replace(**lists, metadata={**tail.metadata, **head.metadata})
 
 
@@ -284,7 +284,7 @@ def _separate_functions(second: Model, first: Model) -> Model:
 
 def _separate_node_names(second: Graph, first: Graph) -> Graph:
     """`second` with other names for the nodes whose names `first` has too."""
-    names, ids = node_name_ids(joined(first.nodes, second.nodes))
+    names, ids = node_name_ids(join_lists(first.nodes, second.nodes))
     taken = ints.marks(ids[: len(first.nodes)], len(names))
     own = ids[len(first.nodes) :]
     clashing = ints.where(lambda name, flag: (name != 0) & (flag != 0), own, ints.take(taken, own))

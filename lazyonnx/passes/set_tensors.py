@@ -13,7 +13,7 @@ from ..editor.ir_version import ir_version_of
 from ..errors import EditError, ExternalDataError, MissingNameError
 from ..graph.replace import message_at, replace_at
 from ..graph.scopes import walk
-from ..graph.select import located_tensors
+from ..graph.select import list_tensors_with_paths
 from ..infer import infer
 from ..infer.contents import may_decide_a_shape, read_tensor
 from ..infer.values import Shape
@@ -58,12 +58,12 @@ def set_tensors(
     [1.0, 1.0]
     """
     editor, unused, replacements = Editor(model, force=force), dict(tensors), []
-    for path, (name, old, role) in located_tensors(model):
+    for path, (name, old, role) in list_tensors_with_paths(model):
         if name in unused:
             new = refill_tensor(name, old, unused.pop(name), cast, force)
             replacements.append(_Replacement(path, old, new, role in _VALUES))
     if unused:
-        known = [found.name for _, found in located_tensors(model)]
+        known = [found.name for _, found in list_tensors_with_paths(model)]
         raise MissingNameError(next(iter(unused)), "tensor", known.copy)
     return _replace_tensors(editor, replacements)
 
@@ -138,7 +138,7 @@ def refill_tensor(name: str, old: Tensor, values: Any, cast: bool, force: bool) 
             f"tensor {quoted(name)} is {tensor_text(old)}, but its new values are "
             f"{tensor_text(new)}; {advice}force=True to change the tensor"
         )
-    if dtype != new.dtype and not _castable(new.dtype, dtype):
+    if dtype != new.dtype and not _can_cast(new.dtype, dtype):
         raise EditError(f"tensor {quoted(name)}: {new.dtype.name} cannot become {dtype.name}")
     header = without_payload(old).replace(dtype=dtype, shape=new.shape, segment=None)
     if dtype == new.dtype and _is_reference_by_hand(new):
@@ -178,7 +178,7 @@ def tensor_of(values: ArrayLike) -> Tensor:
     return Tensor.from_chunks([array], dtype=dtype, shape=array.shape)
 
 
-def _castable(source: DataType, target: DataType) -> bool:
+def _can_cast(source: DataType, target: DataType) -> bool:
     if source not in LAYOUTS or target not in LAYOUTS:
         return False
     return target.is_complex or not source.is_complex
@@ -209,9 +209,9 @@ def map_tensors(
     editor, replacements = Editor(model, force=force), list[_Replacement]()
     spans: dict[int, tuple[int, int]] = {}
 
-    def computed_bytes() -> Iterator[memoryview]:
+    def compute_bytes() -> Iterator[memoryview]:
         end = 0
-        for path, (name, old, role) in located_tensors(model):
+        for path, (name, old, role) in list_tensors_with_paths(model):
             if role not in _VALUES:
                 continue
             given = as_tensor(old, name)
@@ -226,7 +226,7 @@ def map_tensors(
             del result
             _release(old)
 
-    spooled = spool(computed_bytes())
+    spooled = spool(compute_bytes())
     for at, (path, old, new, _) in enumerate(replacements):
         new = new.replace(raw_data=spooled.part(*spans[at])) if at in spans else new
         replacements[at] = _Replacement(

@@ -21,7 +21,7 @@ from ..ir.graph import Graph
 from ..ir.internals import fields_of, source_of
 from ..ir.model import Model
 from ..ir.node import Node
-from ..ir.proto.lists import selected
+from ..ir.proto.lists import select_at
 from ..ir.proto.message import Path
 from ..ir.tensor import Tensor
 from ..ir.values import payload
@@ -156,7 +156,7 @@ def _without_repeats(model: Model) -> tuple[Model, dict[Path, int]]:
         if not in_bulk(messages := field.children(graph)):
             continue
         holders = flags.holding(messages, flags.TENSOR) if inside else None
-        chosen = messages if holders is None else selected(messages, holders)
+        chosen = messages if holders is None else select_at(messages, holders)
         firsts = first_alike(chosen, [Tensor.name, *values], Tensor.raw_data, inside)
         if holders is not None:  # a node that holds a graph is like no other
             firsts = _with_equal_attributes_alike(chosen, firsts)
@@ -166,14 +166,14 @@ def _without_repeats(model: Model) -> tuple[Model, dict[Path, int]]:
         for position, at in enumerate(kept):
             if (more := kinds.offsets[at + 1] - kinds.offsets[at] - _LARGEST) > 0:
                 repeats[(Model.graph, 0), (field, position)] = more
-        graph = graph.replace(**{field.name: selected(chosen, ints.vector(kept))})
+        graph = graph.replace(**{field.name: select_at(chosen, ints.vector(kept))})
     return model.replace(graph=graph), repeats
 
 
 def _with_equal_attributes_alike(nodes: Sequence[Any], firsts: Ints) -> Ints:
     """Join the kinds whose one attribute is the same bytes, as the lists of Constants often are."""
     kinds = representatives(firsts)
-    alike = first_alike(selected(nodes, kinds), [], inside=[Node.attributes])
+    alike = first_alike(select_at(nodes, kinds), [], inside=[Node.attributes])
     joined = firsts[:]
     ints.put(joined, kinds, ints.take(kinds, alike))
     return ints.take(joined, firsts)

@@ -31,19 +31,19 @@ def floats_and_lists(domain: str, op_type: str, opset: int | None) -> Mapping[st
     return {name: kind for name, kind in types.items() if kind == _FLOAT or kind in _LISTS}
 
 
-def conformed_values(
+def conform_values(
     values: Mapping[str, Any], types: Mapping[str, AttributeType | None]
 ) -> Mapping[str, Any]:
-    """Attribute values by name, each `conformed`. The same object if nothing changes."""
+    """`conform_value` for each of some attributes by name. The same object if nothing changes."""
     for name, old in values.items():
         # Floats are most of those that `types` has, and a call costs a tenth of writing a node.
         if name in types and type(old) is not float:  # noqa: SIM102
-            if (new := conformed(name, old, types[name])) is not old:
+            if (new := conform_value(name, old, types[name])) is not old:
                 values = {**values, name: new}
     return values
 
 
-def conformed(name: str, value: Any, wanted: AttributeType | None) -> Any:
+def conform_value(name: str, value: Any, wanted: AttributeType | None) -> Any:
     """A value or `Attribute`, with floats for ints where those are wanted; else `value` itself.
 
     An empty list, which has no type of its own, becomes an `Attribute` of the wanted one.
@@ -59,7 +59,7 @@ def conformed(name: str, value: Any, wanted: AttributeType | None) -> Any:
         promoted = _PROMOTED.get(value.type) == wanted and not value.ref_attr_name
         return value.replace(type=wanted) if promoted else value
     if isinstance(value, Iterator) and wanted in _LISTS:
-        return conformed(name, list(value), wanted)
+        return conform_value(name, list(value), wanted)
     if is_array(value) and value.dtype.kind in "iu" and (wanted, value.ndim) == (_FLOATS, 1):
         return value.astype("f4")
     whole = isinstance(value[()] if is_array(value) else value, Integral)

@@ -18,7 +18,7 @@ from ..ir.node import Node
 from ..ir.opsets import domain_of
 from ..schema import find_schema
 from ..schema.calls import function_attributes
-from ..schema.literals import conformed, conformed_values, floats_and_lists
+from ..schema.literals import conform_value, conform_values, floats_and_lists
 from .opsets import DEFAULTS
 
 LOCAL = "local"
@@ -56,7 +56,7 @@ class Conformer:
         if (types := self._known_types.get((domain, op_type))) is None:
             types = self._types(domain or "", op_type, self._pinned)
             self._known_types[domain, op_type] = types
-        return conformed_values(values, types) if types else values
+        return conform_values(values, types) if types else values
 
     def node(self, node: Node, opsets: Mapping[str, int] | None = None) -> Node:
         """The node, with those of its subgraphs. It is the same object if nothing changes."""
@@ -74,7 +74,7 @@ class Conformer:
         else:
             return node
         if not node.overload:
-            node = map_attributes(node, lambda old: conformed(old.name, old, types.get(old.name)))
+            node = map_attributes(node, lambda a: conform_value(a.name, a, types.get(a.name)))
         return map_subgraphs(
             node, lambda g: map_children(g, nodes=lambda inner: self.node(inner, opsets))
         )

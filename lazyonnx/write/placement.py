@@ -12,7 +12,7 @@ from ..ir.datatype import LAYOUTS
 from ..ir.internals import as_stored, given_fields, source_of, stored_size
 from ..ir.tensor import DataLocation, Tensor
 from ..ir.values import payload
-from ..ir.values.skeleton_marks import expected_state, unmarked
+from ..ir.values.skeleton_marks import expected_state, remove_mark
 from ..storage.external_data import DataFolder
 from ..storage.paths import identity_at
 from . import sink
@@ -179,7 +179,7 @@ class Spilling(Policy):
 def without_payload(tensor: Tensor) -> Tensor:
     """A tensor's header. Giving `dtype` again drops the padding that repeats it."""
     changes: dict[str, Any] = dict.fromkeys(payload.STORAGE_FIELDS)
-    return unmarked(tensor).replace(dtype=tensor.dtype, **changes)
+    return remove_mark(tensor).replace(dtype=tensor.dtype, **changes)
 
 
 def _replaces_external(tensor: Tensor) -> bool:

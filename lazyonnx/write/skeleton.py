@@ -92,7 +92,7 @@ class _SkeletonBuilder:
             return tensor
         location = self._location(region.path, region.identity)
         header = without_payload(tensor)
-        return skeleton_marks.pointing(header, location, region, region.identity, self._ir_version)
+        return skeleton_marks.point_at(header, location, region, region.identity, self._ir_version)
 
     def _location(self, path: str, identity: Identity) -> str:
         if path not in self._locations:

@@ -11,7 +11,7 @@ import lazyonnx as lx
 from lazyonnx import edit
 from lazyonnx.cli.passes import PASSES
 from lazyonnx.graph.scopes import rewrite_bodies, walk
-from lazyonnx.graph.select import listed_tensors
+from lazyonnx.graph.select import list_tensors
 from tests.random_models import feed, random_model
 
 SEEDS = range(30)
@@ -66,7 +66,7 @@ def with_unique_names(model, _):
 
 def reloaded(model, chance):
     """Other values go in by name, and the old ones come back by value."""
-    names = Counter(found.name.partition("#")[0] for found in listed_tensors(model))
+    names = Counter(found.name.partition("#")[0] for found in list_tensors(model))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         old = {k: t for k, t in lx.state_dict(model).items() if t.dtype == 1 and names[k] == 1}

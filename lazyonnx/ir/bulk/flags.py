@@ -10,7 +10,7 @@ from ... import ints
 from ...ints import Ints
 from ..attribute import Attribute
 from ..node import BARE, Node
-from ..proto.lists import Views, as_spliced, is_stored, selected
+from ..proto.lists import Views, as_spliced, is_stored, select_at
 from ..proto.message import Field, Holder, Message
 from ..tensor import Tensor
 from .columns import Column, read_columns
@@ -136,7 +136,7 @@ def contents_at(views: Views[Any], positions: Ints) -> Ints:
     unknown = ints.where(lambda flags: flags == _UNKNOWN, ints.take(known, positions))
     if unknown:
         missing, column = ints.take(positions, unknown), ContentsColumn(views.kind)
-        read_columns(selected(views, missing), column)
+        read_columns(select_at(views, missing), column)
         ints.put(known, missing, column.values)
     return ints.take(known, positions)
 

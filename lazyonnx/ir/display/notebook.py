@@ -44,11 +44,11 @@ def html_of(message: Message) -> str | None:
     """The display of a model, a graph or a tensor. None for other messages, which show a repr."""
     for kind, show in _DISPLAYS.items():
         if isinstance(message, kind):
-            return f"<div><b>{kind.__name__}</b> {_guarded(show, message)}</div>"
+            return f"<div><b>{kind.__name__}</b> {_guard(show, message)}</div>"
     return None
 
 
-def _guarded(show: Callable[..., str], *arguments: Any) -> str:
+def _guard(show: Callable[..., str], *arguments: Any) -> str:
     try:
         return show(*arguments)
     except UNREADABLE as error:
@@ -84,8 +84,8 @@ def _model(model: Model) -> str:
         "metadata": _pairs(model.metadata, lambda key, value: f"{key}={value}"),
     }
     title = f"from {_code(source.name)}" if source and source.name else ""
-    functions = _guarded(_section, model.functions, "function", lambda f: [f.domain, f.name])
-    return title + _facts(facts) + _guarded(_sections, model.graph) + functions
+    functions = _guard(_section, model.functions, "function", lambda f: [f.domain, f.name])
+    return title + _facts(facts) + _guard(_sections, model.graph) + functions
 
 
 def _graph(graph: Graph) -> str:
@@ -100,7 +100,7 @@ def _sections(graph: Graph) -> str:
         (graph.initializers, "initializer", _tensor_row, _total),
         (graph.sparse_initializers, "sparse initializer", lambda t: [t.name, tensor_text(t)]),
     )
-    return "".join(_guarded(_section, *section) for section in sections)
+    return "".join(_guard(_section, *section) for section in sections)
 
 
 def _section(
@@ -162,7 +162,7 @@ def _tensor(tensor: Tensor) -> str:
     facts = {"type": kind, "size": size}
     if (where := payload.reference(tensor)) is not None:
         facts["data file"] = f"{where.location}, at byte {where.offset:,}"
-    return _code(name) + _facts(facts) + _guarded(_values, tensor)
+    return _code(name) + _facts(facts) + _guard(_values, tensor)
 
 
 def _values(tensor: Tensor) -> str:

@@ -98,13 +98,13 @@ def attributes_text(node: Node, level: int = 0) -> str:
 
     def spell() -> str:
         attributes = attribute_list(node)
-        pairs = (f"{_quoted(a.name)}: {_attribute_value(a, level + 1)}" for a in attributes)
-        return f"{{{_joined(pairs, _MOST_NAMED)}}}" if attributes else ""
+        pairs = (f"{_quote(a.name)}: {_attribute_value(a, level + 1)}" for a in attributes)
+        return f"{{{_join_first(pairs, _MOST_NAMED)}}}" if attributes else ""
 
-    return _guarded("", spell)
+    return _guard("", spell)
 
 
-def _guarded(label: str, spell: Callable[[], str]) -> str:
+def _guard(label: str, spell: Callable[[], str]) -> str:
     try:
         return spell()
     except UNREADABLE as error:
@@ -113,21 +113,21 @@ def _guarded(label: str, spell: Callable[[], str]) -> str:
 
 def _text(value: object, level: int) -> str:
     if isinstance(value, str):
-        return _quoted(value)
+        return _quote(value)
     if isinstance(value, float):
         return repr(float(value_text(value)))
     if level > _MOST_LEVELS:
         return "..."
     if isinstance(value, Message):
         kind = type(value).__name__
-        return _guarded(f"{kind}: ", lambda: f"{kind}({', '.join(_parts(value, level + 1))})")
+        return _guard(f"{kind}: ", lambda: f"{kind}({', '.join(_parts(value, level + 1))})")
     if isinstance(value, (Messages, ByName)):
-        return _guarded("", lambda: _collection(value, level + 1))
+        return _guard("", lambda: _collection(value, level + 1))
     if isinstance(value, Mapping):
         pairs = (f"{_text(key, level)}: {_text(item, level)}" for key, item in value.items())
-        return f"{{{_joined(pairs, _MOST_ITEMS)}}}"
+        return f"{{{_join_first(pairs, _MOST_ITEMS)}}}"
     if isinstance(value, tuple):
-        return _tuple(_joined((_text(item, level) for item in value), _MOST_ITEMS), len(value))
+        return _tuple(_join_first((_text(item, level) for item in value), _MOST_ITEMS), len(value))
     return repr(value)
 
 
@@ -135,11 +135,11 @@ def _tuple(items: str, count: int) -> str:
     return f"({items}{',' if count == 1 else ''})"
 
 
-def _quoted(name: str) -> str:
+def _quote(name: str) -> str:
     return repr(clipped(name, _NAME_WIDTH))
 
 
-def _joined(texts: Iterable[str], most: int) -> str:
+def _join_first(texts: Iterable[str], most: int) -> str:
     shown = list(islice(texts, most + 1))
     return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."])
 
@@ -147,7 +147,7 @@ def _joined(texts: Iterable[str], most: int) -> str:
 def _parts(message: Message, level: int) -> list[str]:
     """What stands between the brackets of a message's repr."""
     if isinstance(message, Attribute):
-        return [_quoted(message.name), _attribute_value(message, level)]
+        return [_quote(message.name), _attribute_value(message, level)]
     names = shown_fields(message)
     if isinstance(message, Model) and needs_ir_version(message):  # working it out takes a pass
         names = [name for name in names if name != "ir_version"]
@@ -166,7 +166,7 @@ def _parts(message: Message, level: int) -> list[str]:
 
 
 def _node_parts(node: Node, level: int) -> list[str]:
-    domain = _guarded("", lambda: node.domain and _quoted(node.domain))
+    domain = _guard("", lambda: node.domain and _quote(node.domain))
     if domain.startswith("<"):  # the four fields before it were decoded with the node
         return [domain]
     parts = {"domain": domain, "attributes": attributes_text(node, level)}
@@ -176,24 +176,24 @@ def _node_parts(node: Node, level: int) -> list[str]:
 def _names(messages: Any) -> str:
     if (listed := members(messages)) is None:
         return "<from a generator>"
-    return f"[{listing([_quoted(each.name) for each in first_few(listed, 3)], 3, len(listed))}]"
+    return f"[{listing([_quote(each.name) for each in first_few(listed, 3)], 3, len(listed))}]"
 
 
 def _small_value(tensor: Tensor) -> list[str]:
     try:
         if tensor.size > _MOST_VALUES or 0 in tensor.shape or not is_at_hand(tensor):
             return []
-        return [f"value={_nested(tensor.numpy())}"]
+        return [f"value={_values_text(tensor.numpy())}"]
     except UNREADABLE:  # the header is still worth showing
         return []
 
 
-def _nested(values: Any) -> str:
+def _values_text(values: Any) -> str:
     if isinstance(values, str):
-        return _quoted(values)
+        return _quote(values)
     if values.ndim:
-        return f"[{', '.join(map(_nested, values))}]"
-    return _nested(values.item()) if values.dtype == object else str(values)
+        return f"[{', '.join(map(_values_text, values))}]"
+    return _values_text(values.item()) if values.dtype == object else str(values)
 
 
 def _attribute_value(attribute: Attribute, level: int) -> str:
@@ -217,7 +217,7 @@ def _collection(messages: Any, level: int) -> str:
     if len(listed) <= _MOST_NAMED:
         items = [_text(message, level) for message in first]
         if isinstance(messages, ByName):
-            items = [f"{_quoted(m.name)}: {item}" for m, item in zip(first, items, strict=True)]
+            items = [f"{_quote(m.name)}: {item}" for m, item in zip(first, items, strict=True)]
         if (width := sum(map(len, items))) < _LONGEST - 4 * _MOST_NAMED:
             text = (",\n " if width > _LINE and level == 1 else ", ").join(items)
             return f"{{{text}}}" if isinstance(messages, ByName) else _tuple(text, len(items))
@@ -228,5 +228,5 @@ def _collection(messages: Any, level: int) -> str:
 def _label(message: Message) -> str:
     if isinstance(message, Node):
         op_type = printable(clipped(message.op_type, _NAME_WIDTH))
-        return f"{op_type} {_quoted(message.name)}" if message.name else op_type
-    return _quoted(message.name) if hasattr(message, "name") else "..."
+        return f"{op_type} {_quote(message.name)}" if message.name else op_type
+    return _quote(message.name) if hasattr(message, "name") else "..."

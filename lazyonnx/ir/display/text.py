@@ -117,7 +117,7 @@ def _list_text(first: Sequence[object], count: int) -> str:
 
 def attribute_text(attribute: Attribute) -> str:
     """An attribute's value. Many nodes share one attribute, so it is spelled once."""
-    return attribute._remembered("text", lambda: _spell_attribute(attribute))
+    return attribute._remember("text", lambda: _spell_attribute(attribute))
 
 
 def _spell_attribute(attribute: Attribute) -> str:

@@ -55,11 +55,12 @@ class Messages(Sequence[M]):
         return any(message == item for message in self)
 
     def __add__(self, other: Sequence[M]) -> Messages[M]:
-        return joined(self, other) if isinstance(other, (Messages, tuple, list)) else NotImplemented
+        is_list = isinstance(other, (Messages, tuple, list))
+        return join_lists(self, other) if is_list else NotImplemented
 
     def __radd__(self, other: tuple[M, ...]) -> Messages[M]:
         # Python would call this for `a_list += messages` too, and the list would not grow.
-        return joined(other, self) if isinstance(other, tuple) else NotImplemented
+        return join_lists(other, self) if isinstance(other, tuple) else NotImplemented
 
     def __repr__(self) -> str:
         return represent(self)
@@ -260,7 +261,7 @@ class Spliced(Lazy[M]):
         return self.parts[self.which[position]].kept(self.positions[position])
 
     def at(self, positions: Ints) -> Iterator[M]:
-        return iter(selected(self, positions))
+        return iter(select_at(self, positions))
 
     def places_of(self, part: int) -> Ints:
         """Where in this list the items of one part are."""
@@ -279,7 +280,7 @@ def is_stored(messages: Iterable[Any]) -> bool:
     return isinstance(messages, (Views, Spliced))
 
 
-def selected(messages: Sequence[M], positions: Ints) -> Messages[M]:
+def select_at(messages: Sequence[M], positions: Ints) -> Messages[M]:
     """The messages at these positions, in this order."""
     if isinstance(messages, Views):
         return Spliced([messages], ints.filled(0, len(positions)), positions)
@@ -291,7 +292,7 @@ def selected(messages: Sequence[M], positions: Ints) -> Messages[M]:
     return Listed(map(tuple(messages).__getitem__, positions))
 
 
-def joined(*lists: Sequence[M]) -> Messages[M]:
+def join_lists(*lists: Sequence[M]) -> Messages[M]:
     """Several lists as one."""
     if not any(map(is_stored, lists)):
         return Listed(chain(*lists))
@@ -314,7 +315,7 @@ def joined(*lists: Sequence[M]) -> Messages[M]:
     return Spliced([Listed(held), *(part for _, part in stored.values())], which, positions)
 
 
-def spliced(messages: Sequence[M], changes: Mapping[int, Sequence[M]]) -> Messages[M]:
+def splice_at(messages: Sequence[M], changes: Mapping[int, Sequence[M]]) -> Messages[M]:
     """`messages` with the one at each position of `changes` replaced by any number of others."""
     count, done = len(messages), 0
     order, added = ints.vector(), list[M]()
@@ -324,15 +325,15 @@ def spliced(messages: Sequence[M], changes: Mapping[int, Sequence[M]]) -> Messag
         added += changes[position]
         done = position + 1
     order += ints.counting(done, count)
-    return selected(joined(messages, added), order)
+    return select_at(join_lists(messages, added), order)
 
 
-def overwrite(messages: Sequence[M], positions: Ints, *new: Sequence[M]) -> Messages[M]:
+def overwrite_at(messages: Sequence[M], positions: Ints, *new: Sequence[M]) -> Messages[M]:
     """`messages` with those of the lists `new`, one after another, at these positions."""
     count = len(messages)
     order = ints.counting(0, count)
     ints.put(order, positions, ints.counting(count, count + len(positions)))
-    return selected(joined(messages, *new), order)
+    return select_at(join_lists(messages, *new), order)
 
 
 class ByName(Mapping[str, M]):

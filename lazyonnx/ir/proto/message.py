@@ -160,7 +160,7 @@ class Message:
     _given: Mapping[str, Any]
     _index: Index | None
     _cache: dict[str, Any] | None
-    """The fields that are decoded already, and what else was `_remembered`."""
+    """The fields that are decoded already, and what else `_remember` has kept."""
 
     def __init_subclass__(cls) -> None:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
@@ -255,9 +255,9 @@ class Message:
     def _outline(self) -> Outline:
         source = self._source
         assert source is not None
-        return self._remembered("outline", lambda: Outline(source, self._spans, self._long_keys))
+        return self._remember("outline", lambda: Outline(source, self._spans, self._long_keys))
 
-    def _remembered(self, name: str, make: Callable[[], T]) -> T:
+    def _remember(self, name: str, make: Callable[[], T]) -> T:
         if self._cache is None:
             self._cache = {}
         if name not in self._cache:

@@ -37,7 +37,7 @@ _STOPS_BETWEEN_RELEASES = 8
 _STOPS_WHEN_JUMPING = 24
 
 
-def _closed(self: Source) -> NoReturn:
+def _refuse_closed(self: Source) -> NoReturn:
     raise ValueError(f"{self.name or 'the model'} is closed")
 
 
@@ -57,8 +57,8 @@ class Source(Input):
     """
 
     # The instance's own attributes hide these two until `close` deletes them.
-    buffer: Buffer = cached_property(_closed)  # type: ignore[assignment]
-    whole: Region = cached_property(_closed)  # type: ignore[assignment]
+    buffer: Buffer = cached_property(_refuse_closed)  # type: ignore[assignment]
+    whole: Region = cached_property(_refuse_closed)  # type: ignore[assignment]
 
     container: str | None = None
     """The local archive or compressed file that the message is in."""

@@ -39,9 +39,9 @@ class Chunks:
         arrays = self._arrays
         if isinstance(arrays, Once):
             arrays = arrays.take(f"tensor {name!r}")
-        return window(codec.encode(self._counted(arrays, name), self._dtype), start, stop)
+        return window(codec.encode(self._check_count(arrays, name), self._dtype), start, stop)
 
-    def _counted(self, arrays: Iterable[Any], name: str) -> Iterator[Any]:
+    def _check_count(self, arrays: Iterable[Any], name: str) -> Iterator[Any]:
         import math
 
         import numpy as np
@@ -101,7 +101,7 @@ def window(pieces: Iterable[Any], start: int, stop: int | None) -> Iterator[Any]
             return
 
 
-def concatenated(parts: Iterable[memoryview]) -> memoryview:
+def concatenate(parts: Iterable[memoryview]) -> memoryview:
     """The pieces as one read-only view of a copy."""
     joined = bytearray()
     for part in parts:

@@ -39,14 +39,14 @@ def computed(name: str | None, dtype: DataType, shape: Iterable[int], rows: Rows
     any number of times. The tensor can be pickled if `rows` can.
     """
     header = Tensor(name, dtype, shape)
-    return _with_rows(header, partial(_encoded, header, rows))
+    return _with_rows(header, partial(_encode_rows, header, rows))
 
 
 def converted(
     tensor: Tensor, dtype: DataType, function: Callable[[Array], Array] | None = None
 ) -> Tensor:
     """A tensor's values as `dtype`. `function`, if given, first maps each flat piece of them."""
-    return computed(tensor.name, dtype, tensor.shape, partial(_mapped, tensor, function))
+    return computed(tensor.name, dtype, tensor.shape, partial(_map_rows, tensor, function))
 
 
 def transposed(tensor: Tensor) -> Tensor:
@@ -86,12 +86,12 @@ def _with_rows(header: Tensor, rows: Callable[[int, int], Iterable[memoryview]])
     return header.replace(raw_data=Computed(rows, header.dtype, header.shape))
 
 
-def _encoded(header: Tensor, rows: Rows, first: int, stop: int) -> Iterator[memoryview]:
+def _encode_rows(header: Tensor, rows: Rows, first: int, stop: int) -> Iterator[memoryview]:
     count = (stop - first) * row_size(header)
     return Chunks(rows(first, stop), header.dtype, (count,)).draw(header.name)
 
 
-def _mapped(
+def _map_rows(
     tensor: Tensor, function: Callable[[Array], Array] | None, first: int, stop: int
 ) -> Iterator[Array]:
     pieces = value_pieces(tensor, first * row_size(tensor), stop * row_size(tensor))
@@ -153,9 +153,9 @@ def value_pieces(
         batches = window(payload.string_batches(tensor), start, stop)
         return codec.regroup((np.array(batch, object) for batch in batches), count)
     if payload.layout_of(tensor).bits >= 8 or start % 4 == count % 4 == 0:
-        return _decoded(tensor, start, stop, count)
+        return _decode_pieces(tensor, start, stop, count)
     first = start - start % 4  # four elements fill whole bytes
-    aligned = _decoded(tensor, first, stop, codec.CHUNK)
+    aligned = _decode_pieces(tensor, first, stop, codec.CHUNK)
     return codec.regroup(window(aligned, start - first, None), count)
 
 
@@ -180,7 +180,7 @@ def row_size(tensor: Tensor) -> int:
     return math.prod(tensor.shape[1:])
 
 
-def _decoded(tensor: Tensor, start: int, stop: int, count: int) -> Iterator[Array]:
+def _decode_pieces(tensor: Tensor, start: int, stop: int, count: int) -> Iterator[Array]:
     layout, left = payload.layout_of(tensor), stop - start
     size = layout.nbytes(count)
     raw: Iterator[Any] = payload.raw_pieces(tensor, layout.nbytes(start), layout.nbytes(stop), size)

@@ -22,7 +22,7 @@ from ..datatype import LAYOUTS, DataType, Layout
 from ..proto.message import Field, Message
 from ..proto.scalar_fields import Numbers
 from ..proto.source import Source
-from .chunks import Chunks, concatenated, window
+from .chunks import Chunks, concatenate, window
 from .skeleton_marks import is_stale
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ def raw_range(tensor: Tensor, start: int, stop: int) -> memoryview:
         view = region.view()
         _verify_checksums(tensor, region)
         return view
-    return concatenated(raw_pieces(tensor, start, stop))
+    return concatenate(raw_pieces(tensor, start, stop))
 
 
 def writable_raw(tensor: Tensor) -> memoryview:
@@ -148,7 +148,7 @@ def writable_raw(tensor: Tensor) -> memoryview:
         view = writable_view(region)
         _verify_checksums(tensor, region)
         return view
-    return memoryview(concatenated(raw_pieces(tensor)).obj)  # a new buffer, which nobody shares
+    return memoryview(concatenate(raw_pieces(tensor)).obj)  # a new buffer, which nobody shares
 
 
 def raw_regions(tensor: Tensor) -> Iterator[Region]:
@@ -294,7 +294,7 @@ class RawData(Field[memoryview]):
             return kept.view()
         if isinstance(kept, Chunks):
             region = kept.region("")
-            return region.view() if region else concatenated(kept.draw(""))
+            return region.view() if region else concatenate(kept.draw(""))
         return memoryview(kept)
 
     def same(self, one: Any, other: Any) -> bool:

@@ -22,7 +22,7 @@ KEY = "lazyonnx.fingerprint"
 _METADATA_SINCE = 10
 
 
-def pointing(
+def point_at(
     header: Tensor, location: str, part: Region, file: Identity, ir_version: int
 ) -> Tensor:
     """A tensor without payload, made to point at a `part` of the `file` at `location`."""
@@ -35,7 +35,7 @@ def pointing(
     return tensor.replace(doc_string="\n".join(filter(None, [header.doc_string, f"{KEY}={mark}"])))
 
 
-def unmarked(tensor: Tensor) -> Tensor:
+def remove_mark(tensor: Tensor) -> Tensor:
     """The tensor without its mark, or the tensor itself if it has none."""
     if KEY in (metadata := tensor.metadata):
         tensor = tensor.replace(metadata={k: v for k, v in metadata.items() if k != KEY})

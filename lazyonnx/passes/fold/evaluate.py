@@ -43,7 +43,7 @@ class _Call(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
-    def listed(self, name: str, index: int) -> Any:
+    def read_list(self, name: str, index: int) -> Any:
         """A list that older opsets have as an attribute and newer as an input. None if absent."""
         if index < len(self.inputs) and self.inputs[index] is not None:
             return self.inputs[index].reshape(-1).tolist()
@@ -110,16 +110,16 @@ def _power(call: _Call) -> Any:
 
 def _reduction(function: Callable[..., Any], *, rounds: bool) -> Callable[[_Call], Any]:
     def apply(call: _Call) -> Any:
-        data, axes = call.inputs[0], tuple(call.listed("axes", 1) or ()) or None
+        data, axes = call.inputs[0], tuple(call.read_list("axes", 1) or ()) or None
         if not data.size or (axes is None and call.attributes.get("noop_with_empty_axes")):
             return None
 
-        def reduced(array: Any) -> Any:
+        def reduce_axes(array: Any) -> Any:
             return np.reshape(function(array, axis=axes), call.shape)
 
         if rounds:
-            return _of_whole_numbers(reduced, call, 1)
-        return None if _is_doubtful(data) or _has_negative_zero(data) else reduced(data)
+            return _of_whole_numbers(reduce_axes, call, 1)
+        return None if _is_doubtful(data) or _has_negative_zero(data) else reduce_axes(data)
 
     return apply
 
@@ -135,9 +135,9 @@ def _cast(call: _Call) -> Any:
 
 
 def _slice(call: _Call) -> Any:
-    array, starts, ends = call.inputs[0], call.listed("starts", 1), call.listed("ends", 2)
-    axes = call.listed("axes", 3) or range(len(starts))
-    steps = call.listed("steps", 4) or [1] * len(starts)
+    array, starts, ends = call.inputs[0], call.read_list("starts", 1), call.read_list("ends", 2)
+    axes = call.read_list("axes", 3) or range(len(starts))
+    steps = call.read_list("steps", 4) or [1] * len(starts)
     chosen = [slice(None)] * array.ndim
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         chosen[axis] = slice(max(start, -array.shape[axis]), end, step)
@@ -159,7 +159,7 @@ def _constant_of_shape(call: _Call) -> Any:
 
 def _trilu(call: _Call) -> Any:
     keep = np.triu if call.attributes.get("upper", 1) else np.tril
-    return keep(call.inputs[0], (call.listed("k", 1) or [0])[0])
+    return keep(call.inputs[0], (call.read_list("k", 1) or [0])[0])
 
 
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
@@ -250,7 +250,7 @@ class ConstantValues:
     def array(self, value: int) -> Any:
         """What a value holds, or None if it is not a small constant."""
         if value not in self._arrays:
-            self._arrays[value] = self._stored(value)
+            self._arrays[value] = self._read_stored(value)
         return self._arrays[value]
 
     def _folds(self, at: int, op_type: str) -> bool:
@@ -259,7 +259,7 @@ class ConstantValues:
         if all(map(_is_known, inferred)):
             arrays = [np.array(v.contents, NUMPY_TYPES[v.dtype]).reshape(v.shape) for v in inferred]
         elif op_type in OPERATORS and len(outputs) == 1:
-            arrays = [self._evaluated(at, op_type, inferred[0])]
+            arrays = [self._evaluate(at, op_type, inferred[0])]
         else:
             self._arrays |= dict.fromkeys(outputs)
             return False
@@ -267,7 +267,7 @@ class ConstantValues:
         self._arrays |= zip(outputs, arrays, strict=True) if folds else dict.fromkeys(outputs)
         return folds
 
-    def _evaluated(self, at: int, op_type: str, result: Value) -> Any:
+    def _evaluate(self, at: int, op_type: str, result: Value) -> Any:
         reads = self.index.node_inputs[at]
         reads = reads[:1] if op_type == "CastLike" else reads
         if any(self._arrays.get(value, 0) is None for value in reads):  # so that none is read
@@ -282,7 +282,7 @@ class ConstantValues:
         self.evaluated |= array is not None
         return array
 
-    def _stored(self, value: int) -> Any:
+    def _read_stored(self, value: int) -> Any:
         producer = self.index.producer(value)
         if producer == UNDEFINED and self._outer is not None:
             there = self._outer.index.names.find(self.index.names.text(value))
