@@ -107,7 +107,9 @@ def test_a_node_kept_for_one_output_does_not_also_make_an_input(run_model):
 
 
 def test_a_cut_to_another_folder_brings_only_its_own_external_weights(tmp_path):
-    wide = edit.set_tensors(layers(), {f"w{n}": matrix(n, (32, 32)) for n in (1, 2)}, force=True)
+    nodes = [Node("MatMul", ["x", "w1"], ["a"]), Node("MatMul", ["a", "w2"], ["y"])]
+    weights = {f"w{n}": matrix(n, (32, 32)) for n in (1, 2)}
+    wide = model(nodes, [value("x", (2, 32))], [value("y", (2, 32))], weights)
     start = saved(wide, tmp_path / "m.onnx", weights="external")
     (tmp_path / "out").mkdir()
     part = saved(edit.cut(start, ["a"]), tmp_path / "out" / "m.onnx")

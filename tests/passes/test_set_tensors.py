@@ -48,7 +48,10 @@ def test_the_tensor_keeps_all_but_its_values_and_storage():
 def test_another_shape_or_type_needs_force(new):
     with pytest.raises(edit.EditError, match=r"'w1' is FLOAT \[4, 4\], but .* force"):
         edit.set_tensors(layers(), {"w1": new})
-    forced = reread(edit.set_tensors(layers(), {"w1": new}, force=True)).graph.initializers["w1"]
+    with pytest.warns(UserWarning) as warned:
+        changed = edit.set_tensors(layers(), {"w1": new}, force=True)
+    assert "the model cannot run" in str(warned[0].message)
+    forced = reread(changed).graph.initializers["w1"]
     assert (forced.numpy().dtype, forced.numpy().tolist()) == (new.dtype, new.tolist())
 
 
