@@ -387,6 +387,29 @@ def test_one_scale_for_the_whole_batch_is_refused():
         edit.make_batch_dynamic(static, "B")
 
 
+@pytest.mark.parametrize(
+    "last",
+    [
+        Node("MatMul", ["vector", "z"], ["y"]),
+        Node("MatMul", ["z", "vector"], ["y"]),
+        Node("SkipLayerNormalization", ["z", "z", "vector"], ["y"], domain="com.microsoft"),
+    ],
+)
+def test_a_samples_vector_that_cannot_take_more_axes_is_refused(last):
+    nodes = [Node("Reshape", ["x", "flat"], ["vector"]), last]
+    inputs = [value("x", (1, 4)), value("z", (1, 4, 4))]
+    static = model(nodes, inputs, [value("y", None)], {"flat": np.array([4])})
+    with pytest.raises(edit.EditError, match="node of 'y' has no axis"):
+        edit.make_batch_dynamic(static.replace(opsets={"": 21, "com.microsoft": 1}), "B")
+
+
+def test_a_symbol_that_a_shared_input_has_as_its_first_dim_is_refused():
+    nodes = [Node("Concat", ["z", "z"], ["y"], attributes={"axis": 0}), Node("Neg", ["x"], ["n"])]
+    inputs = [value("x", (1, 4)), value("z", ("B", 4))]
+    with pytest.raises(edit.EditError, match="already has a dim 'B'"):
+        edit.make_batch_dynamic(model(nodes, inputs, [value(n, None) for n in "yn"]), "B")
+
+
 def test_indices_that_count_through_the_batch_are_refused():
     pool = Node("MaxPool", ["x"], ["p", "y"], attributes={"kernel_shape": [2]})
     static = model([pool], [value("x", (1, 1, 4))], [value("y", None, lx.DataType.INT64)])

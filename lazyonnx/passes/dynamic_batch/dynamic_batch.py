@@ -59,9 +59,9 @@ def make_batch_dynamic(model: Model, symbol: str) -> Model:
         raise EditError("the batch needs a symbol, such as N")
     editor = _settle_choices(inline_functions(model) if model.functions else model)
     fed = _fed_tensors(editor)
-    if any(symbol in (kind.shape or ())[1:] for kind in fed.values()):
-        raise EditError(f"the model already has a dim {quoted(symbol)}; choose another symbol")
     batch, axes = _find_batch(editor, fed)
+    if any(symbol in (kind.shape or ()) for kind in fed.values()):
+        raise EditError(f"the model already has a dim {quoted(symbol)}; choose another symbol")
 
     first, b = next(iter(axes)), editor.builder(editor.main)
     count = b.op("Gather", b.op("Shape", first), [axes[first]])

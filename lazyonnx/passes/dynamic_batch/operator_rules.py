@@ -158,55 +158,65 @@ def _inserting(node: TypedNode, added: Collection[int]) -> Axes:
     return (ParallelAxis({0: at}, [axis]) for at, axis in enumerate(kept))
 
 
-# Operators with one axis for the batch. A digit is that axis in one input, and then in one output.
-# "-" or nothing is an input that samples must share, and "*" one that broadcasts along axis 0.
-_BATCH_AXIS = {
+def _batch_first(
+    slots: Iterable[int], outputs: int = 1, broadcast: Collection[int] = ()
+) -> ParallelAxis:
+    """Axis 0 of the inputs at `slots` and of the first outputs. Samples share the other inputs."""
+    return ParallelAxis(dict.fromkeys(slots, 0), [0] * outputs, broadcast)
+
+
+@_rule(
     """AveragePool Col2Im Conv ConvInteger ConvTranspose DepthToSpace GlobalAveragePool
     GlobalLpPool GlobalMaxPool GroupNormalization ImageScaler InstanceNormalization LRN LpPool
-    MaxPool Multinomial QLinearConv STFT SpaceToDepth""": "0 0",
-    "DeformConv": "0-0-0 0",
-    "EmbedLayerNormalization": "00-----0* 000",
-    "FusedConv": "0--0 0",
-    "GridSample NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss": "00 00",
-    "GroupQueryAttention": "000000---0* 0000",
-    "MultiHeadAttention": "000-0*00 0000",
-    "TensorScatter": "000 0",
+    MaxPool Multinomial QLinearConv STFT SpaceToDepth"""
+)
+def by_sample(_: TypedNode) -> Axes:
+    yield _batch_first([0])
+
+
+# Operators that have the batch in several inputs.
+_BATCH_AXIS = {
+    "DeformConv": _batch_first([0, 2, 4]),
+    "EmbedLayerNormalization": _batch_first([0, 1, 7, 8], outputs=3, broadcast=[8]),
+    "FusedConv": _batch_first([0, 3]),
+    "GridSample": _batch_first([0, 1]),
+    "GroupQueryAttention": _batch_first([0, 1, 2, 3, 4, 5, 9, 10], outputs=4, broadcast=[10]),
+    "MultiHeadAttention": _batch_first([0, 1, 2, 4, 5, 6, 7], outputs=4, broadcast=[5]),
+    "NegativeLogLikelihoodLoss": _batch_first([0, 1], outputs=2),
+    "SoftmaxCrossEntropyLoss": _batch_first([0, 1], outputs=2),
+    "TensorScatter": _batch_first([0, 1, 2]),
 }
-
-
-def _spelled(spelling: str) -> ParallelAxis:
-    inputs, outputs = spelling.split()
-    axes = {slot: int(mark.replace("*", "0")) for slot, mark in enumerate(inputs) if mark != "-"}
-    return ParallelAxis(axes, [*map(int, outputs)], [slot for slot in axes if inputs[slot] == "*"])
 
 
 @_rule(" ".join(_BATCH_AXIS))
 def batch_axis(node: TypedNode) -> Axes:
-    yield next(
-        _spelled(text) for ops, text in _BATCH_AXIS.items() if node.node.op_type in ops.split()
-    )
+    yield _BATCH_AXIS[node.node.op_type]
 
 
 @_rule(" ".join(RECURRENT))
 def recurrent(node: TypedNode) -> Axes:
-    yield _spelled("0---000 000" if node.attribute("layout") else "1---011 211")
+    """Input 4 has the lengths of the sequences, and 5 and 6 the states."""
+    if node.attribute("layout"):
+        yield _batch_first([0, 4, 5, 6], outputs=3)
+    else:
+        yield ParallelAxis({0: 1, 4: 0, 5: 1, 6: 1}, [2, 1, 1])
 
 
 @_rule("Attention")
 def attention(node: TypedNode) -> Axes:
-    if domain_of(node.node):
-        yield _spelled("0--01* 01")
-    else:
-        parallel = _spelled("000*000 0000")
-        yield parallel._replace(inputs={**parallel.inputs, **_aligned(node, [3], 0, 4)})
+    if domain_of(node.node):  # the past and the present stack keys and values along axis 0
+        yield ParallelAxis({0: 0, 3: 0, 4: 1, 5: 0}, [0, 1], broadcast=[5])
+    else:  # the mask is broadcast to rank 4
+        inputs = dict.fromkeys([0, 1, 2, 4, 5, 6], 0) | _aligned(node, [3], 0, 4)
+        yield ParallelAxis(inputs, [0] * 4, broadcast=[3])
 
 
 @_rule("RotaryEmbedding")
 def rotary_embedding(node: TypedNode) -> Axes:
     if domain_of(node.node):  # a lone position is an offset for all samples
-        yield _spelled("00 0" if node.rank(1) == 2 else "0 0")
-    else:
-        yield _spelled("0--0 0" if 3 in node.slots else "000 0")
+        yield _batch_first([0, 1] if node.rank(1) == 2 else [0])
+    else:  # without positions, each sample has its own sines and cosines
+        yield _batch_first([0, 3] if 3 in node.slots else [0, 1, 2])
 
 
 @_rule("AffineGrid")
@@ -269,14 +279,17 @@ def quantize(node: TypedNode) -> Axes:
     return _all_but(node, [node.axis(1)], node.slots if node.rank(1) > 1 else [0])
 
 
-@_rule(
-    """LayerNormalization RMSNormalization SimplifiedLayerNormalization SkipLayerNormalization
-    SkipSimplifiedLayerNormalization"""
-)
+@_rule("LayerNormalization RMSNormalization SimplifiedLayerNormalization")
 def normalize_from_axis(node: TypedNode) -> Axes:
-    for axis in range(1 if node.node.op_type.startswith("Skip") else node.axis(-1)):
+    for axis in range(node.axis(-1)):
         inputs = _aligned(node, node.slots, axis, node.rank())
-        yield ParallelAxis(inputs, [axis] * 4, node.slots[1:])
+        yield ParallelAxis(inputs, [axis] * 3, node.slots[1:])
+
+
+@_rule("SkipLayerNormalization SkipSimplifiedLayerNormalization")
+def add_and_normalize(node: TypedNode) -> Axes:
+    """Only the skip input broadcasts. The scale and the biases must stay vectors."""
+    yield ParallelAxis(_aligned(node, [0, 1], 0, node.rank()), [0] * 4, [1])
 
 
 @_rule("Hardmax LogSoftmax Softmax")
@@ -477,8 +490,11 @@ def matmul(node: TypedNode) -> Axes:
         if any(slot in node.slots and node.shape(slot) not in ((), (1,)) for slot in slots)
     }
     rank = max(node.rank(a), node.rank(b))
+    # A vector does not broadcast: with axes in front, it would be a matrix.
+    matrices = [slot for slot in (a, b) if node.rank(slot) > 1]
     found = [
-        ParallelAxis(_aligned(node, (a, b), axis, rank), [axis], (a, b)) for axis in range(rank - 2)
+        ParallelAxis(_aligned(node, matrices, axis, rank), [axis], matrices)
+        for axis in range(rank - 2)
     ]
     if node.rank(a) > 1:
         found.append(ParallelAxis({a: node.rank(a) - 2}, [rank - 2]))
