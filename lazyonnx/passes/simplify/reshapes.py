@@ -31,13 +31,16 @@ def simplify_reshape(node: Node, b: Builder) -> Sequence[str] | str | None:
     is_reshape = node.op_type == "Reshape" and len(node.inputs) == 2
     is_computed = is_reshape and b.constant(node.inputs[1]) is None
     given = (b.inferred(node.inputs[1]).contents if is_reshape else None) or ()
+    allows_zero = is_reshape and b.attribute(node, "allowzero", 0) != 0
+    # A -1 fails beside a dim of 0, except that onnxruntime works it out under `allowzero`.
+    free = given.index(-1) if -1 in given and not allows_zero else None
     result = shape_of(b, node.outputs[0])
 
     for source in reversed(sources):  # the earliest spares the most nodes
         shape, joins = shape_of(b, source), source != node.inputs[0]
         if result is not None and result == shape:
             return source
-        target = None if result is None else _constant_target(shape or (), result, given)
+        target = None if result is None else _constant_target(shape or (), result, free)
         if target is not None and (joins or is_computed):
             return _reshape(node, source, target, b)
         if joins and is_reshape and _copies_no_dim(node, given, b):
@@ -52,8 +55,11 @@ def _reshape(old: Node, source: str, target: list[int], b: Builder) -> Sequence[
     return b.node(old.replace(inputs=[source, b.add_constant(target)], attributes=[]))
 
 
-def _constant_target(source: Shape, result: Shape, given: Shape) -> list[int] | None:
-    """A target that gives `result` for every size. `given` is what is known of the old one."""
+def _constant_target(source: Shape, result: Shape, free: int | None) -> list[int] | None:
+    """A target that gives `result` for every size with which the old one ran.
+
+    `free` is the axis of a -1 in the old target, beside which no dim can have been 0.
+    """
     target = []
     for axis, dim in enumerate(result):
         if isinstance(dim, int) and dim > 0:
@@ -63,9 +69,8 @@ def _constant_target(source: Shape, result: Shape, given: Shape) -> list[int] | 
     if -1 not in target:
         return target
     axis = target.index(-1)
-    # A -1 fails beside a dim of 0. That is no loss if the old target had it there too.
     others = (*result[:axis], *result[axis + 1 :])
-    is_safe = given[axis : axis + 1] == (-1,) or all(at_most(1, dim) for dim in others)
+    is_safe = axis == free or all(at_most(1, dim) for dim in others)
     return target if is_safe and target.count(-1) == 1 else None
 
 

@@ -345,3 +345,10 @@ def test_random_chains_keep_their_bits_at_every_size(assert_same):
         compared += assert_same(start, simple)
         spared += len(edit.fold(start).graph.nodes) - len(simple.graph.nodes)
     assert compared > 250 and spared > 250
+
+
+def test_a_reshape_that_allows_zero_still_runs_on_an_empty_batch(assert_same):
+    start = built(lambda op: reshape(op, "x", size(op, 0), -1, allowzero=1))
+    simple = edit.simplify(start)
+    assert "Shape" in operators(simple)
+    assert_same(start, simple)
