@@ -60,14 +60,15 @@ def list_values(tensor: Tensor, most: int) -> list[Any] | None:
 def is_round(value: Any) -> bool:
     """Whether a program would have this number: 0.5, 1 / 255, 768 ** -0.25, or minus infinity.
 
-    What is computed from trained weights, such as their mean, has all its digits.
+    What is computed from trained weights, such as their mean, passes once in 500 times.
     """
     size = abs(float(value))
     if not 1e-30 < size < np.finfo(np.float16).max.item():
         return True
     slack = np.finfo(np.float16 if value.dtype == np.float16 else np.float32).eps.item()
-    powers = ((size**power, abs(power) * slack) for power in (1, -1, 2, -2, -4))
-    return any(math.isclose(x, float(f"{x:.4g}"), rel_tol=limit) for x, limit in powers)
+    # The widths of layers that have more than three digits are multiples of 64.
+    forms = [(size**power / n, abs(power)) for power in (1, -1, 2, -2, -4) for n in (1, 64)]
+    return any(math.isclose(x, float(f"{x:.3g}"), rel_tol=ulps * slack) for x, ulps in forms)
 
 
 def is_position_table(tensor: Tensor) -> bool:
