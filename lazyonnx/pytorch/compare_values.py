@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..wire.bulk import Array
 from .tensor_views import reshape, squeeze_shape
 
 _CORNER = 32
+_SAMPLE = 4 * _CORNER**2
 # Fewer values than this can be a multiple of others by chance.
 _FEWEST = 8
 
@@ -38,6 +40,12 @@ def convert(tensor: Tensor, dtype: DataType) -> Tensor:
     return tensor if tensor.dtype == dtype else converted(tensor, dtype)
 
 
+def read_values(tensor: Tensor, start: int, count: int) -> Array:
+    """A copy of a few values. A reader that stops early would leave their pages resident."""
+    pieces = [each.copy() for each in value_pieces(tensor, start, min(start + count, tensor.size))]
+    return np.concatenate(pieces) if pieces else np.zeros(0)
+
+
 def has_few_values(tensor: Tensor, most: int) -> bool:
     """Whether at most `most` distinct values occur. A new norm has one, and a mask has two."""
     return list_values(tensor, most) is not None
@@ -46,7 +54,7 @@ def has_few_values(tensor: Tensor, most: int) -> bool:
 def list_values(tensor: Tensor, most: int) -> list[Any] | None:
     """The distinct values, or None if there are more than `most`."""
     seen: list[Any] = []
-    for piece in value_pieces(tensor):
+    for piece in chain([read_values(tensor, 0, _SAMPLE)], value_pieces(tensor)):
         for value in seen:
             piece = piece[piece != value]
         while len(piece):
@@ -74,15 +82,16 @@ def is_round(value: Any) -> bool:
 def is_position_table(tensor: Tensor) -> bool:
     """Whether it counts up, or has rotary frequencies (falling from 1), or their sin or cos."""
     shape = squeeze_shape(tensor.shape)
-    if not shape or tensor.dtype == DataType.BOOL:
+    if tensor.size < 2 or tensor.dtype == DataType.BOOL:
         return False
     if len(shape) == 1:
-        values = next(value_pieces(tensor))
+        values = read_values(tensor, 0, _SAMPLE)
         if not tensor.dtype.is_float:
             return bool((np.diff(values) == 1).all())
         return bool(values[0] == 1 and values[-1] > 0 and (np.diff(values) < 0).all())
-    first, second = next(row_blocks(reshape(tensor, shape), 0, 2, 2))
-    turned = np.isclose(second.flat[0], [math.sin(1), math.cos(1)], atol=0.005)
+    row = tensor.size // shape[0]
+    first, second = read_values(tensor, 0, min(row, _SAMPLE)), read_values(tensor, row, 1)
+    turned = np.isclose(second, [math.sin(1), math.cos(1)], atol=0.005)
     return bool(np.isin(first, (0, 1)).all() and turned.any())
 
 
@@ -90,7 +99,7 @@ def sample_corners(tensor: Tensor) -> Array:
     """A vector's first values, or the corners of a matrix, which transpose as it does."""
     shape = squeeze_shape(tensor.shape)
     if len(shape) != 2 or not tensor.size:
-        return _make_finite(next(value_pieces(tensor), np.zeros(0))[: 4 * _CORNER**2])
+        return _make_finite(read_values(tensor, 0, _SAMPLE))
     matrix = reshape(tensor, shape)
     columns = [column for start, stop in _ends(shape[1]) for column in range(start, stop)]
     blocks = (block for start, stop in _ends(shape[0]) for block in row_blocks(matrix, start, stop))

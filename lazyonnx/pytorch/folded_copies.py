@@ -13,7 +13,7 @@ from functools import cached_property
 
 from ..graph.modules import lineage
 from ..ir.display.text import quoted
-from .compare_values import are_correlated, list_values, sample_corners
+from .compare_values import are_correlated, has_few_values, sample_corners
 from .doubts import BY_VALUES, Doubt
 from .kept_tensors import FIXED_KEY, KeptTensors
 from .match_keys import Matches
@@ -74,15 +74,17 @@ class FoldedCopies:
             return "the adapter changes one side of a tie, and no name shows which"
         # Untrained weights are ones and zeros. Tools store equal tensors once, and only dynamo's
         # records tell the readers apart after that. They also drop `x * (1 - g)` where g is 0.
-        values = list_values(uses[0].weight.tensor, 1) if uses else None
-        if not values or not matches.has_changed(key):
+        if not uses:
             return None
-        name = quoted(uses[0].weight.name)
-        if uses[0].weight.tensor.size == 1:
-            is_neutral = values[0] in (0, 1) and not key.endswith("bias")
-            return f"{name} was {values[0]:g}, and tools drop such factors" if is_neutral else None
-        is_shared = len(uses) > 1 and not self._parameters.records.state
-        return f"{name} may stand for several weights that were equal" if is_shared else None
+        name, tensor = quoted(uses[0].weight.name), uses[0].weight.tensor
+        if tensor.size == 1:
+            is_lost = not key.endswith("bias") and tensor.numpy().item() in (0, 1)
+            reason = f"{name} was 0 or 1, and tools drop such factors"
+        else:
+            is_lost = len(uses) > 1 and not self._parameters.records.state
+            is_lost = is_lost and has_few_values(tensor, 1)
+            reason = f"{name} may stand for several weights that were equal"
+        return reason if is_lost and matches.has_changed(key) else None
 
     def _list_origins(self, use: ParameterUse) -> list[str]:
         """The keys with a place that a tensor without a key may have been computed from."""

@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..ir.tensor import Tensor
-from ..ir.values.computed import row_size, value_pieces
-from .compare_values import are_equal, has_few_values
+from ..ir.values.computed import row_size
+from .compare_values import are_equal, has_few_values, read_values
 from .parameter_use import ParameterUse
 
 
@@ -67,4 +67,4 @@ def _is_joinable(tensor: Tensor) -> bool:
 
 
 def _read_value(tensor: Tensor, position: int) -> float:
-    return float(next(value_pieces(tensor, position, position + 1))[0])
+    return float(read_values(tensor, position, 1)[0])

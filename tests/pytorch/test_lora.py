@@ -16,6 +16,7 @@ from tests.exports import (
     model_of,
     save_checkpoint,
 )
+from tests.memory import peak_mib
 
 EXPORTERS = pytest.mark.parametrize("exporter", ["legacy", "dynamo"])
 OLD = checkpoint(0)
@@ -147,6 +148,20 @@ def test_a_convolution_is_merged_block_by_block(dtype, adapter, monkeypatch):
     found, expected = model.graph.initializers["conv.weight"], old + 2 * product.reshape(old.shape)
     np.testing.assert_allclose(found.numpy(), expected.astype(dtype), atol=np.finfo(dtype).eps)
     assert np.array_equal(found[3], found.numpy()[3]) and found.numpy().dtype == dtype
+
+
+def test_the_checks_leave_no_weights_resident(adapter, tmp_path):
+    """Every layer has a matrix to merge into, and a constant to doubt."""
+    matrix, nodes, weights, tensors = np.random.default_rng(0).random((512, 512), "f4"), [], {}, {}
+    for at in range(80):
+        inputs = [f"x{at}", f"h.{at}.weight"], [f"y{at}", f"val_{at}"]
+        nodes.append(lx.Node("MatMul", inputs[0], [f"y{at}"], name=f"/h.{at}/MatMul"))
+        nodes.append(lx.Node("Add", inputs[1], [f"x{at + 1}"], name="/z/Add"))
+        weights |= {inputs[0][1]: matrix, inputs[1][1]: matrix}
+        tensors |= factors(f"h.{at}", inputs=512, outputs=512)[0]
+    lx.save(model_of(nodes, weights, {"x0": [512, 512]}), path := tmp_path / "m.onnx")
+    line = "edit", path, "--checkpoint", adapter(tensors), "-o", tmp_path / "out.onnx"
+    assert peak_mib("-m", "lazyonnx", *line, status=2) < 80
 
 
 def test_a_sum_that_overflows_is_refused(adapter):
