@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from ..editor.sort import sort
 from ..errors import EditError
 from ..graph.bodies import output_names
 from ..graph.modules import Modules
@@ -30,7 +31,14 @@ from ..passes.inputs_outputs import hide_weight_inputs
 from ..progress import Progress, Tally
 from ..wire.bulk import Array
 from .feed import Feed, feeds_for
-from .measure import as_array, count_not_finite, distance, is_only_masked, share_of_equal_choices
+from .measure import (
+    as_array,
+    count_not_finite,
+    describe_form,
+    distance,
+    is_only_masked,
+    share_of_equal_choices,
+)
 from .report import ModuleReport, RunReport, ValueReport, fold_numbers
 from .stages import Runtime, Stage, StagedModel
 
@@ -84,13 +92,16 @@ class _Side:
         # `shrink` inlines too, so the values of functions get the same names.
         with contextlib.suppress(EditError):
             model = inline_functions(model)
-        self.staged = StagedModel(hide_weight_inputs(model), label, feed)
+        self.staged = StagedModel(hide_weight_inputs(sort(model)), label, feed)
         self.feed, self.carried = feed, dict(feed)
         self.results = output_names(model.graph)
+        self.forms: dict[str, Any] = {}
+        """Of the outputs that have been computed."""
         self.names = {name for stage in self.staged.stages for name in stage.outputs}
 
     def carry(self, stage: Stage, values: Mapping[str, Any]) -> None:
         self.carried = _needed_later(stage, self.carried, values)
+        self.forms |= {name: describe_form(values[name]) for name in values.keys() & self.results}
 
     def position(self, name: str) -> int:
         index = self.staged.scope.index
@@ -147,7 +158,6 @@ class _Comparison:
         self._guided = dict(b.feed)
         """As `b.carried`, for the run of B on A's values."""
         self._reports: list[ValueReport] = []
-        self._results: dict[str, ValueReport] = {}
         self._not_finite: list[tuple[bool, ValueReport]] = []
         """Each with whether it is only a mask."""
 
@@ -255,6 +265,9 @@ class _Comparison:
                 shapes = as_array(a.feed[name]).shape, None
                 known = ValueReport(name, "", "", shapes, (None, None), (None, None))
             by_name[name] = known._replace(shapes=(known.shapes[0], None), parts=True)
+        for ours, name in zip(b.results, of_b, strict=True):
+            if name in a.forms and ours in b.forms and a.forms[name] != b.forms[ours]:
+                by_name[name] = by_name[name]._replace(parts=True)
         results = dict.fromkeys([*a.results, *of_b])
         outputs = [by_name[name] for name in results if name in by_name]
         parted = next((each for each in reports if each.parts and None not in each.shapes), None)

@@ -40,6 +40,15 @@ def as_array(value: Any) -> Array:
     return np.zeros(0) if value is None else np.asarray(value)
 
 
+def describe_form(value: Any) -> Any:
+    """What equal numbers do not show: a sequence's shapes, a map's keys, and the kind of number."""
+    if isinstance(value, dict):
+        return sorted(value)
+    if isinstance(value, list):
+        return [(np.shape(item), describe_form(item)) for item in value]
+    return as_array(value).dtype.kind.replace("u", "i").replace("U", "O")
+
+
 def distance(a: Array, b: Array, atol: float, rtol: float, *, masks: bool) -> Distance:
     """Elements agree where `|a - b| <= atol + rtol * max(|a|, m)`, with `m` a's median magnitude.
 

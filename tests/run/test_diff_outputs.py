@@ -292,3 +292,27 @@ def test_a_mask_is_known_beside_one_in_float16():
     single, half = (np.array([0, -np.inf], dtype) for dtype in ("float32", "float16"))
     assert is_only_masked(single, half)
     assert not is_only_masked(single, np.zeros_like(half))
+
+
+def test_equal_numbers_in_another_form_differ(runtime):
+    def cast(to):
+        nodes = [Node("Round", ["x"], ["r"]), Node("Cast", ["r"], ["y"], attributes={"to": to})]
+        return model(nodes, ENDS[0], [lx.ValueInfo("y", lx.TensorType(to, ["N", WIDTH]))])
+
+    def split(sizes):
+        pieces = lx.ValueInfo("y", lx.SequenceType(f"float[?,{WIDTH}]"))
+        nodes = [Node("SplitToSequence", ["x", "sizes"], ["y"])]
+        return model(nodes, ENDS[0], [pieces], {"sizes": np.int64(sizes)})
+
+    def agree(a, b):
+        return edit.diff_outputs(a, b, FEED, runtime=runtime).agree
+
+    assert agree(cast(lx.DataType.FLOAT), cast(HALF)) and agree(split([1, 2]), split([1, 2]))
+    assert not agree(cast(lx.DataType.FLOAT), cast(lx.DataType.INT64))
+    assert not agree(split([1, 2]), split([2, 1]))
+
+
+def test_a_cycle_is_named(runtime):
+    looped = model([Node("Add", ["x", "y"], ["h"]), Node("Relu", ["h"], ["y"])], *ENDS)
+    with pytest.raises(edit.EditError, match="has a cycle"):
+        edit.diff_outputs(network(), looped, FEED, runtime=runtime)
