@@ -16,6 +16,8 @@ from ..ir.model import Model
 from ..ir.types import TensorType, Type, ValueInfo
 from .refusals import POSTPONED, refuse
 
+_WITH_DISPUTED_SIZES = {"AveragePool", "ConvTranspose", "LpPool", "MaxPool", "Resize", "Upsample"}
+
 
 def require_runnable(
     model: Model, found: Inference, original: Callable[[], Inference] | None, force: bool
@@ -39,6 +41,14 @@ def require_runnable(
     if not reasons and original is not None:
         reasons += _rigid_reshapes(model, found, original)
     refuse(reasons, force)
+
+
+def require_loadable(model: Model, force: bool) -> None:
+    """Refuse new declarations that lead onnxruntime to a size which it does not compute."""
+    if any(nodes_of(scope.body.nodes, _WITH_DISPUTED_SIZES) for scope in walk(model)):
+        found = infer(model, confirm=True)
+        if found.disputed and not found.contradictions:
+            refuse([*_misled_by_onnx(model, found)], force)
 
 
 def require_true_output(name: str, kind: Type, found: Inference, force: bool) -> None:

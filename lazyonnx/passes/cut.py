@@ -111,8 +111,10 @@ def cut_part(
     result = boundary.type_outputs(editor.finish(), force)
     if boundary.has_new_types:
         from ..editor.branches import drop_exposed_branches
+        from ..editor.check import require_loadable
 
         result = drop_exposed_branches(result)
+        require_loadable(result, force)
     owning: Model = with_own_weights(result)
     return owning
 

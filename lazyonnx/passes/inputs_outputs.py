@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import ints
 from ..editor.branches import drop_exposed_branches
+from ..editor.check import require_loadable
 from ..editor.doubts import Change
 from ..editor.editor import Editor
 from ..editor.ir_version import drop_weight_inputs
@@ -102,13 +103,14 @@ def _freeze_value(declared: ValueInfo, value: Any, cast: bool) -> Tensor:
     return refill_tensor(name, header, tensor, cast=True, force=False)
 
 
-def add_outputs(model: Model, names: Iterable[str]) -> Model:
+def add_outputs(model: Model, names: Iterable[str], *, force: bool = False) -> Model:
     """The model with more outputs, after those that it has: values of the main graph.
 
     Each of `names` is a value, or a glob that picks from the outputs of nodes. The types are
     inferred. A value whose type is not known gets none, with a warning; onnxruntime accepts that.
     Raises KeyError for a name that picks nothing, and EditError for one that picks only values
-    inside a subgraph or a function.
+    inside a subgraph or a function. Without `force`, it is an EditError too if onnxruntime would
+    reject the model once it sees those types.
 
     >>> [value.name for value in edit.add_outputs(lx.open("model.onnx"), ["act*"]).graph.outputs]
     ['y', 'activated']
@@ -130,7 +132,9 @@ def add_outputs(model: Model, names: Iterable[str]) -> Model:
         warn(f"no type is known for {names_text(untyped)}, which onnxruntime accepts")
     graph = drop_named(graph, index, chosen, "value_info")
     graph = graph.replace(outputs=join_lists(graph.outputs, added))
-    return drop_exposed_branches(model.replace(graph=graph))
+    model = drop_exposed_branches(model.replace(graph=graph))
+    require_loadable(model, force)
+    return model
 
 
 def _declare_outputs(graph: Graph, types: BodyTypes, values: Ints) -> Sequence[ValueInfo]:

@@ -136,6 +136,27 @@ def test_a_size_that_would_stop_onnxruntime_from_loading_is_refused(case, run_mo
         run_model(lx.encode_model(forced), feed)
 
 
+@pytest.mark.parametrize(
+    "declare",
+    [
+        lambda start: edit.infer_shapes(start),
+        lambda start: edit.add_outputs(start, ["x"]),
+        lambda start: edit.cut(start, ["x"], ["y"]),
+    ],
+)
+def test_a_declaration_that_shows_onnxruntime_a_disputed_size_is_refused(declare):
+    nodes = [
+        Node("Abs", ["sizes"], ["target"]),  # `onnx` does not follow this
+        Node("Reshape", ["flat", "target"], ["x"]),
+        POOL,
+        Node("MatMul", ["p", "w"], ["y"]),
+    ]
+    weights = {"sizes": np.array([1, 1, 20]), "w": matrix(0, (10, 2))}
+    start = model(nodes, [value("flat", [20])], [value("y", [None] * 3)], weights)
+    with pytest.raises(edit.EditError, match="will not load"):
+        declare(start)
+
+
 def test_a_disputed_size_is_refused_only_where_it_is_read():
     def measure(axis):
         nodes = [POOL, Node("Shape", ["p"], ["s"]), Node("Gather", ["s", "axis"], ["y"])]
