@@ -6,6 +6,7 @@ docs/shrinking.md lists. A shrunk model runs on one thread, and its speed is by 
 
 import logging
 import os
+import statistics
 import time
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -140,7 +141,7 @@ def runs_a_second(runners, *tokens):
                 start = time.process_time()
                 runner.session.run(None, feed)
                 taken.append(time.process_time() - start)
-    return [1 / min(taken) for taken in times]
+    return [1 / statistics.median(taken) for taken in times]
 
 
 # The results.
@@ -240,7 +241,7 @@ def test_convolutions(report, out, name):
 # The work of shrinking.
 
 
-@pytest.mark.parametrize("to", ["float16", pytest.param("int8", marks=pytest.mark.readme), "int4"])
+@pytest.mark.parametrize("to", ["float16", "int8", "int4"])
 def test_speed(race, weights, out, to):
     ours, theirs = out / "ours.onnx", out / "peer.onnx"
     race(
