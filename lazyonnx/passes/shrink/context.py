@@ -81,11 +81,13 @@ class Exclusion:
         return (weight.scope.model_path, weight.name) in self._weights
 
     def covers(self, weight: Weight) -> bool:
-        """Whether a weight is named, or an excluded node reads it, if only through a Transpose."""
+        """Whether a weight is named, or an excluded node holds or reads it, if only transposed."""
         if self.names(weight):
             return True
         if not self._nodes:
             return False
+        if weight.field == "nodes" and self.has_node(weight.scope, weight.position):
+            return True
         refs = (ref for use in weight_uses(weight) for ref in (*use.via, use.consumer))
         return any(self.has_node(ref.scope, ref.position) for ref in refs)
 

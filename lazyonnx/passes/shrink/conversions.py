@@ -19,20 +19,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import EditError
-from ...ir.datatype import DataType
+from ...ir.datatype import LAYOUTS, DataType
 from ...ir.display.text import quoted
 from ...ir.tensor import Tensor
 from ...ir.values import codec
 from ...ir.values.chunks import Computed
 from ...wire.bulk import Array
+from ...write.inline import SMALL
 
 SLAB = 1 << 22
 """The elements of a weight that are converted in one task."""
 TILE = 1 << 17
 """The elements that numpy works on at a time. With the arrays made from them, they fit a cache."""
-
-TINY = 1 << 9
-"""A weight has fewer elements than this if it is converted at once."""
 
 _MOST_KEPT_BYTES = 16 << 20
 _MOST_KEPT_SLABS = 256
@@ -140,12 +138,13 @@ class Schedule:
     def add(self, conversion: Conversion, name: Callable[[str], str] = str) -> list[Tensor]:
         """A tensor for each part of a conversion. `name` turns a part's suffix into its name."""
         self.roundings.append(conversion.rounding)
-        is_tiny = conversion.source.size < TINY
+        parts = conversion.parts()
+        is_tiny = all(LAYOUTS[t].nbytes(math.prod(shape)) < SMALL for _, t, shape in parts)
         schedule = Schedule() if is_tiny else self
         conversion.number = len(schedule._conversions)
         schedule._conversions.append(conversion)
         tensors = []
-        for part, (suffix, dtype, shape) in enumerate(conversion.parts()):
+        for part, (suffix, dtype, shape) in enumerate(parts):
             rows: Any = _Rows(schedule, conversion, part, dtype)
             raw: Any = (
                 b"".join(rows(0, (*shape, 1)[0])) if is_tiny else Computed(rows, dtype, shape)

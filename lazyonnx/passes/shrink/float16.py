@@ -4,8 +4,9 @@ float16 starts at a layer or a table, and spreads only to nodes that cannot make
 larger: those that move elements, activations, a bias, a factor of at most 2. All else reads a Cast
 to float32. So norms, residual sums, attention scores, masks and positions are as they were.
 
-A layer whose input or result may pass 65,504 is *scaled*. No element of `x @ w` is larger than the
-norm of a row of `x` times that of a column of `w`, so this cannot overflow:
+A layer is *scaled* unless its input is normalized, its weights are ordinary and it feeds no
+residual stream. No element of `x @ w` is larger than the norm of a row of `x` times that of a
+column of `w`, so this cannot overflow:
 
     scale = ReduceL2(x) * factor                # the factor follows from w
     y = Cast(MatMul(Cast(x / scale), w)) * scale
@@ -61,6 +62,7 @@ FLOAT, FLOAT16 = DataType.FLOAT, DataType.FLOAT16
 _CONVOLUTIONS = operators("Conv ConvTranspose")
 _PRODUCTS = _CONVOLUTIONS | operators("MatMul Gemm")
 _UNARY = MOVES | ACTIVATIONS | operators("Tanh Erf Sigmoid HardSigmoid")
+_AFTER_SOFTMAX = operators("Identity Reshape Cast CastLike Dropout Where Mul")
 
 # Any matrix of this many elements is stored in float16, even for readers that need float32.
 _WORTH_A_CAST = 1 << 10
@@ -118,6 +120,7 @@ class _Halver:
             self._add_casts(body)
             for position in range(len(body.operators)):
                 self._connect(body, position)
+        self._plans.clear()  # `finish` needs the most memory
         return self._editor.finish()
 
     def _flags(self, body: BodyRanges, value: int, add: int = 0) -> int:
@@ -191,7 +194,7 @@ class _Halver:
         ):
             slots = _NONE
         elif position in plan.products:
-            slots = self._choose_for_product(body, position, bool(flags[0] & _IS_HALF))
+            slots = self._choose_for_product(body, position)
         else:
             slots = _half_slots(body, position, [bool(each & _IS_HALF) for each in flags])
         plan.half_slots[position] = slots
@@ -203,22 +206,19 @@ class _Halver:
             for value in filter(None, index.node_outputs[position][:count]):
                 plan.flags[value] |= _IS_HALF
 
-    def _choose_for_product(self, body: BodyRanges, position: int, input_is_half: bool) -> range:
+    def _choose_for_product(self, body: BodyRanges, position: int) -> range:
         plan, activations = self._plans[body], self._context.report.activations
-        inputs, operator = body.index.node_inputs[position], body.operators[position]
+        inputs = body.index.node_inputs[position]
         if body.range(inputs[0]) >= Range.WIDE:
             activations["float32"] += 1
             return _NONE
-        fits = plan.products[position].column_norm <= _LARGEST_PLAIN_NORM
-        fits = fits and all(body.range(bias) <= Range.NORMALIZED for bias in inputs[2:] if bias)
-        if operator == "Gemm":
-            node = body.index.nodes[position]
-            fits = fits and all(attribute_of(node, each, 1) == 1 for each in ("alpha", "beta"))
-        # In a network of convolutions alone, the weights hold the norms that it was trained with.
-        if operator not in _CONVOLUTIONS or self._ranges.has_norms:
-            fits = fits and (input_is_half or body.range(inputs[0]) <= Range.NORMALIZED)
-            fits = fits and not feeds_residual(body, position)
-        if fits:
+        node, input_and_bias = body.index.nodes[position], filter(None, (inputs[0], *inputs[2:]))
+        if (
+            all(body.range(value) <= Range.NORMALIZED for value in input_and_bias)
+            and plan.products[position].column_norm <= _LARGEST_PLAIN_NORM
+            and all(attribute_of(node, each, 1) == 1 for each in ("alpha", "beta"))
+            and not feeds_residual(body, position)
+        ):
             activations["float16"] += 1
             return range(len(inputs))
         activations["scaled float16"] += 1
@@ -232,9 +232,8 @@ class _Halver:
         body, value = self._value_of(weight)
         plan = self._plans[body]
         flags = plan.flags[value]
-        if not flags & _IS_HALF and not (
-            flags & _READ_AS_HALF and body.range(value) <= Range.NORMALIZED
-        ):
+        follows_readers = flags & _READ_AS_HALF and body.range(value) <= Range.NORMALIZED
+        if not (flags & _IS_HALF or follows_readers) or not weight.tensor.size:
             return
         report.changed_weights += 1
         halved = as_float16(report.schedule, weight.name, weight.tensor)
@@ -323,7 +322,10 @@ def _half_slots(body: BodyRanges, position: int, halves: list[bool]) -> range:
     operator, inputs = body.operators[position], body.index.node_inputs[position]
     if not any(halves):
         return _NONE
-    if operator in _UNARY or (operator == "Pad" and not any(inputs[2:3])):
+    if operator == "Pad":  # before opset 11, an attribute has the filling
+        pads_zeros = not any(inputs[2:3]) and not attribute_of(body.index.nodes[position], "value")
+        return _FIRST if halves[0] and pads_zeros else _NONE
+    if operator in _UNARY:
         crashes = operator == "Transpose" and _moves_batch_for_product(body, position)
         return _FIRST if halves[0] and not crashes else _NONE
     if operator == "Concat":
@@ -333,7 +335,7 @@ def _half_slots(body: BodyRanges, position: int, halves: list[bool]) -> range:
         return range(len(inputs)) if all(each <= Range.NORMALIZED for each in limits) else _NONE
     if len(inputs) != 2:
         return _NONE
-    other = inputs[halves[0]]
+    other = inputs[1] if halves[0] else inputs[0]
     if operator in ("Add", "Sub"):
         safe = body.constant(other) is not None and body.range(other) <= Range.NORMALIZED
     elif operator in ("Mul", "PRelu"):
@@ -346,8 +348,18 @@ def _half_slots(body: BodyRanges, position: int, halves: list[bool]) -> range:
     else:
         # The weights of attention average its values.
         safe = operator == "MatMul" and halves[1] and body.range(inputs[0]) is Range.UNIT
-        safe = safe and not halves[0] and body.constant(inputs[1]) is None
+        safe = safe and _comes_from_softmax(body, inputs[0]) and body.constant(inputs[1]) is None
     return _BOTH if safe else _NONE
+
+
+def _comes_from_softmax(body: BodyRanges, value: int, steps: int = 4) -> bool:
+    position = body.index.producer(value)
+    if position < 0 or not steps:
+        return False
+    if body.operators[position] in _AFTER_SOFTMAX:
+        inputs = body.index.node_inputs[position]
+        return any(_comes_from_softmax(body, each, steps - 1) for each in inputs)
+    return body.operators[position] == "Softmax"
 
 
 def _moves_batch_for_product(body: BodyRanges, position: int) -> bool:

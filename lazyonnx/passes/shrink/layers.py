@@ -6,8 +6,6 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...editor.builder import Builder
 from ...graph.constants import Weight, WeightUse, cast_type, transposes
 from ...graph.scopes import NodeRef
@@ -73,20 +71,25 @@ class Layer(NamedTuple):
 
     def needs_exact_weights(self) -> bool:
         """Whether it makes angles or a power spectrum, where a small error becomes a large one."""
-        if self.is_lookup or self.input_range <= Range.BOUNDED:
-            return False
         body, position = self.body, self.ref.position
+        if self.is_lookup:
+            return makes_angles(body, position)
+        if self.input_range <= Range.BOUNDED:
+            return False
         ends = {at for at in body.readers(position, MOVES) if body.operators[at] not in MOVES}
         if ends and all(_is_square(body, at) for at in ends):
             return True
         return self.operator in ("MatMul", "Gemm") and makes_angles(body, position)
 
     def has_uneven_inputs(self, weight: Weight) -> bool:
-        """Whether it weighs raw features of very different sizes, such as an age and an income."""
+        """Whether it weighs raw features of very different sizes, such as an age and an income.
+
+        A feature whose weights are all zero may have any size.
+        """
         if not self.is_linear or self.input_range is not Range.FED:
             return False
         sizes = ChannelConversion(weight.name, weight.tensor, (1 - self.axes[0],)).least_scales()
-        return bool(sizes.max() / _UNEVEN > sizes.min(where=sizes > 0, initial=np.inf))
+        return bool(sizes.max() / _UNEVEN > sizes.min())
 
 
 def _gives_output(body: BodyRanges, position: int) -> bool:
@@ -124,7 +127,7 @@ def layer_of(ranges: Ranges, weight: Weight, use: WeightUse) -> Layer | None:
     node, rank = use.consumer.node, len(weight.tensor.shape)
     if rank < 2 or len(node.inputs) < 2 or not node.outputs:
         return None
-    body, axes = ranges.of(use.consumer.scope), _channel_axes(node, use.slot, rank)
+    body, axes = ranges.of(use.consumer.scope), _channel_axes(node, use.slot, weight.tensor.shape)
     if rank == 2 and use.slot == 0 and _reorders_gates(body, use.consumer.position):
         axes = (0,)
     if axes is None:
@@ -143,10 +146,11 @@ def _reorders_gates(body: BodyRanges, position: int) -> bool:
     return bool(ends) and ends <= {"LSTM", "GRU"}
 
 
-def _channel_axes(node: Node, slot: int, rank: int) -> tuple[int, ...] | None:
+def _channel_axes(node: Node, slot: int, shape: tuple[int, ...]) -> tuple[int, ...] | None:
     if not all(isinstance(attribute_of(node, each, 1), int | float) for each in ("alpha", "beta")):
         return None
-    operator, batch = operator_of(node), range(rank - 2)
+    operator, rank = operator_of(node), len(shape)
+    batch = range(rank - 2)
     match operator.removeprefix(f"{CONTRIB}."), slot:
         case "MatMul", 0:
             return (*batch, rank - 2)
@@ -158,8 +162,8 @@ def _channel_axes(node: Node, slot: int, rank: int) -> tuple[int, ...] | None:
             return (0,) if attribute_of(node, "transB", 0) else (1,)
         case "Conv" | "FusedConv", 1:
             return (0,)
-        case "ConvTranspose", 1:
-            return (1,)
+        case "ConvTranspose", 1:  # [input channels, output channels of a group, ...]
+            return (0, 1) if attribute_of(node, "group", 1) == shape[0] else (1,)
         case "LSTM" | "GRU" | "RNN", 1 | 2:
             return (0, 1)
         case "Attention", 1 if operator != "Attention":  # the standard one takes no weights

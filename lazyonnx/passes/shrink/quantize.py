@@ -122,13 +122,13 @@ class _Quantizer:
 
     def store(self, weight: Weight, layers: list[Layer]) -> None:
         self._report.changed_weights += 1
-        axes = layers[0].axes
-        if any(layer.has_uneven_inputs(weight) for layer in layers):
-            self._store_by_channel(weight, layers, (1 - axes[0],))
+        if uneven := [layer for layer in layers if layer.has_uneven_inputs(weight)]:
+            input_axis = 1 - uneven[0].axes[0]
+            self._store_by_channel(weight, layers, (input_axis,))
         elif widths := self._block_widths(weight, layers):
             self._store_in_blocks(weight, layers, widths)
         else:
-            self._store_by_channel(weight, layers, axes)
+            self._store_by_channel(weight, layers, layers[0].axes)
 
     def _add_parts(self, weight: Weight, conversion: Conversion) -> list[str]:
         """Store the new tensors of a weight, and return their names."""

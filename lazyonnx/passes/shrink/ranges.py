@@ -98,7 +98,7 @@ class Ranges:
     """The ranges of all the values of a model."""
 
     def __init__(self, editor: Editor) -> None:
-        self.editor, self.has_norms = editor, False
+        self.editor = editor
         self.bodies = {scope.model_path: BodyRanges(self, scope) for scope in walk(editor.model)}
         for body in self.bodies.values():
             body.find_ranges()
@@ -160,7 +160,6 @@ class BodyRanges:
             if operator == "Constant":
                 continue
             found = self._output_range(operator, inputs) if inputs else Range.UNKNOWN
-            self._all.has_norms |= operator in _NORMS
             for slot, value in enumerate(self.index.node_outputs[position]):
                 is_sum = slot > 0 and operator in _NORMS  # or a mean, or a deviation
                 self._ranges[value] = Range.UNKNOWN if is_sum else found
@@ -203,19 +202,19 @@ class BodyRanges:
                 return max(Range.UNKNOWN, widest)
             if len(computed) == 1:
                 return Range.INVERSE
-            return self._normalize(ranges[0])
+            return _range_over_norm(ranges[0])
         if operator == "Div":
             return max(ranges[0], _range_of_magnitude(1 / abs(number)) if number else Range.BOUNDED)
         if operator == "Mul" and widest is Range.INVERSE and len(computed) == 2:
-            return self._normalize(min(ranges))
+            return _range_over_norm(min(ranges))
         if len(computed) < 2 or (operator == "Mul" and Range.UNIT in ranges):
             return widest
         return Range.UNKNOWN if widest is Range.FED else max(Range.BOUNDED, widest)
 
-    def _normalize(self, dividend: Range) -> Range:
-        """The range of a value over its own norm, as an exporter spells out a normalization."""
-        self._all.has_norms = True
-        return Range.NORMALIZED if dividend < Range.WIDE else Range.WIDE
+
+def _range_over_norm(dividend: Range) -> Range:
+    """The range of a value over its own norm, as an exporter spells out a normalization."""
+    return Range.NORMALIZED if dividend < Range.WIDE else Range.WIDE
 
 
 def single_number(tensor: Tensor | None) -> float | None:

@@ -150,6 +150,6 @@ def _explain_nothing(model: Model, report: Report) -> str:
     if report.skipped_bytes:
         reasons = (reason for reason, _ in report.skipped_bytes.most_common(3))
         return "the model has only weights that " + "; or that ".join(reasons)
-    if any(tensor.dtype == DataType.FLOAT16 for tensor in model.tensors()):
+    if any(each.dtype == DataType.FLOAT16 and len(each.shape) > 1 for each in model.tensors()):
         return "the model's weights are float16 already"
-    return "the model has no float32 matrices"
+    return "no layer has a float32 weight, and no other float32 matrix is large enough to gain"

@@ -85,10 +85,34 @@ def test_offsets_from_whole_numbers_keep_their_values(halved):
     assert "a" not in halved(program(text, i=np.arange(4) + 40_000))
 
 
-def test_a_convolution_without_norms_needs_no_scaling(halved):
+@pytest.mark.parametrize("size", [1, 1e6])
+def test_convolutions_without_norms_cannot_overflow(halved, size):
     text = "u Unsqueeze x last; a Conv u k b; r Relu a; c Conv r k; s Add c r; y Flatten s"
     before = program(text, k=W[..., None], b=X[0], last=np.array([2]))
-    assert {*"karc"} <= halved(before)
+    assert "k" in halved(before, size * X)
+
+
+def test_a_chain_of_layers_cannot_overflow(halved):
+    text = "t Tanh x; a MatMul t w; b MatMul a w; y MatMul b w"
+    assert "a" in halved(program(text, w=np.full((4, 4), 100, "f4")), abs(X) + 1)
+
+
+def test_a_sum_whose_weights_are_no_softmax_cannot_overflow(halved):
+    text = "t Tanh x; v MatMul t w; k Transpose x; p Sigmoid k; y MatMul p v"
+    halved(program(text, w=np.full((4, 4), 100, "f4")), np.ones((400, 4)))
+
+
+def test_a_filling_in_an_attribute_keeps_its_value(halved):
+    before = program("t Tanh x; h MatMul t w; y Pad h")
+    *first, pad = before.graph.nodes
+    nodes = [*first, pad.replace(attributes={"pads": [0, 1, 0, 0], "value": -1e9})]
+    halved(before.replace(graph=before.graph.replace(nodes=nodes), opsets={"": 10}))
+
+
+def test_an_empty_constant_meets_a_float16_value(run_model):
+    before = program("t Tanh x; h MatMul t w; y Mul h e", e=np.zeros((0, 1), "f4"))
+    (found,) = run_model(lx.encode_model(edit.shrink(before, "float16")), {"x": X[:1]})
+    assert found.shape == (0, 4)
 
 
 @pytest.mark.parametrize("square", ["Pow h two", "Mul h h"])

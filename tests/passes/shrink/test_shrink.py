@@ -149,6 +149,31 @@ def test_raw_features_of_very_different_sizes_all_count(shrunk, to):
     shrunk(before, to, {"x": X * sizes}, left=["w"] if to == "float16" else [])
 
 
+@pytest.mark.parametrize("to, weights_only", [("int8", True), ("int4", False)])
+def test_a_huge_feature_without_weight_does_not_drown_the_others(shrunk, to, weights_only):
+    w, x = W.copy(), X.copy()
+    w[0], x[:, 0] = 0, 1e4
+    before = model([product("x", "w", "y")], **ENDS, weights={"w": w})
+    shrunk(before, to, {"x": x}, weights_only=weights_only)
+
+
+@every_way
+def test_a_table_of_angles_stays_exact(shrunk, to):
+    nodes = [Node("Gather", ["angles", "ids"], ["a"]), Node("Sin", ["a"], ["s"])]
+    weights = {"angles": np.outer(np.arange(2000), np.logspace(0, -4, 64)).astype("f4"), "w": W}
+    ends = [value("ids", (1, 3), lx.DataType.INT64)], [value("y", (1, 3, 48))]
+    shrunk(model([*nodes, product("s", "w", "y")], *ends, weights), to, left=["angles"])
+
+
+@every_way
+def test_each_channel_of_a_depthwise_transposed_convolution_has_its_scale(shrunk, to):
+    gains, x = np.logspace(-3, 0, 32, dtype="f4")[:, None], matrix(1, (1, 32, 5))
+    nodes = [Node("ConvTranspose", ["x", "w"], ["h"], attributes={"group": 32})]
+    nodes.append(Node("Div", ["h", "gains"], ["y"]))
+    weights = {"w": matrix(0, (32, 1, 16)) * gains[:, None], "gains": gains}
+    shrunk(model(nodes, [value("x", x.shape)], [value("y", (1, 32, 20))], weights), to, {"x": x})
+
+
 @every_way
 def test_the_basis_of_a_power_spectrum_stays_exact(shrunk, to):
     nodes = [product("x", "w", "h"), Node("Mul", ["h", "h"], ["p"]), product("p", "v", "y")]
@@ -324,6 +349,14 @@ def test_exclude_takes_tensors_nodes_and_modules(shrunk, to, pattern):
     shrunk(before, to, exclude=pattern, left=["onnx::MatMul_1"])
 
 
+@every_way
+def test_excluding_a_constant_node_keeps_its_side_of_a_tied_table(shrunk, to):
+    nodes = [constant("copy", W.T).replace(name="head"), Node("Gather", ["table", "ids"], ["h"])]
+    ends = [value("ids", (1, 3), lx.DataType.INT64)], [value("y", (1, 3, 64))]
+    before = model([*nodes, product("h", "copy", "y")], *ends, {"table": W})
+    shrunk(before, to, exclude="head", left=[""])
+
+
 def test_a_pattern_that_matches_nothing_is_refused():
     named = edit.rename(plain(), {"w": "lm_head.weight"})
     with pytest.raises(KeyError, match="did you mean 'lm_head'"):
@@ -370,6 +403,7 @@ def test_what_cannot_be_done_is_refused_with_the_reason():
         (edit.shrink(plain(), "int4"), "float16", "already quantized"),
         (edit.shrink(plain(), "float16"), "float16", "float16 already"),
         (model([Node("Add", ["x", "w"], ["y"])], weights={"w": W}), "int8", "read by Add"),
+        (model([Node("Add", ["x", "w"], ["y"])], weights={"w": W[:4, :4]}), "float16", "no layer"),
         (plain().replace(training_info=[lx.TrainingInfo()]), "int8", "training"),
         (plain(), "int3", "choose float16, int8, int4"),
     ]:
