@@ -16,7 +16,7 @@ from ...errors import LazyOnnxError, MissingNameError
 from ...ints import Ints
 from ...wire.lists import read_last_text
 from ...wire.outline import Outline, Records, one_run, runs
-from ...wire.scalars import encode_text
+from ...wire.scalars import encode_text, varint
 from ...wire.scan import SMALL_RECORD, Spans
 from .message import Holder, M, represent
 from .source import STOP_BITS
@@ -173,12 +173,17 @@ class Views(Lazy[M]):
         """The position of the last message with this name. Only those that spell it are read."""
         source, starts, ends = self.source, self.records.starts, self.records.ends
         key, text, stop = self.kind._field_map["name"].key, encode_text(name), len(starts)
+        # A short name is part of many others, so look for it after the last byte of its length.
+        # That is 0 if the length is padded. An empty name may have no record at all.
+        spellings = [varint(len(text))[-1:] + text, b"\0" + text] if text else [b""]
         while stop:
             first = bisect_left(starts, ends[stop - 1] - SMALL_RECORD, 0, stop - 1)
             alone = first == stop - 1  # and so perhaps a weight, which must not be searched
+            data = b""
             if not alone:
                 source.visit(starts[first])
-            if alone or text in source.sliceable()[starts[first] : ends[stop - 1]]:
+                data = source.sliceable()[starts[first] : ends[stop - 1]]
+            if alone or (text in data and any(each in data for each in spellings)):
                 for at in reversed(range(first, stop)):
                     if read_last_text(source, starts[at], ends[at], key) == name:
                         return at
