@@ -79,14 +79,17 @@ class JsonLinesReader:
             try:
                 text = line.decode(encoding)
                 record, end = parse(text)
-                is_shallow = end <= 2 * DEPTH_LIMIT or not _is_too_deep(record)
-                if end + 1 == len(text) and type(record) is dict and is_shallow:
+                if end + 1 == len(text) and type(record) is dict:
                     if is_one_key:
-                        texts.append(record[field].encode(encoding))
-                    else:
+                        found = record[field]
+                        # Each level takes two characters, of those that are not in the text.
+                        if end - len(found) <= 2 * DEPTH_LIMIT or not _is_too_deep(record):
+                            texts.append(found.encode(encoding))
+                            continue
+                    elif end <= 2 * DEPTH_LIMIT or not _is_too_deep(record):
                         sides = [_find(record, each).encode(encoding) for each in self._fields]
                         texts += self._join_sides(sides)
-                    continue
+                        continue
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
                 pass
             texts += self._read_any_line(line[:-1].decode("utf-8", "surrogateescape"), number)
