@@ -190,6 +190,9 @@ if __name__ == "__main__":
     name, *arguments = sys.argv[1:]
     job, _, library = name.partition("_")
     importlib.import_module(library)
+    if library == "lazyonnx":  # it imports its reader only when a model is first read
+        importlib.import_module("lazyonnx.ir.open")
+        importlib.import_module("lazyonnx.ir.decoder")
     if job != "list":  # onnx imports numpy at once, and lazyonnx only when it needs values
         importlib.import_module("numpy")
     start = time.perf_counter()

@@ -80,6 +80,16 @@ def test_list_experts(race_the_best, experts):
     race_the_best(work, "list", ["onnx"], experts, faster=1)
 
 
+def test_list_experts_with_imports(race, experts):
+    race(
+        "The same, counting Python's start and the imports; onnx",
+        measure.Process(jobs.__file__, "list_lazyonnx", experts),
+        measure.Process(jobs.__file__, "list_onnx", experts),
+        faster=1,
+        same=lambda ours, theirs: ours.splitlines()[0] == theirs.splitlines()[0],
+    )
+
+
 def test_read(race_the_best, source, placement):
     work = f"Read every weight of the 1.9 GB, {placement}"
     race_the_best(work, "read", PEERS[placement], source, faster=1, mib=100)
