@@ -61,6 +61,7 @@ def test_an_input_takes_a_shape_that_does_not_contradict_its_own(stored, asked, 
     assert shaped.graph.inputs[0].type.shape == result
 
 
+@pytest.mark.filterwarnings("ignore:the model cannot run")
 @pytest.mark.parametrize("shape", [(2, 5), (4,)])
 def test_another_size_or_rank_needs_force(shape):
     with pytest.raises(edit.EditError, match=r"is FLOAT \[N, 4\].*force"):

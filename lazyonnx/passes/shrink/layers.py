@@ -180,9 +180,6 @@ def layer_readers(layer: Layer) -> Iterator[Node]:
     return (layer.body.index.nodes[at] for at in layer.body.readers(layer.ref.position, ()))
 
 
-# What both quantizing and float16 need to build a layer again.
-
-
 def left_operand(b: Builder, node: Node) -> str:
     left = node.inputs[0]
     return b.op("Transpose", left, perm=[1, 0]) if attribute_of(node, "transA", 0) else left
