@@ -28,6 +28,9 @@ SECTIONS = {
 }
 """The files `test_NAME.py` under each heading. Any other file gets a heading of its own."""
 
+SHRUNK_MODELS = "test_(language_model|sentence_embeddings|true_float16|convolutions)"
+"""The tests whose rows go to the page on shrinking."""
+
 FAILED = "**failed**"
 PACKAGES = "numpy onnx protobuf onnxruntime onnx-ir onnx-shape-inference onnxslim ztensor pyarrow"
 PACKAGES += " transformers torch"
@@ -87,16 +90,17 @@ def render_table(header, rows):
     return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:], ""])
 
 
+def render_rows(rows):
+    cells = []
+    for row in join_peaks(rows):
+        target = f"{row.target}, **missed**" if row.met is False else row.target
+        cells.append((row.work, row.measured, row.peer, row.ratio, target))
+    return render_table(("Work", "lazyonnx", "Peer", "Ratio", "Target"), cells)
+
+
 def render_sections(tests):
-    parts = []
-    for heading, rows in sort_into_sections(tests).items():
-        cells = []
-        for row in join_peaks(rows):
-            target = f"{row.target}, **missed**" if row.met is False else row.target
-            cells.append((row.work, row.measured, row.peer, row.ratio, target))
-        header = ("Work", "lazyonnx", "Peer", "Ratio", "Target")
-        parts.append(f"### {heading}\n\n{render_table(header, cells)}")
-    return "\n".join(parts)
+    sections = sort_into_sections(tests).items()
+    return "\n".join(f"### {heading}\n\n{render_rows(rows)}" for heading, rows in sections)
 
 
 def render_headlines(tests):
@@ -133,6 +137,8 @@ def publish():
         raise SystemExit(f"these failed, so run them again first: {' '.join(failed)}")
     if not any(row.readme for rows in tests.values() for row in rows):
         raise SystemExit("there are no figures yet: run `python -m pytest bench`")
+    shrunk = [row for test in [*tests] if re.search(SHRUNK_MODELS, test) for row in tests.pop(test)]
+    replace_figures(ROOT / "docs" / "shrinking.md", render_rows(shrunk))
     manual = f"{describe_machine()}\n\n{render_sections(tests)}"
     replace_figures(ROOT / "docs" / "benchmarks.md", manual)
     replace_figures(ROOT / "README.md", render_headlines(tests))
