@@ -266,9 +266,7 @@ class Builder(GraphCalls):
         if type(inputs) not in _LISTS or type(outputs) not in _LISTS:
             return False
         if attributes:
-            if type(attributes) is not dict or not _SCALARS.issuperset(
-                map(type, attributes.values())
-            ):
+            if type(attributes) is not dict or not all(map(_is_plain, attributes.values())):
                 return False
             attributes = attributes.copy()
         self.nodes.append(Draft(op_type, (*inputs,), (*outputs,), name, domain, attributes))
@@ -281,6 +279,11 @@ class Builder(GraphCalls):
             self._state.weights[message.name] = message
         else:
             raise EditError(f"a rewrite adds nodes and dense weights, not {field.name}")
+
+
+def _is_plain(value: object) -> bool:
+    """Whether an attribute's value is a scalar or a tuple of ints, which cannot change."""
+    return type(value) in _SCALARS or (type(value) is tuple and {*map(type, value)} == {int})
 
 
 def _form_of(node: NewNode) -> object:

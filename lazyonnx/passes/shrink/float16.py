@@ -291,7 +291,8 @@ class _Halver:
         is_convolution = node.op_type in _CONVOLUTIONS
         left, right = left_operand(b, node), inputs[1]
         factor = 2.0 ** math.ceil(math.log2(max(1, product.column_norm))) / _HALF_OF_RANGE
-        norm = b.op("ReduceL2", left, axes=[*range(1, product.rank)] if is_convolution else [-1])
+        axes = tuple(range(1, product.rank)) if is_convolution else (-1,)
+        norm = b.op("ReduceL2", left, axes=axes)
         scale = b.op("Mul", norm, np.array(factor, np.float32))
         scale = b.op("Add", scale, np.array(1e-20, np.float32))  # for a row of zeros
         left = b.op("Cast", b.op("Div", left, scale), to=int(FLOAT16))
@@ -300,7 +301,7 @@ class _Halver:
             result = build_successor(b, node, node.op_type, [left, right], attributes=attributes)
         else:
             if attribute_of(node, "transB", 0):
-                right = b.op("Transpose", right, perm=[1, 0])
+                right = b.op("Transpose", right, perm=(1, 0))
             result = build_successor(b, node, "MatMul", [left, right])
         result = b.op("Mul", b.op("Cast", result, to=int(FLOAT)), scale)
         bias = ""
