@@ -159,7 +159,10 @@ def test_workers_stop_with_the_command(write, out, name):
         os.truncate(source, 1 << 30)
     arguments = ["tokenize", *sources, "-o", out / "t.npy", "--split", "file", "--jobs", "2"]
     command = subprocess.Popen(
-        [sys.executable, "-m", "lazyonnx", *arguments], stderr=subprocess.PIPE
+        [sys.executable, "-m", "lazyonnx", *arguments],
+        stderr=subprocess.PIPE,
+        # A shell's background job ignores SIGINT, and the command would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while len(list(out.glob(".*/.part*"))) < 2 and command.poll() is None:
         time.sleep(0.005)
