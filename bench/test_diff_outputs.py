@@ -61,8 +61,7 @@ def test_the_advice_beats_the_largest_weight_errors(report, out):
     def judge(exclude):
         shrunk, done = shrink_with_report(model, "int4", exclude, False, None, 1)
         lx.save(shrunk, out / "int4.onnx")
-        pairs = zip(expected, Runner(out / "int4.onnx").predict(pages), strict=True)
-        kl = np.concatenate([(np.exp(old) * (old - new)).sum(-1) for old, new in pairs]).mean()
+        kl = Runner(out / "int4.onnx").measure_divergence(pages, expected)
         return kl, done.schedule.roundings
 
     before, weights = judge([])

@@ -131,6 +131,11 @@ class Runner:
             scores -= scores.max(-1, keepdims=True)
             yield scores - np.log(np.exp(scores).sum(-1, keepdims=True))
 
+    def measure_divergence(self, pages, expected):
+        """The mean KL divergence of its predictions from `expected`."""
+        pairs = zip(expected, self.predict(pages), strict=True)
+        return np.concatenate([(np.exp(old) * (old - new)).sum(-1) for old, new in pairs]).mean()
+
 
 def runs_a_second(runners, *tokens):
     """They take turns, so that all meet the same noise."""
@@ -170,8 +175,7 @@ def test_language_model(report, language_model, out, form, most_kl, most_mb):
     runners, figures, divergences = [*map(Runner, paths)], [], []
     plain, *speeds = runs_a_second([original, *runners], [[100]])
     for runner, speed in zip(runners, speeds, strict=True):
-        pairs = zip(expected, runner.predict(pages), strict=True)
-        kl = np.concatenate([(np.exp(old) * (old - new)).sum(-1) for old, new in pairs]).mean()
+        kl = runner.measure_divergence(pages, expected)
         assert np.isfinite(kl)
         divergences.append(kl)
         figures.append(f"{runner.megabytes:.0f} MB, KL {kl:.3f}, {speed:.0f} tokens/s")
